@@ -1,0 +1,33 @@
+project('tessera', 'c', 'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'c_std=c99', 'buildtype=release', 'warning_level=2',
+                    'libdir=lib'])
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-DCL_TARGET_OPENCL_VERSION=300', '-DCL_HPP_TARGET_OPENCL_VERSION=300',
+                      '-DCL_HPP_MINIMUM_OPENCL_VERSION=110', language: ['c', 'cpp'])
+
+threads_dep = dependency('threads')
+dl_dep = dependency('dl')
+fmt_dep = dependency('fmt')
+json_dep = dependency('nlohmann_json')
+opencl_dep = dependency('OpenCL')
+clblast_dep = dependency('clblast', required: get_option('clblast'))
+cli11_dep = dependency('CLI11', required: get_option('cli'))
+doctest_dep = dependency('doctest', required: get_option('tests'))
+if clblast_dep.found()
+  add_project_arguments('-DTESSERA_HAVE_CLBLAST', language: 'cpp')
+endif
+
+public_include = include_directories('src/include')
+private_include = include_directories('src', '.')
+
+subdir('src')
+if cli11_dep.found()
+  subdir('src/cli')
+endif
+if doctest_dep.found()
+  subdir('tests')
+endif
