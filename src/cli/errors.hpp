@@ -1,0 +1,17 @@
+// The error that blames the user's arguments or files rather than the program or the machine.
+#ifndef TESSERA_CLI_ERRORS_HPP
+#define TESSERA_CLI_ERRORS_HPP
+
+#include <stdexcept>
+
+namespace tessera::cli {
+
+// Ends the program with status 2; other exceptions end it with 1. `main` adds "tessera: ".
+class InputError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace tessera::cli
+
+#endif
