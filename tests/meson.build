@@ -1,0 +1,6 @@
+# A doctest program lists doctest_main_dep, so that doctest's implementation is compiled once.
+doctest_main_dep = declare_dependency(
+  link_with: static_library('doctest_main', 'support/doctest_main.cpp',
+    dependencies: doctest_dep, override_options: ['optimization=0']),
+  dependencies: [doctest_dep, threads_dep])
+

@@ -1,0 +1,54 @@
+"""The OpenCL runtimes that tests use, and the environments that register them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+INTEL = ROOT / ".deps/intel/lib"
+SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
+
+
+def unavailable(reason):
+    """Skips the test, except in CI, where everything must be there."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def _library(runtime):
+    if runtime in ("pocl", "rusticl"):
+        icd = SYSTEM_VENDORS / f"{runtime}.icd"
+        return icd.read_text().strip() if icd.exists() else None
+    path = {
+        "oclgrind": Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so"),
+        "intel": INTEL / "intel-ocl-cpu/libintelocl.so",
+    }[runtime]
+    return str(path) if path.exists() else None
+
+
+def register(folder, *runtimes):
+    """Fills a vendors folder, and returns the variables that show the loader only that."""
+    for runtime in runtimes:
+        library = _library(runtime)
+        if library is None:
+            unavailable(f"the {runtime} runtime is not installed: run scripts/setup --tests")
+        (folder / f"{runtime}.icd").write_text(library + "\n")
+    variables = {"OCL_ICD_VENDORS": str(folder)}
+    if "rusticl" in runtimes:
+        variables["RUSTICL_ENABLE"] = "llvmpipe"
+    if "intel" in runtimes:
+        # With the system's older libstdc++ it fails to load, and the loader says nothing.
+        variables["LD_PRELOAD"] = str(INTEL / "libstdc++.so.6")
+    return variables
+
+
+def clean_environment():
+    """This process's environment without anything that steers Tessera or OpenCL."""
+    steering = ("TESSERA_", "OCL_ICD_", "OPENCL_", "POCL_", "OCLGRIND_", "RUSTICL_")
+    variables = {name: text for name, text in os.environ.items() if not name.startswith(steering)}
+    # The drivers' own caches outlive a run, because CLBlast takes PoCL ten seconds to compile.
+    variables["POCL_CACHE_DIR"] = str(ROOT / ".cache/pocl")
+    variables["MESA_SHADER_CACHE_DIR"] = str(ROOT / ".cache/mesa")
+    return variables
