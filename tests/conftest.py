@@ -1,8 +1,7 @@
 """Fixtures for every test: the build under test, and a known set of OpenCL devices."""
 
-import os
+import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +10,7 @@ from support import runtimes
 
 @pytest.fixture(scope="session")
 def build_dir():
-    return Path(os.environ.get("TESSERA_BUILD_DIR") or runtimes.ROOT / "build").resolve()
+    return runtimes.build_dir()
 
 
 @pytest.fixture(scope="session")
@@ -53,3 +52,34 @@ def run(base_env):
 def tessera(build_dir, run):
     """Runs the `tessera` command as `run` does."""
     return lambda *args, **options: run(build_dir / "src/cli/tessera", *args, **options)
+
+
+@pytest.fixture(scope="session")
+def sanitized(build_dir):
+    """sanitized("asan" or "tsan") gives that build's folder and the variables to run it with."""
+
+    def find(sanitizer):
+        folder = build_dir.with_name(f"{build_dir.name}-{sanitizer}")
+        if not folder.is_dir():
+            runtimes.unavailable(f"there is no {folder.name}: scripts/test makes it")
+        return folder, runtimes.SANITIZER_OPTIONS
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def conformance(build_dir, run):
+    """Runs a suite or one case of the conformance program, and fails unless it ran and passed."""
+
+    def conformance(*, suite="*", case="*", env=None, build=build_dir):
+        done = run(
+            build / "tests/conformance/conformance",
+            f"--test-suite={suite}",
+            f"--test-case={case}",
+            env=env,
+        )
+        assert done.returncode == 0, f"status {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert re.search(r"assertions: +[1-9]", done.stdout), "no test case has that name"
+        return done
+
+    return conformance

@@ -4,3 +4,4 @@ doctest_main_dep = declare_dependency(
     dependencies: doctest_dep, override_options: ['optimization=0']),
   dependencies: [doctest_dep, threads_dep])
 
+subdir('support')

@@ -9,6 +9,17 @@ ROOT = Path(__file__).resolve().parents[2]
 INTEL = ROOT / ".deps/intel/lib"
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 
+SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "allocator_may_return_null=1:detect_stack_use_after_return=1",
+    "LSAN_OPTIONS": f"suppressions={ROOT}/tests/support/leaks.supp:print_suppressions=0",
+    "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
+    "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1",
+}
+
+
+def build_dir():
+    return Path(os.environ.get("TESSERA_BUILD_DIR") or ROOT / "build").resolve()
+
 
 def unavailable(reason):
     """Skips the test, except in CI, where everything must be there."""
@@ -52,3 +63,11 @@ def clean_environment():
     variables["POCL_CACHE_DIR"] = str(ROOT / ".cache/pocl")
     variables["MESA_SHADER_CACHE_DIR"] = str(ROOT / ".cache/mesa")
     return variables
+
+
+def layer(build, **jobs):
+    """Variables that load the test layer: layer(build, strict_svm=1) sets TEST_LAYER_STRICT_SVM."""
+    return {
+        "OPENCL_LAYERS": build / "tests/support/libtest_layer.so",
+        **{f"TEST_LAYER_{job.upper()}": value for job, value in jobs.items()},
+    }

@@ -1,0 +1,91 @@
+// Changes what discovery sees: a platform that cannot list its devices, and devices posing as GPUs.
+#include <array>
+#include <map>
+#include <sstream>
+#include <vector>
+
+#include "stages.hpp"
+
+namespace layer {
+namespace {
+
+cl_icd_dispatch below;
+
+std::vector<cl_platform_id> platforms() {
+  cl_uint count = 0;
+  below.clGetPlatformIDs(0, nullptr, &count);
+  std::vector<cl_platform_id> all(count);
+  below.clGetPlatformIDs(count, all.data(), nullptr);
+  return all;
+}
+
+std::vector<cl_device_id> devices_of(cl_platform_id platform) {
+  cl_uint count = 0;
+  below.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  std::vector<cl_device_id> all(count);
+  below.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, all.data(), nullptr);
+  return all;
+}
+
+// Made on first use, since the loader cannot be called while it is still taking up its layers.
+struct Disguises {
+  cl_platform_id broken = nullptr;
+  std::map<cl_device_id, std::array<char, CL_UUID_SIZE_KHR>> gpus;
+
+  Disguises() {
+    const std::string index = variable("TEST_LAYER_BROKEN_PLATFORM");
+    if (!index.empty()) broken = platforms().at(std::stoul(index));
+    std::istringstream uuids(variable("TEST_LAYER_GPUS"));
+    for (cl_platform_id platform : platforms()) {
+      for (cl_device_id device : devices_of(platform)) {
+        std::string uuid;
+        if (std::getline(uuids, uuid, ',') && !uuid.empty()) {
+          uuid.copy(gpus[device].data(), CL_UUID_SIZE_KHR);
+        }
+      }
+    }
+  }
+};
+
+cl_int list_devices(cl_platform_id platform, cl_device_type type, cl_uint room,
+                    cl_device_id* devices, cl_uint* count) {
+  const auto& disguises = immortal<Disguises>();
+  if (platform == disguises.broken) return CL_OUT_OF_HOST_MEMORY;
+  return below.clGetDeviceIDs(platform, type, room, devices, count);
+}
+
+cl_int describe_device(cl_device_id device, cl_device_info name, size_t room, void* value,
+                       size_t* size) {
+  const auto& gpus = immortal<Disguises>().gpus;
+  const auto gpu = gpus.find(device);
+  if (gpu == gpus.end()) return below.clGetDeviceInfo(device, name, room, value, size);
+  switch (name) {
+    case CL_DEVICE_TYPE: {
+      const cl_device_type type = CL_DEVICE_TYPE_GPU;
+      return answer(&type, sizeof type, room, value, size);
+    }
+    case CL_DEVICE_UUID_KHR:
+      return answer(gpu->second.data(), gpu->second.size(), room, value, size);
+    case CL_DEVICE_EXTENSIONS: {
+      size_t length = 0;
+      below.clGetDeviceInfo(device, name, 0, nullptr, &length);
+      std::string extensions(length, '\0');
+      below.clGetDeviceInfo(device, name, length, extensions.data(), nullptr);
+      extensions.insert(0, "cl_khr_device_uuid ");
+      return answer(extensions.data(), extensions.size(), room, value, size);
+    }
+    default:
+      return below.clGetDeviceInfo(device, name, room, value, size);
+  }
+}
+
+}  // namespace
+
+void add_disguises(cl_icd_dispatch& table) {
+  if (variable("TEST_LAYER_BROKEN_PLATFORM").empty() && variable("TEST_LAYER_GPUS").empty()) return;
+  below = table;
+  table.clGetDeviceIDs = list_devices;
+  table.clGetDeviceInfo = describe_device;
+}
+
+}  // namespace layer

@@ -1,0 +1,155 @@
+// Fails one chosen call, either at once or later through its event.
+#include <algorithm>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "layer.hpp"
+#include "stages.hpp"
+
+namespace layer {
+namespace {
+
+cl_icd_dispatch below;
+
+// Hooks are plain functions, so they cannot capture.
+template <auto Call>
+const char* kind_of;
+template <auto Call>
+const char* late_kind_of;
+
+struct Plan {
+  std::mutex mutex;
+  std::string kind;
+  int calls_left = 0;
+  bool fired = false;
+  std::set<cl_event> failed_events;  // retained for good, so that no address comes back
+};
+
+bool is_due(std::string_view kind) {
+  auto& plan = immortal<Plan>();
+  const std::lock_guard lock(plan.mutex);
+  if (kind != plan.kind || plan.calls_left == 0) return false;
+  plan.fired = --plan.calls_left == 0;
+  return plan.fired;
+}
+
+bool any_failed(const cl_event* events, cl_uint count) {
+  auto& plan = immortal<Plan>();
+  const std::lock_guard lock(plan.mutex);
+  return std::ranges::any_of(std::span(events, count),
+                             [&](cl_event event) { return plan.failed_events.contains(event); });
+}
+
+// Puts a marker in a command's place, whose event will report a failure.
+cl_int drop(cl_command_queue queue, cl_uint count, const cl_event* waits, cl_event* event) {
+  const cl_int status = below.clEnqueueMarkerWithWaitList(queue, count, waits, event);
+  if (status != CL_SUCCESS || event == nullptr) return status;
+  below.clRetainEvent(*event);
+  auto& plan = immortal<Plan>();
+  const std::lock_guard lock(plan.mutex);
+  plan.failed_events.insert(*event);
+  return status;
+}
+
+// For calls that end in (count, wait list, event). As on a real driver, a command that waits for a
+// failed one fails too.
+template <auto Call>
+void fail_commands(cl_icd_dispatch& table, const char* kind, const char* late_kind = "") {
+  kind_of<Call> = kind;
+  late_kind_of<Call> = late_kind;
+  table.*Call = [](auto... arguments) -> cl_int {
+    if (is_due(kind_of<Call>)) return CL_OUT_OF_RESOURCES;
+    const std::tuple all(arguments...);
+    const cl_uint count = std::get<sizeof...(arguments) - 3>(all);
+    const auto* waits = std::get<const cl_event*>(all);
+    auto* event = std::get<cl_event*>(all);
+    bool blocking = false;
+    if constexpr (std::is_same_v<std::tuple_element_t<1, decltype(all)>, const cl_mem>) {
+      blocking = std::get<2>(all) == CL_TRUE;
+    }
+    if (any_failed(waits, count) || (event != nullptr && is_due(late_kind_of<Call>))) {
+      if (blocking) return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+      return drop(std::get<0>(all), count, waits, event);
+    }
+    return (below.*Call)(arguments...);
+  };
+}
+
+template <auto Call>
+void fail_creations(cl_icd_dispatch& table, const char* kind) {
+  kind_of<Call> = kind;
+  table.*Call = [](auto... arguments) -> decltype((below.*Call)(arguments...)) {
+    if (!is_due(kind_of<Call>)) return (below.*Call)(arguments...);
+    auto* status = argument<cl_int*>(arguments...);
+    if (status != nullptr) *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return nullptr;
+  };
+}
+
+// clFinish is left alone: real drivers, too, return success from it after a failed command.
+void report_failed_events(cl_icd_dispatch& table) {
+  table.clWaitForEvents = [](cl_uint count, const cl_event* events) {
+    const cl_int status = below.clWaitForEvents(count, events);
+    return any_failed(events, count) ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
+  };
+  table.clGetEventInfo = [](cl_event event, cl_event_info name, size_t room, void* value,
+                            size_t* size) {
+    const cl_int status = below.clGetEventInfo(event, name, room, value, size);
+    if (status == CL_SUCCESS && name == CL_EVENT_COMMAND_EXECUTION_STATUS && value != nullptr &&
+        *static_cast<cl_int*>(value) == CL_COMPLETE && any_failed(&event, 1)) {
+      *static_cast<cl_int*>(value) = CL_OUT_OF_RESOURCES;
+    }
+    return status;
+  };
+  table.clSetEventCallback = [](auto... arguments) {
+    const auto event = argument<cl_event>(arguments...);
+    // On some drivers a failed command's callbacks never fire.
+    return any_failed(&event, 1) ? CL_SUCCESS : below.clSetEventCallback(arguments...);
+  };
+}
+
+}  // namespace
+
+void add_faults(cl_icd_dispatch& table) {
+  below = table;
+  using T = cl_icd_dispatch;
+  fail_commands<&T::clEnqueueNDRangeKernel>(table, "kernel", "kernel-event");
+  fail_commands<&T::clEnqueueWriteBuffer>(table, "write");
+  fail_commands<&T::clEnqueueWriteBufferRect>(table, "write");
+  fail_commands<&T::clEnqueueReadBuffer>(table, "read", "read-event");
+  fail_commands<&T::clEnqueueReadBufferRect>(table, "read", "read-event");
+  fail_commands<&T::clEnqueueSVMMap>(table, "map");
+  fail_creations<&T::clEnqueueMapBuffer>(table, "map");
+  fail_creations<&T::clCreateBuffer>(table, "allocate");
+  table.clSVMAlloc = [](auto... arguments) {
+    return is_due("allocate") ? nullptr : below.clSVMAlloc(arguments...);
+  };
+  table.clBuildProgram = [](auto... arguments) {
+    return is_due("build") ? CL_BUILD_PROGRAM_FAILURE : below.clBuildProgram(arguments...);
+  };
+  report_failed_events(table);
+
+  const std::string wish = variable("TEST_LAYER_FAIL");
+  if (const size_t colon = wish.find(':'); colon != std::string::npos) {
+    fail(wish.substr(0, colon), std::stoi(wish.substr(colon + 1)));
+  }
+}
+
+void fail(const std::string& kind, int nth) {
+  auto& plan = immortal<Plan>();
+  const std::lock_guard lock(plan.mutex);
+  plan.kind = kind;
+  plan.calls_left = nth;
+  plan.fired = false;
+}
+
+bool disarm() {
+  auto& plan = immortal<Plan>();
+  const std::lock_guard lock(plan.mutex);
+  plan.calls_left = 0;
+  return std::exchange(plan.fired, false);
+}
+
+}  // namespace layer

@@ -1,0 +1,100 @@
+// Counts the references that a program holds to OpenCL objects.
+#include <mutex>
+#include <type_traits>
+
+#include "layer.hpp"
+#include "stages.hpp"
+
+namespace layer {
+namespace {
+
+cl_icd_dispatch below;
+
+struct References {
+  std::mutex mutex;
+  std::map<std::string, std::int64_t> by_kind;
+};
+
+const char* kind_of(cl_context) { return "context"; }
+const char* kind_of(cl_command_queue) { return "queue"; }
+const char* kind_of(cl_mem) { return "buffer"; }
+const char* kind_of(cl_program) { return "program"; }
+const char* kind_of(cl_kernel) { return "kernel"; }
+const char* kind_of(cl_event) { return "event"; }
+const char* kind_of(void*) { return "svm"; }
+
+template <class Handle>
+void count(Handle handle, int change) {
+  if (handle == nullptr) return;
+  auto& references = immortal<References>();
+  const std::lock_guard lock(references.mutex);
+  references.by_kind[kind_of(handle)] += change;
+}
+
+template <auto... Calls>
+void count_creations(cl_icd_dispatch& table) {
+  ((table.*Calls =
+        [](auto... arguments) {
+          const auto handle = (below.*Calls)(arguments...);
+          count(handle, 1);
+          return handle;
+        }),
+   ...);
+}
+
+template <int Change, auto... Calls>
+void count_references(cl_icd_dispatch& table) {
+  ((table.*Calls =
+        [](auto handle) {
+          count(handle, Change);
+          return (below.*Calls)(handle);
+        }),
+   ...);
+}
+
+template <auto... Calls>
+void count_events(cl_icd_dispatch& table) {
+  ((table.*Calls =
+        [](auto... arguments) {
+          const auto result = (below.*Calls)(arguments...);
+          // Mapping a buffer returns the address; all others return a status.
+          const bool accepted = static_cast<bool>(result) == std::is_pointer_v<decltype(result)>;
+          auto* event = argument<cl_event*>(arguments...);
+          if (accepted && event != nullptr) count(*event, 1);
+          return result;
+        }),
+   ...);
+}
+
+}  // namespace
+
+void add_handle_counts(cl_icd_dispatch& table) {
+  below = table;
+  using T = cl_icd_dispatch;
+  count_creations<&T::clCreateContext, &T::clCreateContextFromType, &T::clCreateCommandQueue,
+                  &T::clCreateCommandQueueWithProperties, &T::clCreateBuffer, &T::clCreateSubBuffer,
+                  &T::clSVMAlloc, &T::clCreateProgramWithSource, &T::clCreateProgramWithBinary,
+                  &T::clCreateKernel, &T::clCreateUserEvent>(table);
+  count_references<1, &T::clRetainContext, &T::clRetainCommandQueue, &T::clRetainMemObject,
+                   &T::clRetainProgram, &T::clRetainKernel, &T::clRetainEvent>(table);
+  count_references<-1, &T::clReleaseContext, &T::clReleaseCommandQueue, &T::clReleaseMemObject,
+                   &T::clReleaseProgram, &T::clReleaseKernel, &T::clReleaseEvent>(table);
+  count_events<&T::clEnqueueNDRangeKernel, &T::clEnqueueWriteBuffer, &T::clEnqueueWriteBufferRect,
+               &T::clEnqueueReadBuffer, &T::clEnqueueReadBufferRect, &T::clEnqueueCopyBuffer,
+               &T::clEnqueueCopyBufferRect, &T::clEnqueueFillBuffer, &T::clEnqueueMapBuffer,
+               &T::clEnqueueUnmapMemObject, &T::clEnqueueSVMMemcpy, &T::clEnqueueSVMMemFill,
+               &T::clEnqueueSVMMap, &T::clEnqueueSVMUnmap, &T::clEnqueueMarkerWithWaitList,
+               &T::clEnqueueBarrierWithWaitList>(table);
+  table.clSVMFree = [](cl_context context, void* pointer) {
+    count(pointer, -1);
+    below.clSVMFree(context, pointer);
+  };
+}
+
+std::map<std::string, std::int64_t> live_handles() {
+  auto& references = immortal<References>();
+  const std::lock_guard lock(references.mutex);
+  return references.by_kind;
+}
+
+}  // namespace layer

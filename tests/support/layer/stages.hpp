@@ -1,0 +1,46 @@
+// The layer's stages. Each keeps a copy of the table below it and puts its own hooks in the table.
+#pragma once
+
+#include <CL/cl_icd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <tuple>
+
+namespace layer {
+
+void add_strict_svm(cl_icd_dispatch& table);
+void add_disguises(cl_icd_dispatch& table);
+void add_delays(cl_icd_dispatch& table);
+void add_faults(cl_icd_dispatch& table);
+void add_traffic_counts(cl_icd_dispatch& table);
+void add_handle_counts(cl_icd_dispatch& table);
+
+inline std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// The argument of a given type, which lets one hook serve calls with different signatures.
+template <class Wanted, class... Arguments>
+Wanted argument(Arguments... arguments) {
+  return std::get<Wanted>(std::tuple(arguments...));
+}
+
+// Answers a clGet*Info call.
+inline cl_int answer(const void* data, size_t size, size_t room, void* value, size_t* size_out) {
+  if (value != nullptr && room < size) return CL_INVALID_VALUE;
+  if (value != nullptr) std::memcpy(value, data, size);
+  if (size_out != nullptr) *size_out = size;
+  return CL_SUCCESS;
+}
+
+// A stage's state is never destroyed, since OpenCL calls still arrive while the process exits.
+template <class State>
+State& immortal() {
+  static auto* state = new State;
+  return *state;
+}
+
+}  // namespace layer

@@ -1,0 +1,40 @@
+"""Runs every program that Meson's test() registers, plainly and under the sanitizers."""
+
+import json
+
+import pytest
+
+from support import runtimes
+
+# The simulator is single-threaded and long, and the file formats start no threads.
+SANITIZED_FOLDERS = {"asan": {"abi", "formats", "unit"}, "tsan": {"unit"}}
+
+
+def registered(build):
+    listing = build / "meson-info/intro-tests.json"
+    return (
+        {test["name"]: test for test in json.loads(listing.read_text())} if listing.exists() else {}
+    )
+
+
+def cases():
+    build = runtimes.build_dir()
+    for name, test in registered(build).items():
+        yield name, "plain"
+        for sanitizer, folders in SANITIZED_FOLDERS.items():
+            if any(f"/tests/{folder}/" in test["cmd"][0] for folder in folders):
+                yield name, sanitizer
+
+
+def test_some_programs_are_registered(build_dir):
+    assert registered(build_dir), f"{build_dir} is not a build with tests: run scripts/test"
+
+
+@pytest.mark.parametrize(("name", "flavour"), list(cases()))
+def test_program(run, build_dir, sanitized, name, flavour):
+    build, options = (build_dir, {}) if flavour == "plain" else sanitized(flavour)
+    test = registered(build)[name]
+    done = run(*test["cmd"], env=test["env"] | options, cwd=test["workdir"] or build)
+    if done.returncode == 77:
+        runtimes.unavailable(done.stdout + done.stderr)
+    assert done.returncode == 0, done.stdout + done.stderr
