@@ -1,0 +1,213 @@
+#include "csv.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "../errors.hpp"
+#include "characters.hpp"
+#include "csv_layout.hpp"
+#include "number.hpp"
+
+namespace tessera::cli::formats {
+namespace {
+
+struct Place {
+  std::string_view text;
+  std::int64_t line = 0;  // 0 for nowhere
+  std::int64_t column = 0;
+};
+
+[[noreturn]] void fail_at(const Source& source, const Place& place, std::string_view message) {
+  source.fail(place.line, fmt::format("column {}: {}", place.column, message));
+}
+
+// 1,234 and 1.234 are fractions in one country and thousands in another. A file has one decimal
+// mark, so any number that cannot be thousands settles it for all.
+class DecimalMarks {
+ public:
+  explicit DecimalMarks(const Source& source) : source_(source) {}
+
+  void note(const Place& place) {
+    const auto at = std::find_if(place.text.begin(), place.text.end(),
+                                 [](char c) { return c == '.' || c == ','; });
+    if (at == place.text.end()) return;
+    Mark& mark = *at == '.' ? point_ : comma_;
+    if (mark.proven) return;
+    mark.proven = !may_be_grouped(place.text);
+    if (mark.proven || mark.example.line == 0) mark.example = place;
+  }
+
+  void settle(char separator) const {
+    if (point_.example.line != 0 && comma_.example.line != 0) {
+      const bool blame_point = !point_.proven && comma_.proven;
+      const Place& odd = (blame_point ? point_ : comma_).example;
+      const Place& other = (blame_point ? comma_ : point_).example;
+      fail_at(source_, odd,
+              fmt::format("{} does not go with {} on line {}; use one decimal mark throughout, and "
+                          "no thousands separators",
+                          excerpt(odd.text), excerpt(other.text), other.line));
+    }
+    // Semicolons are chosen where the comma is the decimal mark.
+    const Mark& unusual = separator == ';' ? point_ : comma_;
+    if (unusual.example.line == 0 || unusual.proven) return;
+    const std::string_view text = unusual.example.text;
+    fail_at(source_, unusual.example,
+            fmt::format("{} may have decimals or a thousands separator; save the file without "
+                        "thousands separators, or write {}0 if these are decimals",
+                        excerpt(text), text));
+  }
+
+ private:
+  struct Mark {
+    Place example;
+    bool proven = false;
+  };
+
+  const Source& source_;
+  Mark point_;
+  Mark comma_;
+};
+
+// Unquoted, "1,000" and "1,05" fall apart into two cells, of which the second has a telling zero.
+bool is_torn_number(std::string_view left, std::string_view right) {
+  return right.size() > 1 && right.front() == '0' && is_digit(right[1]) &&
+         left.data() + left.size() + 1 == right.data() && is_whole(left) &&
+         left.size() - (is_digit(left.front()) ? 0 : 1) < std::min(right.size(), right.find('.'));
+}
+
+class Reader {
+ public:
+  Reader(const Source& source, const TableLayout& layout)
+      : source_(source), layout_(layout), cells_(layout.start), marks_(source) {}
+
+  Dense read(const MemoryBudget& budget) {
+    OwnedDense result(Element::f64, {most_rows(), layout_.columns}, Order::row_major, budget,
+                      source_.name);
+    auto* const values = result.values<double>();
+    std::int64_t rows = 0;
+    do {
+      skip_names();
+      read_row(values + rows++ * layout_.columns);
+    } while (cells_.next_row());
+    marks_.settle(layout_.separator);
+    Dense matrix = result.matrix();
+    matrix.shape.rows = rows;
+    return matrix;
+  }
+
+ private:
+  // A row takes a line, and two bytes for each number. One more leaves room for a faulty row.
+  [[nodiscard]] std::int64_t most_rows() const {
+    const std::string_view text = cells_.rest();
+    std::int64_t lines = 1;
+    for (std::size_t i = 1; i < text.size(); ++i) {
+      lines += is_line_end(text[i - 1]) && !is_line_end(text[i]) ? 1 : 0;
+    }
+    return std::min(lines, static_cast<std::int64_t>(text.size() + 1) / (2 * layout_.columns) + 1);
+  }
+
+  void skip_names() {
+    for (std::int64_t column = 1; column <= layout_.margin + layout_.names; ++column) {
+      const Place place{cells_.next_cell().value_or(Cell{}).text, cells_.line(), column};
+      if (column <= layout_.margin) {
+        if (place.text.empty()) continue;
+        fail_at(source_, {"", layout_.start.line(), column},
+                fmt::format("the cell is empty, but line {} has {} there; fill or empty the column",
+                            place.line, excerpt(place.text)));
+      }
+      if (!layout_.names_must_be_text) continue;
+      if (first_name_.line == 0) first_name_ = place;
+      if (parse_number(place.text, Spelling::spreadsheet)) {
+        fail_at(source_, first_name_,
+                fmt::format("{} is not a number, but line {} has one there; correct it, or put "
+                            "'id' above the column if it holds row names",
+                            excerpt(first_name_.text), place.line));
+      }
+    }
+  }
+
+  void read_row(double* values) {
+    const std::int64_t offset = layout_.margin + layout_.names;
+    const bool may_tear = layout_.separator == ',' && !layout_.separator_declared;
+    std::string_view previous;
+    for (std::int64_t column = 0; column < layout_.columns; ++column) {
+      const auto cell = cells_.next_cell();
+      if (!cell) fail_as_ragged(column, {});
+      const Place place{cell->text, cells_.line(), offset + column + 1};
+      const auto value = parse_number(cell->text, Spelling::spreadsheet);
+      if (!value) fail_at(source_, place, number_fault(cell->text));
+      if (may_tear && column > 0 && is_torn_number(previous, cell->text)) {
+        fail_at(
+            source_, place,
+            fmt::format("{} looks like one number cut at its comma; remove thousands separators, "
+                        "or add a first line 'sep=;' for decimal commas, 'sep=,' for two numbers",
+                        excerpt(fmt::format("{},{}", previous, cell->text))));
+      }
+      marks_.note(place);
+      values[column] = *value;
+      previous = cell->text;
+    }
+    std::int64_t width = layout_.columns;
+    std::string_view surplus;
+    for (std::int64_t count = width + 1; const auto cell = cells_.next_cell(); ++count) {
+      if (cell->text.empty()) continue;
+      width = count;
+      if (surplus.empty()) surplus = cell->text;
+    }
+    if (width != layout_.columns) fail_as_ragged(width, surplus);
+  }
+
+  [[noreturn]] void fail_as_ragged(std::int64_t count, std::string_view surplus) const {
+    const bool commas = layout_.separator == ',' && std::max(count, layout_.columns) == 2;
+    source_.fail(
+        cells_.line(),
+        fmt::format("this row has {} value{}{}, but line {} has {}; make all rows equally long{}",
+                    count, count == 1 ? "" : "s",
+                    surplus.empty() ? "" : ", going on with " + excerpt(surplus),
+                    layout_.width_line, layout_.columns,
+                    commas ? ", or add a first line 'sep=;' if the commas are decimal" : ""));
+  }
+
+  const Source& source_;
+  const TableLayout& layout_;
+  Cells cells_;
+  DecimalMarks marks_;
+  Place first_name_;
+};
+
+// Such a row gets a decimal point, so that the file reads back without question.
+bool top_row_may_be_labels(const Shape& shape, Digits& digits) {
+  if (shape.rows < 2 || shape.columns < 2) return false;
+  const auto first = parse_count(digits(0, 0));
+  const auto second = parse_count(digits(0, 1));
+  return first && second == *first + 1 && may_be_labels(*first, !is_whole(digits(1, 0)));
+}
+
+}  // namespace
+
+Dense read_csv(const Source& source, char usual, const MemoryBudget& budget) {
+  const Source text = decode_text(source, budget);
+  const TableLayout layout = find_layout(text, usual);
+  return Reader(text, layout).read(budget);
+}
+
+void write_csv(const Dense& matrix, char separator, Sink& sink) {
+  if (info(matrix.element).field == Field::complex) {
+    throw InputError("CSV and TSV files cannot hold complex numbers; write .npy or .mtx");
+  }
+  if (matrix.shape.empty()) return;
+  Digits digits(matrix);
+  bool add_point = top_row_may_be_labels(matrix.shape, digits);
+  for (std::int64_t row = 0; row < matrix.shape.rows; ++row) {
+    for (std::int64_t column = 0; column < matrix.shape.columns; ++column) {
+      if (column > 0) sink.write({&separator, 1});
+      sink.write(digits(row, column));
+      if (std::exchange(add_point, false)) sink.write(".0");
+    }
+    sink.write("\n");
+  }
+}
+
+}  // namespace tessera::cli::formats

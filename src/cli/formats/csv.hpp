@@ -1,0 +1,20 @@
+// Delimited text (.csv and .tsv), as spreadsheets, R, pandas and NumPy write it.
+#ifndef TESSERA_CLI_FORMATS_CSV_HPP
+#define TESSERA_CLI_FORMATS_CSV_HPP
+
+#include "dense.hpp"
+#include "sink.hpp"
+#include "source.hpp"
+
+namespace tessera::cli::formats {
+
+// Row-major, in f64. `usual` is the separator that the extension promises; the file may use
+// another.
+Dense read_csv(const Source& source, char usual, const MemoryBudget& budget);
+
+// Real numbers alone, with no header. A matrix without elements gives no text.
+void write_csv(const Dense& matrix, char separator, Sink& sink);
+
+}  // namespace tessera::cli::formats
+
+#endif

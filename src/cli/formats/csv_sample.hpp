@@ -1,0 +1,52 @@
+// What the first rows of a delimited file look like, under the separator that suits them best.
+#ifndef TESSERA_CLI_FORMATS_CSV_SAMPLE_HPP
+#define TESSERA_CLI_FORMATS_CSV_SAMPLE_HPP
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "csv_cells.hpp"
+
+namespace tessera::cli::formats {
+
+enum class Content { number, malformed, missing, text };
+
+Content classify(std::string_view cell);
+
+// A row in constant space. Empty cells at its end, and the margin, are left out.
+struct RowSummary {
+  Cells start;
+  std::int64_t last_line = 0;
+  std::int64_t cells = 0;  // with the empty ones at the end
+  std::int64_t width = 0;
+  std::int64_t indent = 0;  // empty cells at the start
+  Cell first{};
+  Content first_content = Content::missing;
+  Cell second{};
+
+  // These count the cells after the first.
+  std::int64_t numbers = 0;
+  std::int64_t wholes = 0;  // written as integers
+  std::int64_t malformed = 0;
+  std::int64_t texts = 0;
+  std::int64_t filled = 0;
+  std::int64_t quoted = 0;
+  std::optional<std::int64_t> counts_from{};  // 3 if they are 3, 4, 5 and so on
+};
+
+struct Sample {
+  char separator = ',';
+  bool declared = false;    // by a "sep=" line
+  std::int64_t width = 0;   // of the rows that hold most of the numbers; 0 if none has any
+  std::int64_t margin = 0;  // empty columns to the left of the table
+  std::vector<RowSummary> rows;
+};
+
+// `usual` is the separator that the file's extension promises.
+Sample take_sample(std::string_view text, char usual);
+
+}  // namespace tessera::cli::formats
+
+#endif

@@ -1,0 +1,58 @@
+// Matrix files by name: the format follows from the extension.
+#ifndef TESSERA_CLI_FORMATS_MATRIX_FILE_HPP
+#define TESSERA_CLI_FORMATS_MATRIX_FILE_HPP
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "dense.hpp"
+#include "output_file.hpp"
+#include "source.hpp"
+
+namespace tessera::cli::formats {
+
+enum class Format { npy, matrix_market, csv, tsv, safetensors };
+
+// PATH or PATH.safetensors:TENSOR, taken apart.
+struct FileName {
+  std::string path;
+  std::string tensor;
+  std::optional<Format> format;  // null if the extension says nothing
+};
+
+FileName parse_file_name(const std::string& argument);
+
+// Both throw InputError. The result may point into the source, which it then keeps alive.
+Dense parse_matrix(const Source& source, Format format, const std::string& tensor,
+                   const MemoryBudget& budget);
+Dense read_matrix(const std::string& argument, const MemoryBudget& budget);
+
+// Where a result goes: a file, or CSV on standard output for an empty argument or "-".
+class Destination {
+ public:
+  // Throws InputError for what can be known to fail before the result exists.
+  Destination(const std::string& argument, MemoryBudget budget);
+
+  [[nodiscard]] bool is_standard_output() const { return !file_; }
+
+  // The order in which `write` needs the elements.
+  [[nodiscard]] Order order() const {
+    return name_.format == Format::matrix_market ? Order::column_major : Order::row_major;
+  }
+
+  // `progress` hears the number of bytes written so far.
+  void write(const Dense& matrix, const std::function<void(std::uint64_t)>& progress = {}) const;
+
+ private:
+  [[nodiscard]] std::optional<Source> old_tensors() const;
+
+  FileName name_;
+  MemoryBudget budget_;
+  std::optional<OutputFile> file_;
+};
+
+}  // namespace tessera::cli::formats
+
+#endif

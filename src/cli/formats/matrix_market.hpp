@@ -1,0 +1,19 @@
+// The Matrix Market format (.mtx): arrays and coordinate lists of every field and symmetry.
+#ifndef TESSERA_CLI_FORMATS_MATRIX_MARKET_HPP
+#define TESSERA_CLI_FORMATS_MATRIX_MARKET_HPP
+
+#include "dense.hpp"
+#include "sink.hpp"
+#include "source.hpp"
+
+namespace tessera::cli::formats {
+
+// The whole matrix, column-major, in f64 or c128.
+Dense read_matrix_market(const Source& source, const MemoryBudget& budget);
+
+// As a general array.
+void write_matrix_market(const Dense& matrix, Sink& sink);
+
+}  // namespace tessera::cli::formats
+
+#endif

@@ -1,0 +1,20 @@
+// NumPy's .npy format, versions 1 to 3.
+#ifndef TESSERA_CLI_FORMATS_NPY_HPP
+#define TESSERA_CLI_FORMATS_NPY_HPP
+
+#include "dense.hpp"
+#include "sink.hpp"
+#include "source.hpp"
+
+namespace tessera::cli::formats {
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+// The matrix points into the source.
+Dense read_npy(const Source& source);
+
+void write_npy(const Dense& matrix, Sink& sink);
+
+}  // namespace tessera::cli::formats
+
+#endif

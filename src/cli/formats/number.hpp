@@ -1,0 +1,44 @@
+// Numbers as text files spell them.
+#ifndef TESSERA_CLI_FORMATS_NUMBER_HPP
+#define TESSERA_CLI_FORMATS_NUMBER_HPP
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tessera::cli::formats {
+
+enum class Spelling {
+  spreadsheet,  // also 1,5
+  fortran,      // also 1.0-100, which is how Fortran prints an exponent of three digits
+};
+
+// Correctly rounded, and null unless the whole text is one number within the range of f64. Both
+// spellings take a plus sign, U+2212 for minus, D for E, and nan and inf in any letter case.
+std::optional<double> parse_number(std::string_view text, Spelling spelling);
+
+// Digits alone.
+std::optional<std::int64_t> parse_count(std::string_view text);
+
+// Digits after an optional sign.
+bool is_whole(std::string_view text);
+
+// Whether the text stands for an absent value: nothing, NA, #N/A and the like.
+bool is_missing(std::string_view text);
+
+// Whether the text was meant as a number and not as a name, such as 5%, $1, 1.2.3 or 1+2j.
+bool resembles_number(std::string_view text);
+
+// Whether the text may be a whole number in groups of three digits, such as 1,234 or 1.234.567.
+bool may_be_grouped(std::string_view text);
+
+// Whether the text is a number with thousands separators, and perhaps decimals: 1,234.5 or 1 234.
+bool has_groups(std::string_view text);
+
+// Why parse_number refused the text, and what to do.
+std::string number_fault(std::string_view text);
+
+}  // namespace tessera::cli::formats
+
+#endif

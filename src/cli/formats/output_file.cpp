@@ -1,0 +1,176 @@
+#include "output_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+#include "../errors.hpp"
+#include "descriptor.hpp"
+
+namespace tessera::cli::formats {
+namespace {
+
+[[noreturn]] void fail_to_write(const std::string& path, int error = errno) {
+  throw std::system_error(error, std::generic_category(), "cannot write " + path);
+}
+
+// Empty, or with its final slash.
+std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+// Unlike realpath, this also follows a link to a file that does not exist yet.
+std::string follow_links(const std::string& path) {
+  std::string target = path;
+  for (int depth = 0; depth < 40; ++depth) {
+    std::array<char, PATH_MAX> text{};
+    const ssize_t length = readlink(target.c_str(), text.data(), text.size());
+    if (length <= 0) return target;
+    target = text.front() == '/' ? "" : folder_of(target);
+    target.append(text.data(), length);
+  }
+  fail_to_write(path, ELOOP);
+}
+
+constexpr std::array fatal_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
+std::atomic<const char*> unfinished_path{nullptr};
+
+void remove_unfinished_and_die(int signal) {
+  if (const char* path = unfinished_path.load()) unlink(path);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+// While it lives, a fatal signal removes the unfinished file, and passing `ulimit -f` is an error
+// like a full disk.
+class SignalGuard {
+ public:
+  SignalGuard() {
+    struct sigaction action{};
+    action.sa_handler = SIG_IGN;
+    sigaction(SIGXFSZ, &action, &size_limit_);
+    action.sa_handler = remove_unfinished_and_die;
+    for (std::size_t i = 0; i < fatal_signals.size(); ++i) {
+      sigaction(fatal_signals[i], nullptr, &previous_[i]);
+      if (previous_[i].sa_handler != SIG_IGN) sigaction(fatal_signals[i], &action, nullptr);
+    }
+  }
+  SignalGuard(const SignalGuard&) = delete;
+  SignalGuard& operator=(const SignalGuard&) = delete;
+  ~SignalGuard() {
+    unfinished_path = nullptr;
+    sigaction(SIGXFSZ, &size_limit_, nullptr);
+    for (std::size_t i = 0; i < fatal_signals.size(); ++i) {
+      sigaction(fatal_signals[i], &previous_[i], nullptr);
+    }
+  }
+
+ private:
+  std::array<struct sigaction, fatal_signals.size()> previous_{};
+  struct sigaction size_limit_{};
+};
+
+// A hidden file beside the target, so that renaming it stays within one file system.
+class Draft {
+ public:
+  Draft(std::string target, std::string name) : target_(std::move(target)), name_(std::move(name)) {
+    struct stat old{};
+    const bool replaces = stat(target_.c_str(), &old) == 0;
+    for (int attempt = 0; !file_; ++attempt) {
+      unfinished_path = nullptr;
+      path_ = fmt::format("{}.tessera-{}-{}.tmp", folder_of(target_), getpid(), attempt);
+      unfinished_path = path_.c_str();
+      file_ = Descriptor(
+          open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666));
+      if (!file_ && errno != EEXIST) fail_to_write(name_);
+    }
+    if (replaces) {
+      // Only root may give a file away, and some file systems have neither owners nor modes.
+      [[maybe_unused]] const bool kept = fchown(file_.get(), old.st_uid, old.st_gid) == 0 ||
+                                         fchown(file_.get(), -1, old.st_gid) == 0;
+      fchmod(file_.get(), old.st_mode & 0777);
+    }
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (!published_) unlink(path_.c_str());
+  }
+
+  void write(std::string_view bytes) const { write_all(file_.get(), bytes, name_); }
+
+  void publish() {
+    // Without the sync, a power cut could keep the new name and lose both contents.
+    if (fsync(file_.get()) != 0 && errno != EINVAL && errno != ENOTSUP) fail_to_write(name_);
+    if (!file_.close() || std::rename(path_.c_str(), target_.c_str()) != 0) fail_to_write(name_);
+    published_ = true;
+  }
+
+ private:
+  std::string target_;
+  std::string name_;
+  std::string path_;
+  SignalGuard guard_;  // after path_, which it must not outlive
+  Descriptor file_;
+  bool published_ = false;
+};
+
+}  // namespace
+
+bool names_stream(const std::string& path) {
+  if (path == "/dev/stdin" || path == "/dev/stdout" || path == "/dev/stderr" ||
+      path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/")) {
+    return true;
+  }
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode));
+}
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)), stream_(names_stream(path_)) {
+  try {
+    struct stat status{};
+    if (stat(path_.c_str(), &status) == 0) {
+      if (S_ISDIR(status.st_mode)) fail_to_write(path_, EISDIR);
+      if (!stream_ && !S_ISREG(status.st_mode)) fail_to_write(path_, ENOTSUP);
+      // A rename would get past a write-protected file.
+      if (access(path_.c_str(), W_OK) != 0) fail_to_write(path_);
+    } else if (errno != ENOENT || stream_) {
+      fail_to_write(path_);
+    }
+    if (stream_) return;
+    target_ = follow_links(path_);
+    const Draft trial(target_, path_);
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::no_space_on_device) throw;
+    if (error.code() != std::errc::no_such_file_or_directory || stream_) {
+      throw InputError(error.what());
+    }
+    throw InputError(fmt::format("cannot write {}: the folder {} does not exist; create it first",
+                                 path_, folder_of(target_)));
+  }
+}
+
+void OutputFile::write(const std::function<void(const Sink::Drain&)>& fill) const {
+  if (stream_) {
+    // Appending keeps what a descriptor's file holds already.
+    Descriptor file(open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY));
+    if (!file) fail_to_write(path_);
+    fill([&](std::string_view bytes) { write_all(file.get(), bytes, path_); });
+    if (!file.close()) fail_to_write(path_);
+    return;
+  }
+  Draft draft(target_, path_);
+  fill([&](std::string_view bytes) { draft.write(bytes); });
+  draft.publish();
+}
+
+}  // namespace tessera::cli::formats
