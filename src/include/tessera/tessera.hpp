@@ -158,10 +158,9 @@ class Engine {
             std::int64_t k, detail::Scalar<T> alpha, const T* a, std::int64_t lda, const T* b,
             std::int64_t ldb, detail::Scalar<T> beta, T* c, std::int64_t ldc) const {
     const auto call = [&](auto function) {
-      detail::check(function(handle(), static_cast<tessera_layout>(layout),
-                             static_cast<tessera_transpose>(trans_a),
-                             static_cast<tessera_transpose>(trans_b), m, n, k, alpha, a, lda, b,
-                             ldb, beta, c, ldc));
+      detail::check(function(
+          handle(), static_cast<tessera_layout>(layout), static_cast<tessera_transpose>(trans_a),
+          static_cast<tessera_transpose>(trans_b), m, n, k, alpha, a, lda, b, ldb, beta, c, ldc));
     };
     if constexpr (std::is_same_v<T, float>) {
       call(tessera_sgemm);

@@ -1,0 +1,81 @@
+#include "backends/host/host_device.hpp"
+
+#include "backends/host/system_blas.hpp"
+#include "core/error.hpp"
+#include "core/host_memory.hpp"
+#include "core/lanes.hpp"
+#include "core/threads.hpp"
+#include "core/tile_form.hpp"
+
+namespace tessera::host {
+namespace {
+
+struct HostBuffer final : Buffer {
+  explicit HostBuffer(Index bytes) : memory(allocate_host(bytes)) {}
+  HostMemory memory;
+};
+
+class HostDevice final : public Device {
+ public:
+  explicit HostDevice(Crew& crew)
+      : crew_(crew), lanes_([this](const Command& command, Completion&) { execute(command); }) {}
+
+  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
+  [[nodiscard]] MemoryMode memory_mode() const override { return MemoryMode::host; }
+  [[nodiscard]] std::vector<Family> families(Type /*type*/) const override {
+    return {Family::blas};
+  }
+  [[nodiscard]] Footprint footprint(const Product& tile, Family /*family*/) const override {
+    return {0, 0, tile.partial ? tile.c.bytes() : 0, 0};
+  }
+  std::unique_ptr<Buffer> allocate(Index bytes) override {
+    return std::make_unique<HostBuffer>(bytes);
+  }
+  void submit(const Command& command, CompletionSink& sink) override {
+    lanes_.submit(command, sink);
+  }
+
+ private:
+  void execute(const Command& command) {
+    Product product = command.task.product;
+    const auto* sum = static_cast<const HostBuffer*>(command.buffers[role_c]);
+    if (command.lane == lane_download) {
+      commit(sum->memory.get(), product.beta, product.c, crew_);
+      return;
+    }
+    if (sum != nullptr) {
+      product.c.data = sum->memory.get();
+      product.c.leading_dimension = product.c.rows();
+      product.beta = 0;
+    }
+    if (!command.task.opens) product.beta = 1;
+    gemm(product);
+  }
+
+  DeviceInfo info_ = describe();
+  Crew& crew_;
+  Lanes lanes_;
+};
+
+}  // namespace
+
+DeviceInfo describe() {
+  DeviceInfo info;
+  info.id = "host";
+  info.platform = "host";
+  info.kind = DeviceKind::host;
+  info.compute_units = usable_cores();
+  info.memory_bytes = info.max_allocation_bytes = physical_memory();
+  info.shares_host_memory = true;
+  try {
+    info.name = info.driver = blas_name();
+  } catch (const Failure& failure) {
+    info.name = "host BLAS";
+    info.defect = failure.what();
+  }
+  return info;
+}
+
+std::unique_ptr<Device> open(Crew& crew) { return std::make_unique<HostDevice>(crew); }
+
+}  // namespace tessera::host

@@ -1,0 +1,43 @@
+// What the rest of the library sees of OpenCL. It needs none of OpenCL's headers.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/crew.hpp"
+#include "core/device.hpp"
+#include "core/log.hpp"
+
+namespace tessera::opencl {
+
+struct Platform {
+  std::string name;
+  std::string vendor;
+  std::string version;
+  std::string error;  // why it was skipped; empty if it was not
+};
+
+struct FoundDevice {
+  DeviceInfo info;
+  void* handle = nullptr;  // its cl_device_id
+};
+
+struct Discovery {
+  std::vector<Platform> platforms;
+  std::vector<FoundDevice> devices;
+  std::string error;  // why there is no platform at all
+};
+
+// A broken platform or device is reported, and never keeps the others from being found.
+Discovery discover();
+
+// The device once for each memory mode. They share one context and its compiled programs.
+std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,
+                                          std::span<const MemoryMode> modes, Crew& crew,
+                                          const std::string& cache_dir, Log log);
+
+bool have_clblast();
+
+}  // namespace tessera::opencl

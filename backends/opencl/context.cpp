@@ -1,0 +1,44 @@
+#include "backends/opencl/context.hpp"
+
+#include "backends/opencl/program_cache.hpp"
+
+namespace tessera::opencl {
+
+Context::Context(const FoundDevice& found, const std::string& cache_dir, Log log)
+    : info_(found.info),
+      device_(static_cast<cl_device_id>(found.handle)),
+      cache_(cache_dir, "programs", "bin", log),
+      log_(log) {
+  const auto lock = enter();
+  context_ = cl::Context(device_);
+}
+
+Context::~Context() {
+  const auto lock = enter();
+  programs_.clear();
+  const cl::Context released = std::move(context_);
+}
+
+std::unique_lock<std::recursive_mutex> Context::enter() const {
+  // Oclgrind keeps its queues and reference counts in unguarded globals.
+  static std::recursive_mutex oclgrind;
+  if (info_.platform == "Oclgrind") return std::unique_lock(oclgrind);
+  return {};
+}
+
+cl::Program Context::program(std::string_view source, const std::string& options) {
+  const std::string key =
+      fmt::format("{} | {} | {} | {} | {:016x} | {}", info_.platform, info_.name, info_.driver,
+                  device_.getInfo<CL_DEVICE_VERSION>(), checksum(source), options);
+  const std::lock_guard lock(programs_mutex_);
+  cl::Program& program = programs_[key];
+  if (program() == nullptr) program = load_program(context_, device_, options, cache_, key);
+  if (program() == nullptr) {
+    log_(LogLevel::info, "device {}: compiling with {}", info_.id, options);
+    program = compile_program(context_, device_, source, options);
+    store_program(program, cache_, key);
+  }
+  return program;
+}
+
+}  // namespace tessera::opencl

@@ -1,0 +1,155 @@
+// Lists the devices of every platform, with what each can do.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <mutex>
+#include <optional>
+
+#include "backends/opencl/backend.hpp"
+#include "backends/opencl/bindings.hpp"
+
+namespace tessera::opencl {
+namespace {
+
+// llvmpipe silently ends a work-item's loops after 65535 iterations in all.
+constexpr Index llvmpipe_depth = 512;
+
+std::string tidy(std::string text) {
+  text.erase(std::min(text.find('\0'), text.size()));
+  text.erase(text.find_last_not_of(' ') + 1);
+  return text.erase(0, text.find_first_not_of(' '));
+}
+
+// A property that not every driver knows.
+template <class T>
+std::optional<T> query(const cl::Device& device, cl_device_info name) {
+  T value{};
+  if (clGetDeviceInfo(device(), name, sizeof value, &value, nullptr) != CL_SUCCESS)
+    return std::nullopt;
+  return value;
+}
+
+bool lists(const std::string& extensions, const std::string& name) {
+  return (' ' + extensions + ' ').find(' ' + name + ' ') != std::string::npos;
+}
+
+std::vector<std::string> addresses_of(const cl::Device& device, const std::string& extensions) {
+  std::vector<std::string> addresses;
+  const auto add_pci = [&](cl_uint domain, cl_uint bus, cl_uint slot, cl_uint function) {
+    addresses.push_back(fmt::format("pci {:04x}:{:02x}:{:02x}.{:x}", domain, bus, slot, function));
+  };
+  if (lists(extensions, "cl_khr_device_uuid")) {
+    const auto uuid = query<std::array<cl_uchar, CL_UUID_SIZE_KHR>>(device, CL_DEVICE_UUID_KHR);
+    if (uuid && std::ranges::max(*uuid) != 0) {
+      std::string& text = addresses.emplace_back("uuid ");
+      for (const cl_uchar byte : *uuid) text += fmt::format("{:02x}", byte);
+    }
+  }
+  if (lists(extensions, "cl_khr_pci_bus_info")) {
+    if (const auto pci = query<cl_device_pci_bus_info_khr>(device, CL_DEVICE_PCI_BUS_INFO_KHR)) {
+      add_pci(pci->pci_domain, pci->pci_bus, pci->pci_device, pci->pci_function);
+    }
+  }
+  return addresses;
+}
+
+SvmLevel svm_of(const cl::Device& device) {
+  // Before OpenCL 2.0 the driver's table has no SVM calls, whatever the query says.
+  if (device.getInfo<CL_DEVICE_VERSION>().starts_with("OpenCL 1.")) return SvmLevel::none;
+  const auto bits =
+      query<cl_device_svm_capabilities>(device, CL_DEVICE_SVM_CAPABILITIES).value_or(0);
+  if ((bits & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM) != 0) return SvmLevel::system;
+  if ((bits & CL_DEVICE_SVM_FINE_GRAIN_BUFFER) != 0) return SvmLevel::fine;
+  return (bits & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0 ? SvmLevel::coarse : SvmLevel::none;
+}
+
+DeviceKind kind_of(const cl::Device& device) {
+  // A simulator claims every type, and runs on the host's cores.
+  const cl_device_type type = device.getInfo<CL_DEVICE_TYPE>();
+  if ((type & CL_DEVICE_TYPE_CPU) != 0) return DeviceKind::cpu;
+  return (type & CL_DEVICE_TYPE_GPU) != 0 ? DeviceKind::gpu : DeviceKind::accelerator;
+}
+
+void inspect(const cl::Device& device, DeviceInfo& info) {
+  info.name = tidy(device.getInfo<CL_DEVICE_NAME>());
+  info.vendor = tidy(device.getInfo<CL_DEVICE_VENDOR>());
+  info.driver = tidy(device.getInfo<CL_DRIVER_VERSION>());
+  const std::string extensions = device.getInfo<CL_DEVICE_EXTENSIONS>();
+  const auto bytes = [](cl_ulong count) {
+    return static_cast<Index>(std::min(count, cl_ulong{1} << 62));
+  };
+  info.addresses = addresses_of(device, extensions);
+  info.kind = kind_of(device);
+  info.compute_units = std::max<Index>(1, device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>());
+  info.memory_bytes = bytes(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>());
+  info.max_allocation_bytes = bytes(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>());
+  info.fp16 = lists(extensions, "cl_khr_fp16");
+  info.fp64 = lists(extensions, "cl_khr_fp64");
+  info.shares_host_memory = info.kind == DeviceKind::cpu ||
+                            query<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY).value_or(0) != 0;
+  info.svm = svm_of(device);
+  if (info.name.starts_with("llvmpipe")) info.max_depth = llvmpipe_depth;
+  if (info.kind == DeviceKind::cpu) {
+    const double cycles = 1e6 * device.getInfo<CL_DEVICE_MAX_CLOCK_FREQUENCY>() *
+                          static_cast<double>(info.compute_units);
+    info.nominal_rate[Type::f32] =
+        2 * cycles * device.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>();
+    info.nominal_rate[Type::f64] = info.nominal_rate[Type::f32] / 2;
+  }
+
+  if (device.getInfo<CL_DEVICE_AVAILABLE>() == CL_FALSE) {
+    info.defect = "its driver says that it is not available";
+  } else if (device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() == CL_FALSE) {
+    info.defect = "its driver has no compiler";
+  } else if ((device.getInfo<CL_DEVICE_ENDIAN_LITTLE>() != CL_FALSE) !=
+             (std::endian::native == std::endian::little)) {
+    info.defect = "its byte order is not the host's";
+  }
+}
+
+void list_devices(const cl::Platform& platform, Discovery& into) {
+  const std::size_t platform_index = into.platforms.size();
+  Platform& entry = into.platforms.emplace_back();
+  std::vector<cl::Device> devices;
+  try {
+    entry.name = tidy(platform.getInfo<CL_PLATFORM_NAME>());
+    entry.vendor = tidy(platform.getInfo<CL_PLATFORM_VENDOR>());
+    entry.version = tidy(platform.getInfo<CL_PLATFORM_VERSION>());
+    platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
+  } catch (const cl::Error& error) {
+    if (error.err() != CL_DEVICE_NOT_FOUND) entry.error = describe(error);
+    return;
+  }
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    FoundDevice& found = into.devices.emplace_back();
+    found.handle = devices[index]();
+    found.info.id = fmt::format("{}:{}", platform_index, index);
+    found.info.platform = entry.name;
+    try {
+      inspect(devices[index], found.info);
+    } catch (const cl::Error& error) {
+      found.info.defect = describe(error);
+    }
+  }
+}
+
+}  // namespace
+
+Discovery discover() {
+  // Some drivers set themselves up on the first listing, and not safely from two threads.
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+
+  Discovery result;
+  std::vector<cl::Platform> platforms;
+  try {
+    cl::Platform::get(&platforms);
+  } catch (const cl::Error& error) {
+    if (error.err() != CL_PLATFORM_NOT_FOUND_KHR) result.error = describe(error);
+  }
+  if (platforms.empty() && result.error.empty()) result.error = "no OpenCL driver is registered";
+  for (const cl::Platform& platform : platforms) list_devices(platform, result);
+  return result;
+}
+
+}  // namespace tessera::opencl

@@ -1,0 +1,58 @@
+// The contract of a kernel family.
+#pragma once
+
+#include <memory>
+
+#include "backends/opencl/context.hpp"
+#include "backends/opencl/memory.hpp"
+
+namespace tessera::opencl {
+
+// A tile as a kernel sees it. For one in panel form only the address counts.
+struct Operand {
+  Address address;
+  Index offset = 0;  // in elements
+  Index leading_dimension = 1;
+  bool transposed = false;
+};
+
+// C = alpha A B, plus C if `accumulate`; otherwise C is not read. Nothing outside the m by n
+// elements of C is written. C is plain and not transposed. Each size is from 1 to 16384.
+struct Launch {
+  Index m = 0;
+  Index n = 0;
+  Index k = 0;
+  double alpha = 1;
+  bool accumulate = false;
+  Operand a;
+  Operand b;
+  Operand c;
+  Address scratch;
+};
+
+// One family for one type on one device. Making it compiles nothing; its first use does.
+// `multiply` and `pack` block. They may run at the same time as each other, but not as themselves.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  // The form in which it wants A or B. Panels of B are those of its transpose.
+  [[nodiscard]] virtual TileForm form(Role /*role*/) const { return {}; }
+  [[nodiscard]] virtual Index scratch_bytes(const Box& /*box*/) const { return 0; }
+  // Whether it can work on memory at this address.
+  [[nodiscard]] virtual bool reaches(const Address& /*address*/) const { return true; }
+
+  virtual void multiply(cl::CommandQueue& queue, const Launch& launch) = 0;
+  // Brings `rows` by `columns` elements that the device can see into a form that is not plain.
+  virtual void pack(cl::CommandQueue& /*queue*/, const Operand& /*source*/, Index /*rows*/,
+                    Index /*columns*/, TileForm /*form*/, const Address& /*to*/) {
+    throw Failure(Fault::internal, "this kernel family has no panels");
+  }
+};
+
+std::unique_ptr<Kernels> make_packed_kernels(Context& context, Type type);
+std::unique_ptr<Kernels> make_tiled_kernels(Context& context, Type type);
+// Null in a build without CLBlast.
+std::unique_ptr<Kernels> make_clblast_kernels(Context& context, Type type);
+
+}  // namespace tessera::opencl

@@ -1,0 +1,107 @@
+// CLBlast as a kernel family: the portable baseline.
+#include "backends/opencl/kernels.hpp"
+
+#ifdef TESSERA_HAVE_CLBLAST
+
+#include <clblast.h>
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+
+namespace tessera::opencl {
+namespace {
+
+// No tuned work-group tile of CLBlast's is larger, and its padding is to such tiles.
+constexpr Index padding = 128;
+
+// Two threads that make a first call at once can crash CLBlast before 1.6.1, and any call may be
+// the first for its device, type or kernel. So enqueuing is serialised; running is not.
+std::mutex& library_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
+class ClblastKernels final : public Kernels {
+ public:
+  ClblastKernels(Context& context, Type type) : context_(context), type_(type) {}
+  ~ClblastKernels() override {
+    if (!used_) return;
+    // Its global cache of programs would keep our context alive for good.
+    const std::lock_guard lock(library_mutex());
+    clblast::ClearCache();
+  }
+
+  // For larger products it copies all three operands into a padded form.
+  [[nodiscard]] Index scratch_bytes(const Box& box) const override {
+    const Index m = round_up(box.rows.count, padding);
+    const Index n = round_up(box.columns.count, padding);
+    const Index k = round_up(box.depth.count, padding);
+    return (m * k + k * n + m * n) * size_of(type_);
+  }
+
+  // It needs a buffer object, which only a whole allocation can become, and indexes with `int`.
+  [[nodiscard]] bool reaches(const Address& address) const override {
+    return address.bytes > 0 && address.bytes / size_of(type_) <= std::numeric_limits<int>::max();
+  }
+
+  void multiply(cl::CommandQueue& queue, const Launch& launch) override {
+    const cl::Buffer a = object_of(launch.a.address);
+    const cl::Buffer b = launch.b.address == launch.a.address ? a : object_of(launch.b.address);
+    const cl::Buffer c = object_of(launch.c.address);
+    const cl::Buffer scratch = object_of(launch.scratch);
+    const auto size = [](Index value) { return static_cast<std::size_t>(value); };
+    const auto transpose = [](const Operand& operand) {
+      return operand.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
+    };
+    cl::Event event;
+    const clblast::StatusCode status = with_type(type_, [&]<class T>(T) {
+      const std::lock_guard lock(library_mutex());
+      used_ = true;
+      return clblast::Gemm<T>(
+          clblast::Layout::kColMajor, transpose(launch.a), transpose(launch.b), size(launch.m),
+          size(launch.n), size(launch.k), static_cast<T>(launch.alpha), a(), size(launch.a.offset),
+          size(launch.a.leading_dimension), b(), size(launch.b.offset),
+          size(launch.b.leading_dimension), launch.accumulate ? T{1} : T{0}, c(),
+          size(launch.c.offset), size(launch.c.leading_dimension), &queue(), &event(), scratch());
+    });
+    check(static_cast<cl_int>(status), "CLBlast's GEMM");
+    await(event);
+  }
+
+ private:
+  // A buffer made from the base pointer of an SVM allocation is that same memory.
+  [[nodiscard]] cl::Buffer object_of(const Address& address) const {
+    if (address.object != nullptr) return cl::Buffer(address.object, true);
+    return {context_.handle(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
+            static_cast<std::size_t>(address.bytes), address.pointer};
+  }
+
+  Context& context_;
+  Type type_;
+  bool used_ = false;
+};
+
+}  // namespace
+
+bool have_clblast() { return true; }
+
+std::unique_ptr<Kernels> make_clblast_kernels(Context& context, Type type) {
+  return std::make_unique<ClblastKernels>(context, type);
+}
+
+}  // namespace tessera::opencl
+
+#else
+
+namespace tessera::opencl {
+
+bool have_clblast() { return false; }
+
+std::unique_ptr<Kernels> make_clblast_kernels(Context& /*context*/, Type /*type*/) {
+  return nullptr;
+}
+
+}  // namespace tessera::opencl
+
+#endif

@@ -1,0 +1,54 @@
+// The two ways in which tiles reach a device: explicit copies, and shared virtual memory.
+#pragma once
+
+#include <memory>
+
+#include "backends/opencl/context.hpp"
+#include "core/device.hpp"
+#include "core/tile_form.hpp"
+
+namespace tessera::opencl {
+
+// What a kernel is given for some memory: a buffer object, or else a pointer.
+struct Address {
+  cl_mem object = nullptr;
+  void* pointer = nullptr;
+  Index bytes = 0;  // of the whole allocation; 0 for the caller's own memory
+
+  bool operator==(const Address&) const = default;
+};
+
+// Every Buffer and SharedBuffer of this backend has one.
+class Addressed {
+ public:
+  [[nodiscard]] virtual Address address() const = 0;
+
+ protected:
+  ~Addressed() = default;
+};
+class TileBuffer : public Buffer, public Addressed {};
+class HomeBuffer : public SharedBuffer, public Addressed {
+ public:
+  [[nodiscard]] virtual const Context& context() const = 0;
+};
+
+// `upload` and `download` may run at the same time, each on its own queue. Both block.
+class Memory {
+ public:
+  virtual ~Memory() = default;
+
+  [[nodiscard]] virtual SvmLevel level() const = 0;
+  virtual std::unique_ptr<TileBuffer> allocate(Index bytes) = 0;
+  virtual std::unique_ptr<HomeBuffer> allocate_home(Index bytes) = 0;
+
+  virtual void upload(const cl::CommandQueue& queue, const TileCopy& tile, const Address& to,
+                      Completion& completion) = 0;
+  // C = sum + beta C, counting the columns as they are written.
+  virtual void download(const cl::CommandQueue& queue, const Address& sum, double beta,
+                        const Matrix& c, Completion& completion) = 0;
+};
+
+std::unique_ptr<Memory> make_copy_memory(std::shared_ptr<Context> context, Crew& crew);
+std::unique_ptr<Memory> make_svm_memory(std::shared_ptr<Context> context, Crew& crew);
+
+}  // namespace tessera::opencl

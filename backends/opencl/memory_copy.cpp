@@ -1,0 +1,96 @@
+// Copy mode: tiles are buffer objects, written and read in chunks through pinned staging.
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "backends/opencl/memory.hpp"
+#include "backends/opencl/staging.hpp"
+
+namespace tessera::opencl {
+namespace {
+
+class ObjectBuffer final : public TileBuffer {
+ public:
+  ObjectBuffer(const Context& context, Index bytes)
+      : context_(context),
+        object_(context.handle(), CL_MEM_READ_WRITE, static_cast<std::size_t>(bytes)),
+        bytes_(bytes) {}
+  ~ObjectBuffer() override {
+    const auto lock = context_.enter();
+    const cl::Buffer released = std::move(object_);
+  }
+
+  [[nodiscard]] Address address() const override { return {object_(), nullptr, bytes_}; }
+
+ private:
+  const Context& context_;
+  cl::Buffer object_;
+  Index bytes_;
+};
+
+class CopyMemory final : public Memory {
+ public:
+  CopyMemory(std::shared_ptr<Context> context, Crew& crew)
+      : context_(std::move(context)), crew_(crew) {}
+
+  [[nodiscard]] SvmLevel level() const override { return SvmLevel::none; }
+  std::unique_ptr<TileBuffer> allocate(Index bytes) override {
+    return std::make_unique<ObjectBuffer>(*context_, bytes);
+  }
+  std::unique_ptr<HomeBuffer> allocate_home(Index /*bytes*/) override { return nullptr; }
+
+  void upload(const cl::CommandQueue& queue, const TileCopy& tile, const Address& to,
+              Completion& completion) override {
+    StagingRing& ring = ring_for(inward_, queue);
+    const Index step = tile.units_within(StagingRing::slot_bytes);
+    for (Index chunk = 0; chunk * step < tile.units(); ++chunk) {
+      const Range units{chunk * step, std::min(step, tile.units() - chunk * step)};
+      const Index offset = tile.byte_offset(units.first);
+      const Index bytes = tile.byte_offset(units.end()) - offset;
+      tile.gather(units, ring.wait_for(chunk), crew_);
+      ring.start_write(chunk, to.object, offset, bytes);
+      completion.bytes += bytes;
+    }
+    ring.drain();
+  }
+
+  void download(const cl::CommandQueue& queue, const Address& sum, double beta, const Matrix& c,
+                Completion& completion) override {
+    StagingRing& ring = ring_for(outward_, queue);
+    const Index column_bytes = c.rows() * size_of(c.type);
+    const Index step = StagingRing::slot_bytes / column_bytes;
+    const Index chunks = ceil_div(c.columns(), step);
+    const auto columns_of = [&](Index chunk) {
+      return Range{chunk * step, std::min(step, c.columns() - chunk * step)};
+    };
+    for (Index started = 0, chunk = 0; chunk < chunks; ++chunk) {
+      for (; started < std::min(chunks, chunk + StagingRing::slot_count); ++started) {
+        const Range columns = columns_of(started);
+        ring.start_read(started, sum.object, columns.first * column_bytes,
+                        columns.count * column_bytes);
+      }
+      const Range columns = columns_of(chunk);
+      commit(ring.wait_for(chunk), beta, c.block({0, c.rows()}, columns), crew_);
+      completion.columns_committed = columns.end();
+      completion.bytes += columns.count * column_bytes;
+    }
+  }
+
+ private:
+  StagingRing& ring_for(std::optional<StagingRing>& ring, const cl::CommandQueue& queue) const {
+    return ring ? *ring : ring.emplace(context_->handle(), queue);
+  }
+
+  std::shared_ptr<Context> context_;
+  Crew& crew_;
+  std::optional<StagingRing> inward_;
+  std::optional<StagingRing> outward_;
+};
+
+}  // namespace
+
+std::unique_ptr<Memory> make_copy_memory(std::shared_ptr<Context> context, Crew& crew) {
+  return std::make_unique<CopyMemory>(std::move(context), crew);
+}
+
+}  // namespace tessera::opencl

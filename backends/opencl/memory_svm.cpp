@@ -1,0 +1,166 @@
+// SVM mode: the host writes and reads the very memory that kernels use.
+#include <utility>
+
+#include "backends/opencl/memory.hpp"
+#include "core/clock.hpp"
+#include "core/host_memory.hpp"
+
+namespace tessera::opencl {
+namespace {
+
+class Allocation {
+ public:
+  Allocation(std::shared_ptr<Context> context, Index bytes, bool fine)
+      : context_(std::move(context)), bytes_(bytes) {
+    const cl_svm_mem_flags flags = CL_MEM_READ_WRITE | (fine ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0);
+    pointer_ = clSVMAlloc(context_->handle()(), flags, static_cast<std::size_t>(bytes), 0);
+    if (pointer_ == nullptr) throw Failure(Fault::memory, "clSVMAlloc has no {} bytes", bytes);
+    if (context_->info().kind == DeviceKind::cpu) prefer_huge_pages(pointer_, bytes);
+  }
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() { clSVMFree(context_->handle()(), pointer_); }
+
+  [[nodiscard]] const Context& context() const { return *context_; }
+  [[nodiscard]] Address address() const { return {nullptr, pointer_, bytes_}; }
+
+ private:
+  std::shared_ptr<Context> context_;
+  Index bytes_;
+  void* pointer_ = nullptr;
+};
+
+void map(const cl::CommandQueue& queue, void* pointer, Index bytes, cl_map_flags flags) {
+  cl::Event event;
+  check(clEnqueueSVMMap(queue(), CL_TRUE, flags, pointer, static_cast<std::size_t>(bytes), 0,
+                        nullptr, &event()),
+        "clEnqueueSVMMap");
+  await(event);
+}
+
+// Waits, since the kernel that follows is on another queue.
+void unmap(const cl::CommandQueue& queue, void* pointer) {
+  cl::Event event;
+  check(clEnqueueSVMUnmap(queue(), pointer, 0, nullptr, &event()), "clEnqueueSVMUnmap");
+  await(event);
+}
+
+class SvmTile final : public TileBuffer {
+ public:
+  SvmTile(std::shared_ptr<Context> context, Index bytes, bool fine)
+      : allocation_(std::move(context), bytes, fine) {}
+  [[nodiscard]] Address address() const override { return allocation_.address(); }
+
+ private:
+  Allocation allocation_;
+};
+
+// A coarse-grained one stays with whichever side used it last, since each hand-over may move it
+// all.
+class SvmHome final : public HomeBuffer {
+ public:
+  SvmHome(std::shared_ptr<Context> context, Index bytes, bool fine)
+      : allocation_(std::move(context), bytes, fine), fine_(fine) {
+    if (!fine) queue_ = allocation_.context().make_queue();
+  }
+  ~SvmHome() override {
+    if (side_ == Side::device) return;
+    clEnqueueSVMUnmap(queue_(), address().pointer, 0, nullptr, nullptr);
+    clFinish(queue_());
+  }
+
+  [[nodiscard]] Address address() const override { return allocation_.address(); }
+  [[nodiscard]] const Context& context() const override { return allocation_.context(); }
+  [[nodiscard]] std::byte* data() const override {
+    return static_cast<std::byte*>(address().pointer);
+  }
+  [[nodiscard]] bool coherent() const override { return fine_; }
+
+  Index to_host(bool writing) override {
+    if (fine_ || side_ == Side::host_writing || (side_ == Side::host_reading && !writing)) return 0;
+    to_device();
+    translating(
+        [&] { map(queue_, data(), address().bytes, CL_MAP_READ | (writing ? CL_MAP_WRITE : 0)); });
+    side_ = writing ? Side::host_writing : Side::host_reading;
+    return bytes_over_link();
+  }
+
+  Index to_device() override {
+    if (side_ == Side::device) return 0;
+    translating([&] { unmap(queue_, data()); });
+    return std::exchange(side_, Side::device) == Side::host_writing ? bytes_over_link() : 0;
+  }
+
+ private:
+  enum class Side : std::uint8_t { device, host_reading, host_writing };
+
+  [[nodiscard]] Index bytes_over_link() const {
+    return context().info().shares_host_memory ? 0 : address().bytes;
+  }
+
+  Allocation allocation_;
+  bool fine_;
+  cl::CommandQueue queue_;
+  Side side_ = Side::device;
+};
+
+class SvmMemory final : public Memory {
+ public:
+  SvmMemory(std::shared_ptr<Context> context, Crew& crew)
+      : context_(std::move(context)), crew_(crew) {}
+
+  [[nodiscard]] SvmLevel level() const override {
+    // On a card with memory of its own, fine-grained memory is the host's, and a kernel would read
+    // it over the link again and again.
+    return context_->info().shares_host_memory ? context_->info().svm : SvmLevel::coarse;
+  }
+  std::unique_ptr<TileBuffer> allocate(Index bytes) override {
+    return std::make_unique<SvmTile>(context_, bytes, fine());
+  }
+  std::unique_ptr<HomeBuffer> allocate_home(Index bytes) override {
+    return std::make_unique<SvmHome>(context_, bytes, fine());
+  }
+
+  void upload(const cl::CommandQueue& queue, const TileCopy& tile, const Address& to,
+              Completion& completion) override {
+    on_host(queue, to.pointer, tile.bytes(), CL_MAP_WRITE_INVALIDATE_REGION, completion,
+            [&] { tile.gather({0, tile.units()}, static_cast<std::byte*>(to.pointer), crew_); });
+  }
+
+  void download(const cl::CommandQueue& queue, const Address& sum, double beta, const Matrix& c,
+                Completion& completion) override {
+    on_host(queue, sum.pointer, c.bytes(), CL_MAP_READ, completion, [&] {
+      commit(static_cast<const std::byte*>(sum.pointer), beta, c, crew_);
+      completion.columns_committed = c.columns();
+    });
+  }
+
+ private:
+  [[nodiscard]] bool fine() const { return level() != SvmLevel::coarse; }
+
+  template <class Copy>
+  void on_host(const cl::CommandQueue& queue, void* pointer, Index bytes, cl_map_flags flags,
+               Completion& completion, Copy copy) const {
+    const auto timed = [&](auto call) {
+      if (fine()) return;
+      const double start = now();
+      call();
+      completion.map_seconds += now() - start;
+    };
+    timed([&] { map(queue, pointer, bytes, flags); });
+    copy();
+    completion.bytes = bytes;
+    timed([&] { unmap(queue, pointer); });
+  }
+
+  std::shared_ptr<Context> context_;
+  Crew& crew_;
+};
+
+}  // namespace
+
+std::unique_ptr<Memory> make_svm_memory(std::shared_ptr<Context> context, Crew& crew) {
+  return std::make_unique<SvmMemory>(std::move(context), crew);
+}
+
+}  // namespace tessera::opencl

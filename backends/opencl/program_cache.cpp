@@ -1,0 +1,58 @@
+#include "backends/opencl/program_cache.hpp"
+
+#include <algorithm>
+
+namespace tessera::opencl {
+namespace {
+
+// An entry is this line and then the binary. Drivers crash on a damaged binary, so none sees one
+// whose checksum is wrong.
+std::string header_of(const std::string& key, std::string_view binary) {
+  return fmt::format("tessera program 1 {:016x} {:016x}\n", checksum(key), checksum(binary));
+}
+
+}  // namespace
+
+cl::Program compile_program(const cl::Context& context, const cl::Device& device,
+                            std::string_view source, const std::string& options) {
+  cl::Program program(context, std::string(source));
+  try {
+    program.build(device, options.c_str());
+  } catch (const cl::Error& error) {
+    constexpr std::size_t longest_log = 1000;
+    throw Failure(Fault::device, "{}: {}", describe(error),
+                  program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device).substr(0, longest_log));
+  }
+  return program;
+}
+
+cl::Program load_program(const cl::Context& context, const cl::Device& device,
+                         const std::string& options, const CacheFolder& cache,
+                         const std::string& key) {
+  const std::string entry = cache.load(key).value_or("");
+  const std::size_t header_size = header_of(key, "").size();
+  if (entry.size() <= header_size) return {};
+  const std::string_view binary = std::string_view(entry).substr(header_size);
+  if (!entry.starts_with(header_of(key, binary))) return {};
+  try {
+    cl::Program program(context, {device}, cl::Program::Binaries{{binary.begin(), binary.end()}});
+    program.build(device, options.c_str());
+    return program;
+  } catch (const cl::Error&) {
+    return {};
+  }
+}
+
+void store_program(const cl::Program& program, const CacheFolder& cache, const std::string& key) {
+  cl::Program::Binaries binaries;
+  try {
+    binaries = program.getInfo<CL_PROGRAM_BINARIES>();
+  } catch (const cl::Error&) {
+    return;  // The driver gives none, and compiles again next time.
+  }
+  if (binaries.empty() || binaries.front().empty()) return;
+  const std::string binary(binaries.front().begin(), binaries.front().end());
+  cache.store(key, header_of(key, binary) + binary);
+}
+
+}  // namespace tessera::opencl

@@ -1,0 +1,69 @@
+#include "backends/opencl/staging.hpp"
+
+#include <exception>
+#include <utility>
+
+namespace tessera::opencl {
+namespace {
+
+void settle(cl::Event& copy) {
+  const cl::Event pending = std::move(copy);
+  if (pending() != nullptr) await(pending);
+}
+
+}  // namespace
+
+StagingRing::StagingRing(cl::Context context, cl::CommandQueue queue)
+    : context_(std::move(context)), queue_(std::move(queue)) {}
+
+StagingRing::~StagingRing() {
+  for (const Slot& one : slots_) {
+    if (one.memory != nullptr)
+      clEnqueueUnmapMemObject(queue_(), one.buffer(), one.memory, 0, nullptr, nullptr);
+  }
+  clFinish(queue_());
+}
+
+std::byte* StagingRing::wait_for(Index chunk) {
+  Slot& one = slot(chunk);
+  settle(one.copy);
+  // Mapping a buffer that the driver allocates on the host is OpenCL's way to pinned memory.
+  if (one.memory == nullptr) {
+    one.buffer = cl::Buffer(context_, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, slot_bytes);
+    one.memory = static_cast<std::byte*>(
+        queue_.enqueueMapBuffer(one.buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, slot_bytes));
+  }
+  return one.memory;
+}
+
+void StagingRing::start_write(Index chunk, cl_mem to, Index offset, Index bytes) {
+  const std::byte* memory = wait_for(chunk);
+  check(clEnqueueWriteBuffer(queue_(), to, CL_FALSE, static_cast<std::size_t>(offset),
+                             static_cast<std::size_t>(bytes), memory, 0, nullptr,
+                             &slot(chunk).copy()),
+        "clEnqueueWriteBuffer");
+  queue_.flush();
+}
+
+void StagingRing::start_read(Index chunk, cl_mem from, Index offset, Index bytes) {
+  std::byte* memory = wait_for(chunk);
+  check(
+      clEnqueueReadBuffer(queue_(), from, CL_FALSE, static_cast<std::size_t>(offset),
+                          static_cast<std::size_t>(bytes), memory, 0, nullptr, &slot(chunk).copy()),
+      "clEnqueueReadBuffer");
+  queue_.flush();
+}
+
+void StagingRing::drain() {
+  std::exception_ptr first_error;
+  for (Slot& one : slots_) {
+    try {
+      settle(one.copy);
+    } catch (const cl::Error&) {
+      if (!first_error) first_error = std::current_exception();
+    }
+  }
+  if (first_error) std::rethrow_exception(first_error);
+}
+
+}  // namespace tessera::opencl

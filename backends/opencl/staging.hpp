@@ -1,0 +1,44 @@
+// A ring of pinned host buffers, through which a device's copy engine can run at full speed.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "backends/opencl/bindings.hpp"
+#include "core/matrix.hpp"
+
+namespace tessera::opencl {
+
+// While the device copies one slot, the host fills or empties the next.
+class StagingRing {
+ public:
+  static constexpr Index slot_count = 3;
+  static constexpr Index slot_bytes = Index{4} << 20;
+
+  StagingRing(cl::Context context, cl::CommandQueue queue);
+  StagingRing(const StagingRing&) = delete;
+  StagingRing& operator=(const StagingRing&) = delete;
+  ~StagingRing();
+
+  // The memory of the slot for chunk `chunk`, once the slot's last copy has ended.
+  std::byte* wait_for(Index chunk);
+  void start_write(Index chunk, cl_mem to, Index offset, Index bytes);
+  void start_read(Index chunk, cl_mem from, Index offset, Index bytes);
+  // Waits for every copy, also when one has failed, and then throws if one did.
+  void drain();
+
+ private:
+  struct Slot {
+    cl::Buffer buffer;
+    std::byte* memory = nullptr;
+    cl::Event copy;
+  };
+
+  Slot& slot(Index chunk) { return slots_[static_cast<std::size_t>(chunk % slot_count)]; }
+
+  cl::Context context_;
+  cl::CommandQueue queue_;
+  std::array<Slot, slot_count> slots_;
+};
+
+}  // namespace tessera::opencl

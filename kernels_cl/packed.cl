@@ -1,0 +1,144 @@
+// GEMM for CPU devices: packed panels, a register tile of native vectors, cache blocking.
+//
+// Build options: REAL (the element type), LANES (of a native vector), VECTORS (per column of the
+// register tile), NR (its columns), KC (the depth of a k block), and optionally PREFETCH.
+//
+// Both operands arrive in panel form (see src/core/tile_form.hpp): for each k block, panels of MR
+// rows of A or NR columns of B, with the elements of one k side by side. Rows past the edge hold
+// zeros. They reach only accumulators that are never stored, and k is not padded, so padding
+// cannot turn an infinity into a NaN.
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+#define VECTOR JOIN(REAL, LANES)
+#define MR (VECTORS * LANES)
+#define UNROLLED _Pragma("unroll")
+
+// The standard vload and vstore are calls that some compilers split into scalars.
+typedef struct __attribute__((packed)) {
+  VECTOR value;
+} Unaligned;
+
+// OpenCL's own prefetch() does nothing on PoCL.
+#if defined(PREFETCH) && defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define FETCH(pointer) __builtin_prefetch((const void*)(size_t)(pointer))
+#else
+#define FETCH(pointer)
+#endif
+#define LINE (64 / (int)sizeof(REAL))
+
+// sum += a b for one k.
+#define STEP(p)                                                                      \
+  {                                                                                  \
+    VECTOR column[VECTORS];                                                          \
+    UNROLLED for (int v = 0; v < VECTORS; ++v) column[v] = a[(p) * VECTORS + v];     \
+    UNROLLED for (int j = 0; j < NR; ++j) {                                          \
+      const VECTOR factor = (VECTOR)(b[(p) * NR + j]);                               \
+      UNROLLED for (int v = 0; v < VECTORS; ++v) sum[j][v] += column[v] * factor;    \
+    }                                                                                \
+  }
+
+// One register tile of C: c = alpha a b, plus c if `accumulate`.
+static inline __attribute__((always_inline)) void multiply_panels(
+    int rows, int columns, int depth, REAL alpha, __global const VECTOR* a, __global const REAL* b,
+    int accumulate, __global REAL* c, long ldc) {
+  VECTOR sum[NR][VECTORS];
+  UNROLLED for (int j = 0; j < NR; ++j) {
+    UNROLLED for (int v = 0; v < VECTORS; ++v) sum[j][v] = (VECTOR)(0);
+    UNROLLED for (int i = 0; i < MR; i += LINE) FETCH(c + j * ldc + i);
+    FETCH(c + j * ldc + MR - 1);
+  }
+
+  int left = depth;
+  for (; left >= 4; left -= 4, a += 4 * VECTORS, b += 4 * NR) {
+    STEP(0) STEP(1) STEP(2) STEP(3)
+  }
+  for (; left > 0; --left, a += VECTORS, b += NR) STEP(0)
+
+  if (rows >= MR && columns >= NR) {
+    UNROLLED for (int j = 0; j < NR; ++j) {
+      __global Unaligned* out = (__global Unaligned*)(c + j * ldc);
+      UNROLLED for (int v = 0; v < VECTORS; ++v) {
+        out[v].value = accumulate ? alpha * sum[j][v] + out[v].value : alpha * sum[j][v];
+      }
+    }
+    return;
+  }
+
+  // Indexing `sum` by a variable would keep it out of the registers, so the edge takes a copy.
+  VECTOR edge[NR][VECTORS];
+  UNROLLED for (int j = 0; j < NR; ++j) {
+    UNROLLED for (int v = 0; v < VECTORS; ++v) edge[j][v] = sum[j][v];
+  }
+  for (int j = 0; j < min(columns, NR); ++j) {
+    const REAL* values = (const REAL*)edge[j];
+    __global REAL* out = c + j * ldc;
+    for (int i = 0; i < min(rows, MR); ++i) {
+      out[i] = accumulate ? alpha * values[i] + out[i] : alpha * values[i];
+    }
+  }
+}
+
+// C = alpha A B, plus C if `accumulate`. A work-item owns one block of C: its rows of one k block
+// of A stay in the second-level cache, and a panel of B in the first.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1))) void gemm_packed(
+    int m, int n, int k, REAL alpha, __global const REAL* a, __global const REAL* b, int accumulate,
+    __global REAL* c, long c_offset, long ldc, int block_rows, int block_columns) {
+  const int first_row = get_global_id(0) * block_rows;
+  const int first_column = get_global_id(1) * block_columns;
+  const int end_row = min(first_row + block_rows, m);
+  const int end_column = min(first_column + block_columns, n);
+  const long padded_m = (m + MR - 1) / MR * MR;
+  const long padded_n = (n + NR - 1) / NR * NR;
+
+  for (int p = 0; p < k; p += KC) {
+    const int depth = min(k - p, KC);
+    for (int j = first_column; j < end_column; j += NR) {
+      __global const REAL* b_panel = b + p * padded_n + (long)j * depth;
+      for (int i = first_row; i < end_row; i += MR) {
+        __global const REAL* a_panel = a + p * padded_m + (long)i * depth;
+        multiply_panels(m - i, n - j, depth, alpha, (__global const VECTOR*)a_panel, b_panel,
+                        accumulate || p > 0, c + c_offset + i + j * ldc, ldc);
+      }
+    }
+  }
+}
+
+// Brings a matrix that the device can already see into panel form. Element (i, p) is at
+// source[offset + i * i_stride + p * p_stride]. A work-item packs `span` rows of one k block.
+__kernel __attribute__((reqd_work_group_size(1, 1, 1))) void pack_panels(
+    int extent, int k, int width, int span, __global const REAL* source, long offset, long i_stride,
+    long p_stride, __global REAL* panels) {
+  const int padded = (extent + width - 1) / width * width;
+  const int first = get_global_id(0) * span;
+  const int end = min(first + span, padded);
+  const int first_p = get_global_id(1) * KC;
+  const int depth = min(k - first_p, KC);
+  source += offset + first_p * p_stride;
+  panels += (long)first_p * padded;
+
+  // Eight k at a time keeps both the reads and the writes in whole cache lines.
+  const int run = i_stride == 1 ? 8 : depth;
+  for (int p0 = 0; p0 < depth; p0 += run) {
+    for (int i0 = first; i0 < end; i0 += width) {
+      const int rows = min(width, extent - i0);
+      for (int p = p0; p < min(p0 + run, depth); ++p) {
+        __global const REAL* in = source + i0 * i_stride + p * p_stride;
+        __global REAL* out = panels + (long)i0 * depth + p * width;
+        if (rows == MR && i_stride == 1) {
+          UNROLLED for (int v = 0; v < VECTORS; ++v) {
+            ((__global Unaligned*)out)[v].value = ((__global const Unaligned*)in)[v].value;
+          }
+        } else if (rows == NR && width == NR) {
+          UNROLLED for (int i = 0; i < NR; ++i) out[i] = in[i * i_stride];
+        } else {
+          for (int i = 0; i < width; ++i) out[i] = i < rows ? in[i * i_stride] : (REAL)0;
+        }
+      }
+    }
+  }
+}

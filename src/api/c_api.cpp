@@ -1,0 +1,247 @@
+// The C ABI: the one place where exceptions become status codes.
+#include <cxxabi.h>
+#include <tessera/tessera.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <new>
+
+#include "api/arguments.hpp"
+#include "api/engine.hpp"
+#include "core/error.hpp"
+
+struct tessera_settings {
+  tessera::ExplicitSettings values;
+};
+
+struct tessera_engine {
+  std::shared_ptr<tessera::Engine> engine;
+};
+
+struct tessera_matrix {
+  std::shared_ptr<tessera::Engine> engine;  // whose device may hold the memory
+  std::unique_ptr<tessera::OwnedMatrix> matrix;
+};
+
+namespace {
+
+using tessera::Failure;
+using tessera::Fault;
+
+// Not a string, so that reporting a lack of memory needs none.
+thread_local std::array<char, 2048> last_error{};
+
+tessera_status fail(tessera_status status, const char* message) {
+  const std::size_t length = std::min(std::strlen(message), last_error.size() - 1);
+  std::memcpy(last_error.data(), message, length);
+  last_error[length] = '\0';
+  return status;
+}
+
+tessera_status status_of(Fault fault) {
+  constexpr std::array<tessera_status, 6> statuses{
+      TESSERA_INVALID_ARGUMENT, TESSERA_INVALID_SETTING, TESSERA_OUT_OF_MEMORY,
+      TESSERA_DEVICE_FAILED,    TESSERA_IO_ERROR,        TESSERA_INTERNAL_ERROR};
+  return statuses[static_cast<std::size_t>(fault)];
+}
+
+template <class Body>
+tessera_status guarded(Body body) {
+  try {
+    body();
+    return TESSERA_OK;
+  } catch (const Failure& failure) {
+    return fail(status_of(failure.fault()), failure.what());
+  } catch (const std::bad_alloc&) {
+    return fail(TESSERA_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const std::exception& error) {
+    return fail(TESSERA_INTERNAL_ERROR, error.what());
+  } catch (const abi::__forced_unwind&) {
+    throw;  // The thread is being cancelled, and stopping that aborts the process.
+  } catch (...) {
+    return fail(TESSERA_INTERNAL_ERROR, "an unknown exception");
+  }
+}
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) throw Failure(Fault::argument, "{} is a null pointer", name);
+  return *pointer;
+}
+
+// Clears a result first, so that it is null after any failure.
+template <class T>
+T*& result(T** pointer, const char* name) {
+  return required(pointer, name) = nullptr;
+}
+
+tessera::Engine& engine_of(tessera_engine* engine) { return *required(engine, "engine").engine; }
+
+char* copy_out(const std::string& text) {
+  char* copy = strdup(text.c_str());
+  if (copy == nullptr) throw std::bad_alloc();
+  return copy;
+}
+
+}  // namespace
+
+const char* tessera_version(void) { return TESSERA_VERSION; }
+
+const char* tessera_last_error(void) { return last_error.data(); }
+
+void tessera_free(char* text) { std::free(text); }
+
+size_t tessera_setting_count(void) { return tessera::settings_table().size(); }
+
+tessera_status tessera_setting_describe(size_t index, tessera_setting_info* info) {
+  return guarded([&] {
+    const std::size_t size = required(info, "info").size;
+    if (size < sizeof(tessera_setting_info)) {
+      throw Failure(Fault::argument, "info->size is {}; set it to sizeof(tessera_setting_info)",
+                    size);
+    }
+    if (index >= tessera_setting_count()) {
+      throw Failure(Fault::argument, "index is {}, but there are {} settings", index,
+                    tessera_setting_count());
+    }
+    const tessera::Setting& row = tessera::settings_table()[index];
+    *info = {size, row.name, row.variable, row.values, row.fallback, row.help};
+  });
+}
+
+tessera_status tessera_settings_create(tessera_settings** settings) {
+  return guarded([&] {
+    tessera_settings*& made = result(settings, "settings");
+    made = new tessera_settings();
+  });
+}
+
+void tessera_settings_destroy(tessera_settings* settings) { delete settings; }
+
+tessera_status tessera_settings_set(tessera_settings* settings, const char* name,
+                                    const char* value) {
+  return guarded([&] {
+    required(settings, "settings")
+        .values.set(&required(name, "name"),
+                    value != nullptr ? std::optional<std::string_view>(value) : std::nullopt);
+  });
+}
+
+tessera_status tessera_engine_create(const tessera_settings* settings, tessera_engine** engine) {
+  return guarded([&] {
+    tessera_engine*& made = result(engine, "engine");
+    const tessera::ExplicitSettings values =
+        settings != nullptr ? settings->values : tessera::ExplicitSettings();
+    made = new tessera_engine{std::make_shared<tessera::Engine>(values.resolve())};
+  });
+}
+
+tessera_status tessera_engine_destroy(tessera_engine* engine) {
+  const std::unique_ptr<tessera_engine> owner(engine);
+  return guarded([&] {
+    if (owner) owner->engine->finish();
+  });
+}
+
+tessera_status tessera_engine_describe(tessera_engine* engine, char** json) {
+  return guarded([&] {
+    char*& text = result(json, "json");
+    text = copy_out(engine_of(engine).describe());
+  });
+}
+
+tessera_status tessera_engine_stats(tessera_engine* engine, char** json) {
+  return guarded([&] {
+    char*& text = result(json, "json");
+    text = copy_out(engine_of(engine).stats());
+  });
+}
+
+tessera_status tessera_engine_set_progress(tessera_engine* engine, tessera_progress progress,
+                                           void* context) {
+  return guarded([&] {
+    engine_of(engine).set_progress([=](const std::string& stage, double fraction) {
+      if (progress != nullptr) progress(context, stage.c_str(), fraction);
+    });
+  });
+}
+
+tessera_status tessera_sgemm(tessera_engine* engine, tessera_layout layout,
+                             tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
+                             int64_t n, int64_t k, float alpha, const float* a, int64_t lda,
+                             const float* b, int64_t ldb, float beta, float* c, int64_t ldc) {
+  return guarded([&] {
+    engine_of(engine).multiply(tessera::borrowed_product(tessera::Type::f32, layout, m, n, k, alpha,
+                                                         {a, lda, trans_a}, {b, ldb, trans_b}, beta,
+                                                         {c, ldc}));
+  });
+}
+
+tessera_status tessera_dgemm(tessera_engine* engine, tessera_layout layout,
+                             tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
+                             int64_t n, int64_t k, double alpha, const double* a, int64_t lda,
+                             const double* b, int64_t ldb, double beta, double* c, int64_t ldc) {
+  return guarded([&] {
+    engine_of(engine).multiply(tessera::borrowed_product(tessera::Type::f64, layout, m, n, k, alpha,
+                                                         {a, lda, trans_a}, {b, ldb, trans_b}, beta,
+                                                         {c, ldc}));
+  });
+}
+
+tessera_status tessera_matrix_create(tessera_engine* engine, tessera_type type,
+                                     tessera_layout layout, int64_t rows, int64_t columns,
+                                     tessera_matrix** matrix) {
+  return guarded([&] {
+    tessera_matrix*& made = result(matrix, "matrix");
+    auto owned = engine_of(engine).allocate(tessera::type_from(type), rows, columns,
+                                            tessera::is_row_major(layout));
+    made = new tessera_matrix{engine->engine, std::move(owned)};
+  });
+}
+
+void tessera_matrix_destroy(tessera_matrix* matrix) { delete matrix; }
+
+tessera_status tessera_matrix_map(tessera_matrix* matrix, tessera_access access, void** data,
+                                  int64_t* leading_dimension) {
+  return guarded([&] {
+    void*& address = result(data, "data");
+    int64_t& stride = required(leading_dimension, "leading_dimension");
+    if (access < TESSERA_READ || access > TESSERA_READ_WRITE) {
+      throw Failure(Fault::argument,
+                    "access is {}, but must be TESSERA_READ, TESSERA_WRITE or TESSERA_READ_WRITE",
+                    access);
+    }
+    const tessera::Matrix view = required(matrix, "matrix").matrix->map(access != TESSERA_READ);
+    address = view.data;
+    stride = view.leading_dimension;
+  });
+}
+
+tessera_status tessera_matrix_unmap(tessera_matrix* matrix) {
+  return guarded([&] { required(matrix, "matrix").matrix->unmap(); });
+}
+
+tessera_status tessera_matrix_gemm(tessera_engine* engine, tessera_transpose trans_a,
+                                   tessera_transpose trans_b, double alpha, tessera_matrix* a,
+                                   tessera_matrix* b, double beta, tessera_matrix* c) {
+  return guarded([&] {
+    tessera::Engine& own = engine_of(engine);
+    for (const auto& [handle, name] : {std::pair{a, "A"}, {b, "B"}, {c, "C"}}) {
+      if (required(handle, name).engine.get() != &own) {
+        throw Failure(Fault::argument, "{} belongs to another engine", name);
+      }
+    }
+    if (c == a || c == b) {
+      throw Failure(Fault::argument, "C is the same matrix as {}; give the result its own",
+                    c == a ? "A" : "B");
+    }
+    const tessera::Product product = tessera::product_of(
+        alpha, a->matrix->view().transpose(tessera::is_transposed(trans_a, "trans_a")),
+        b->matrix->view().transpose(tessera::is_transposed(trans_b, "trans_b")), beta,
+        c->matrix->view());
+    own.multiply(product, tessera::MatrixUse(*a->matrix, *b->matrix, *c->matrix));
+  });
+}

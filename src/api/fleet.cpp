@@ -1,0 +1,215 @@
+#include "api/fleet.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <future>
+
+#include "backends/host/host_device.hpp"
+#include "core/error.hpp"
+#include "core/host_memory.hpp"
+#include "core/threads.hpp"
+#include "runtime/calibration.hpp"
+
+namespace tessera {
+namespace {
+
+// More threads than this add nothing to a copy.
+constexpr int most_copy_threads = 8;
+
+opencl::Discovery discover(const Configuration& configuration) {
+  opencl::Discovery discovery = opencl::discover();
+  if (!discovery.error.empty()) configuration.log(LogLevel::info, "{}", discovery.error);
+  for (const opencl::Platform& platform : discovery.platforms) {
+    if (platform.error.empty()) continue;
+    configuration.log(LogLevel::info, "platform {} is skipped: {}", platform.name, platform.error);
+  }
+  return discovery;
+}
+
+std::vector<DeviceInfo> with_host(const opencl::Discovery& discovery) {
+  std::vector<DeviceInfo> found{host::describe()};
+  for (const opencl::FoundDevice& device : discovery.devices) found.push_back(device.info);
+  return found;
+}
+
+// Leaves room for the driver and for other programs. Devices that claim the host's memory as their
+// own get half of it between them.
+Index budget_of(const DeviceInfo& device, Index sharing_devices, std::optional<Index> asked) {
+  if (asked) return std::min(*asked, device.memory_bytes);
+  const Index own = device.memory_bytes / 5 * 4;
+  return device.shares_host_memory ? std::min(own, physical_memory() / 2 / sharing_devices) : own;
+}
+
+// Runs `work` aside, so that this thread can show that time is passing.
+template <class Work>
+auto while_reporting(const Progress& progress, const std::string& stage, Work work) {
+  auto result = std::async(std::launch::async, work);
+  do {
+    progress(stage, -1);
+  } while (result.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready);
+  return result.get();
+}
+
+}  // namespace
+
+Fleet::Fleet(const Configuration& configuration, DeviceTotals& host_totals)
+    : configuration_(configuration),
+      discovery_(discover(configuration)),
+      found_(with_host(discovery_)),
+      selection_(select_devices(found_, configuration)),
+      cache_(configuration.cache_dir, configuration.log),
+      coordinator_(selection_.chosen.size(), [this](const Event& event) { observe(event); }) {
+  const Index sharing = std::ranges::count_if(
+      selection_.chosen, [&](std::size_t index) { return found_[index].shares_host_memory; });
+  for (const std::size_t index : selection_.chosen) {
+    const std::size_t position = members_.size();
+    Member& member = members_.emplace_back();
+    member.found = index;
+    if (configuration.split == Split::weighted) member.weight = configuration.weights[position];
+    member.budget = budget_of(found_[index], sharing, configuration.device_memory);
+    member.totals = index == 0 ? &host_totals : &totals_.emplace_back();
+  }
+}
+
+Fleet::~Fleet() {
+  try {
+    keep_corrections();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a cache is disposable.
+  }
+}
+
+void Fleet::keep_corrections() {
+  for (const Type type : all_types) {
+    for (const Worker& worker : coordinator_.workers(type)) {
+      const Device& device = *worker.device;
+      cache_.correct(CalibrationCache::key_of(device, type, forced_family(device)),
+                     worker.model.correction);
+    }
+  }
+}
+
+std::vector<Worker> Fleet::workers(Type type, const Progress& progress) {
+  if (!prepared_[type]) prepare(type, progress);
+  return coordinator_.workers(type);
+}
+
+void Fleet::prepare(Type type, const Progress& progress) {
+  const std::lock_guard lock(preparing_);
+  if (prepared_[type]) return;
+  bool any_has_type = false;
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    const DeviceInfo& info = found_[members_[index].found];
+    if (!info.has(type) || members_[index].weight == 0) continue;
+    any_has_type = true;
+    try {
+      enlist(index, type, progress);
+    } catch (const Failure& failure) {
+      ++members_[index].totals->failures;
+      configuration_.log(LogLevel::warn, "device {} ({}) is left out of {} work: {}", info.id,
+                         info.name, name_of(type), failure.what());
+    }
+  }
+  if (!any_has_type) {
+    configuration_.log(LogLevel::warn, "no chosen device has {}, so the host BLAS does that work",
+                       name_of(type));
+  }
+  prepared_[type] = true;
+}
+
+// Measures the member for a type. The first time, that also decides its memory mode.
+void Fleet::enlist(std::size_t index, Type type, const Progress& progress) {
+  Member& member = members_[index];
+  if (member.modes.empty()) open(member);
+  std::unique_ptr<Device>* best = nullptr;
+  CostModel model;
+  std::exception_ptr error;
+  for (std::unique_ptr<Device>& mode : member.modes) {
+    try {
+      CostModel measured = model_of(*mode, type, progress);
+      if (best != nullptr && !is_faster(measured, model, type)) continue;
+      best = &mode;
+      model = std::move(measured);
+    } catch (const Failure&) {
+      error = std::current_exception();
+    }
+  }
+  if (best == nullptr) std::rethrow_exception(error);
+  best->swap(member.modes.front());
+  member.modes.resize(1);
+  Device& device = *member.modes.front();
+  member.device = &device;
+  coordinator_.attach(device, type,
+                      {index, &device, member.budget, std::move(model), member.weight});
+}
+
+void Fleet::open(Member& member) {
+  if (member.found == 0) {
+    member.modes.push_back(host::open(crew()));
+    return;
+  }
+  const bool has_svm = found_[member.found].svm != SvmLevel::none;
+  std::vector<MemoryMode> modes;
+  if (!has_svm || configuration_.memory != MemoryMode::svm) modes.push_back(MemoryMode::copy);
+  if (has_svm && configuration_.memory != MemoryMode::copy) modes.push_back(MemoryMode::svm);
+  member.modes = opencl::open(discovery_.devices[member.found - 1], modes, crew(),
+                              configuration_.cache_dir, configuration_.log);
+}
+
+std::optional<Family> Fleet::forced_family(const Device& device) const {
+  return device.info().kind == DeviceKind::host ? std::nullopt : configuration_.kernel;
+}
+
+CostModel Fleet::model_of(Device& device, Type type, const Progress& progress) {
+  const std::optional<Family> family = forced_family(device);
+  const std::string key = CalibrationCache::key_of(device, type, family);
+  if (auto cached = cache_.load(key, family ? std::vector{*family} : device.families(type)))
+    return *cached;
+  const Calibration measured = while_reporting(
+      progress, fmt::format("measuring device {} for {}", device.info().id, name_of(type)),
+      [&] { return calibrate(device, type, family, configuration_.log); });
+  if (measured.model.profiles.empty()) throw Failure(Fault::device, "{}", measured.error);
+  if (measured.complete) cache_.store(key, measured.model);
+  return measured.model;
+}
+
+double Fleet::break_even(Type type, const Progress& progress) {
+  if (break_even_[type] > 0) return break_even_[type];
+  double delay = INFINITY;
+  double host_rate = 0;
+  for (const Worker& worker : workers(type, progress)) {
+    const Profile& profile = worker.model.fastest();
+    if (worker.device->info().kind == DeviceKind::host) {
+      host_rate = profile.best_rate();
+    } else {
+      delay = std::min(delay, profile.launch_seconds + 3 * profile.transfer_latency);
+    }
+  }
+  if (host_rate == 0) {
+    const std::lock_guard lock(preparing_);
+    try {
+      const std::unique_ptr<Device> host = host::open(crew());
+      host_rate = model_of(*host, type, progress).fastest().best_rate();
+    } catch (const Failure&) {
+      return break_even_[type] = 1;  // There is no host BLAS to stay on.
+    }
+  }
+  return break_even_[type] = std::max(1.0, delay * host_rate);
+}
+
+Crew& Fleet::crew() {
+  return crew_ ? *crew_ : crew_.emplace(std::min(usable_cores(), most_copy_threads));
+}
+
+void Fleet::observe(const Event& event) {
+  const Member& member = members_[event.device];
+  member.totals->record(event);
+  if (!event.failed) return;
+  const DeviceInfo& info = found_[member.found];
+  // Commands that were under way may fail too, but one warning says it all.
+  configuration_.log(member.totals->failures == 1 ? LogLevel::warn : LogLevel::info,
+                     "device {} ({}) failed, and its work is redone elsewhere: {}", info.id,
+                     info.name, event.error);
+}
+
+}  // namespace tessera

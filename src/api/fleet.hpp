@@ -1,0 +1,87 @@
+// The devices of one engine: found, chosen, and then opened and measured as each type is needed.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/selection.hpp"
+#include "api/statistics.hpp"
+#include "backends/opencl/backend.hpp"
+#include "core/settings.hpp"
+#include "runtime/calibration_cache.hpp"
+#include "runtime/coordinator.hpp"
+
+namespace tessera {
+
+// A stage, and the fraction of it that is done or else a negative number.
+using Progress = std::function<void(const std::string&, double)>;
+
+class Fleet {
+ public:
+  struct Member {
+    std::size_t found = 0;  // its place in `found()`
+    double weight = 1;
+    Index budget = 0;
+    DeviceTotals* totals = nullptr;
+    // Set once, when its memory mode has been decided.
+    std::atomic<Device*> device{nullptr};
+    // Until then, the device in each mode that it may take.
+    std::vector<std::unique_ptr<Device>> modes;
+  };
+
+  // Lists the devices and chooses among them. It opens none and starts no thread.
+  Fleet(const Configuration& configuration, DeviceTotals& host_totals);
+  Fleet(const Fleet&) = delete;
+  Fleet& operator=(const Fleet&) = delete;
+  ~Fleet();
+
+  [[nodiscard]] const opencl::Discovery& discovery() const { return discovery_; }
+  // The host first.
+  [[nodiscard]] const std::vector<DeviceInfo>& found() const { return found_; }
+  [[nodiscard]] const Selection& selection() const { return selection_; }
+  [[nodiscard]] const std::deque<Member>& members() const { return members_; }
+  [[nodiscard]] bool host_only() const {
+    return members_.size() == 1 && members_.front().found == 0;
+  }
+
+  // The members that can work on a type now; a worker's index is its member's.
+  std::vector<Worker> workers(Type type, const Progress& progress);
+  // The flops below which the host ends a call before a device could have begun.
+  double break_even(Type type, const Progress& progress);
+
+  Coordinator& coordinator() { return coordinator_; }
+
+ private:
+  void prepare(Type type, const Progress& progress);
+  void enlist(std::size_t index, Type type, const Progress& progress);
+  void open(Member& member);
+  CostModel model_of(Device& device, Type type, const Progress& progress);
+  [[nodiscard]] std::optional<Family> forced_family(const Device& device) const;
+  Crew& crew();
+  void observe(const Event& event);
+  void keep_corrections();
+
+  const Configuration& configuration_;
+  opencl::Discovery discovery_;
+  std::vector<DeviceInfo> found_;
+  Selection selection_;
+  std::deque<DeviceTotals> totals_;
+
+  std::mutex preparing_;
+  PerType<std::atomic<bool>> prepared_;
+  PerType<std::atomic<double>> break_even_;  // 0 until measured
+  CalibrationCache cache_;
+
+  // The coordinator holds buffers of the members' devices, which copy with the crew.
+  std::optional<Crew> crew_;
+  std::deque<Member> members_;
+  Coordinator coordinator_;
+};
+
+}  // namespace tessera

@@ -1,0 +1,126 @@
+#include "api/reports.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "backends/host/host_device.hpp"
+
+namespace tessera {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int devices_version = 1;
+constexpr int stats_version = 1;
+
+// A driver's names need not be UTF-8.
+std::string text_of(const Json& document) {
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json totals_json(const DeviceInfo& info, std::string_view memory, SvmLevel svm,
+                 const DeviceTotals& totals) {
+  Json kernels = Json::object();
+  Index tasks = 0;
+  for (std::size_t family = 0; family < family_names.size(); ++family) {
+    const Index count = totals.tasks[family];
+    if (count > 0) kernels[std::string(family_names[family])] = count;
+    tasks += count;
+  }
+  return {{"id", info.id},
+          {"platform", info.platform},
+          {"name", info.name},
+          {"memory", memory},
+          {"svm", name_of(svm)},
+          {"tasks", tasks},
+          {"flops", totals.flops.load()},
+          {"busy_seconds", totals.busy_seconds.load()},
+          {"kernel_seconds", totals.seconds[lane_compute].load()},
+          {"upload_seconds", totals.seconds[lane_upload].load()},
+          {"download_seconds", totals.seconds[lane_download].load()},
+          {"map_seconds", totals.map_seconds.load()},
+          {"bytes_in", totals.bytes_in.load()},
+          {"bytes_out", totals.bytes_out.load()},
+          {"peak_bytes", totals.peak_bytes.load()},
+          {"failures", totals.failures.load()},
+          {"kernels", kernels}};
+}
+
+Json member_json(const DeviceInfo& info, const Fleet::Member& member,
+                 const Configuration& configuration) {
+  if (const Device* device = member.device) {
+    return totals_json(info, name_of(device->memory_mode()), device->svm_in_use(), *member.totals);
+  }
+  const std::optional<MemoryMode> mode =
+      info.svm == SvmLevel::none ? MemoryMode::copy : configuration.memory;
+  return totals_json(info, mode ? name_of(*mode) : "undecided", SvmLevel::none, *member.totals);
+}
+
+}  // namespace
+
+std::string devices_json(const opencl::Discovery& discovery, const std::vector<DeviceInfo>& found,
+                         const Selection& selection) {
+  Json platforms = Json::array();
+  for (const opencl::Platform& platform : discovery.platforms) {
+    platforms.push_back({{"index", platforms.size()},
+                         {"name", platform.name},
+                         {"vendor", platform.vendor},
+                         {"version", platform.version},
+                         {"error", or_null(platform.error)}});
+  }
+  Json devices = Json::array();
+  for (const DeviceInfo& info : found) {
+    const std::string& reason = selection.reasons[devices.size()];
+    devices.push_back({{"id", info.id},
+                       {"platform", info.platform},
+                       {"name", info.name},
+                       {"vendor", info.vendor},
+                       {"driver", info.driver},
+                       {"kind", name_of(info.kind)},
+                       {"compute_units", info.compute_units},
+                       {"memory_bytes", info.memory_bytes},
+                       {"max_allocation_bytes", info.max_allocation_bytes},
+                       {"fp16", info.fp16},
+                       {"fp64", info.fp64},
+                       {"svm", name_of(info.svm)},
+                       {"shares_host_memory", info.shares_host_memory},
+                       {"used", reason.empty()},
+                       {"reason", reason}});
+  }
+  return text_of({{"version", devices_version},
+                  {"opencl_error", or_null(discovery.error)},
+                  {"platforms", platforms},
+                  {"devices", devices}});
+}
+
+std::string stats_json(const PerType<RoutineTotals>& routines, const DeviceTotals& host,
+                       const Fleet* fleet, const Configuration& configuration) {
+  Json by_routine = Json::object();
+  Index all_calls = 0;
+  Index all_offloaded = 0;
+  for (const Type type : all_types) {
+    const Index offloaded = routines[type].offloaded;
+    const Index calls = routines[type].calls;
+    if (calls == 0) continue;
+    by_routine[type == Type::f32 ? "sgemm" : "dgemm"] = {{"calls", calls},
+                                                         {"offloaded", offloaded}};
+    all_calls += calls;
+    all_offloaded += offloaded;
+  }
+  Json devices = Json::array();
+  devices.push_back(totals_json(host::describe(), name_of(MemoryMode::host), SvmLevel::none, host));
+  if (fleet != nullptr) {
+    for (const Fleet::Member& member : fleet->members()) {
+      if (member.found != 0)
+        devices.push_back(member_json(fleet->found()[member.found], member, configuration));
+    }
+  }
+  return text_of({{"version", stats_version},
+                  {"calls", all_calls},
+                  {"offloaded", all_offloaded},
+                  {"routines", by_routine},
+                  {"devices", devices}});
+}
+
+}  // namespace tessera

@@ -1,0 +1,21 @@
+// Which of the devices found an engine uses, and why not the others.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/device.hpp"
+#include "core/settings.hpp"
+
+namespace tessera {
+
+struct Selection {
+  std::vector<std::size_t> chosen;   // in the order in which they were named
+  std::vector<std::string> reasons;  // for each device found; empty for a chosen one
+};
+
+// Throws where the settings ask for what these devices cannot give.
+Selection select_devices(std::span<const DeviceInfo> found, const Configuration& configuration);
+
+}  // namespace tessera

@@ -1,0 +1,42 @@
+// An engine's totals. Recording takes no lock, so it is cheap and works in a forked child.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "core/matrix.hpp"
+#include "runtime/event.hpp"
+
+namespace tessera {
+
+struct DeviceTotals {
+  std::array<std::atomic<Index>, family_names.size()> tasks{};
+  std::array<std::atomic<double>, lane_count> seconds{};  // mapping excluded
+  std::atomic<double> map_seconds{0};
+  std::atomic<double> busy_seconds{0};
+  std::atomic<double> flops{0};
+  std::atomic<Index> bytes_in{0};
+  std::atomic<Index> bytes_out{0};
+  std::atomic<Index> peak_bytes{0};
+  std::atomic<Index> failures{0};
+
+  void record(const Event& event) {
+    if (event.flops > 0) ++tasks[static_cast<std::size_t>(event.family)];
+    seconds[event.lane] += event.seconds - event.map_seconds;
+    busy_seconds += event.busy_seconds;
+    flops += event.flops;
+    if (event.map_seconds > 0) map_seconds += event.map_seconds;
+    if (event.bytes > 0) (event.lane == lane_upload ? bytes_in : bytes_out) += event.bytes;
+    // Only the scheduler reports a peak, and it does so one event at a time.
+    if (event.peak_bytes > peak_bytes) peak_bytes = event.peak_bytes;
+    if (event.failed) ++failures;
+  }
+};
+
+struct RoutineTotals {
+  std::atomic<Index> calls{0};
+  std::atomic<Index> offloaded{0};
+};
+
+}  // namespace tessera

@@ -1,0 +1,45 @@
+// The threads that share large copies, since one core cannot fill a link or a memory bus.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/matrix.hpp"
+
+namespace tessera {
+
+class Crew {
+ public:
+  // `threads` counts the caller of `share` too.
+  explicit Crew(int threads);
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew();
+
+  // Calls `work`, which must not throw, on pieces of at most `grain` that make up `whole`. The
+  // caller takes part, so this ends even if the crew is busy elsewhere.
+  void share(Range whole, Index grain, const std::function<void(Range)>& work);
+
+ private:
+  struct Job {
+    Range left;
+    Index grain;
+    const std::function<void(Range)>& work;
+    int running = 0;
+  };
+
+  void serve();
+  void run_piece(Job& job, std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::condition_variable done_;
+  std::vector<Job*> jobs_;  // those with pieces left
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace tessera

@@ -1,0 +1,137 @@
+// The contract between the runtime and a backend.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/task.hpp"
+
+namespace tessera {
+
+enum class DeviceKind : std::uint8_t { host, cpu, gpu, accelerator };
+enum class SvmLevel : std::uint8_t { none, coarse, fine, system };
+enum class MemoryMode : std::uint8_t { host, copy, svm };
+
+constexpr std::string_view name_of(DeviceKind kind) {
+  return std::array{"host", "cpu", "gpu", "accelerator"}[static_cast<std::size_t>(kind)];
+}
+constexpr std::string_view name_of(SvmLevel level) {
+  return std::array{"none", "coarse", "fine", "system"}[static_cast<std::size_t>(level)];
+}
+constexpr std::string_view name_of(MemoryMode mode) {
+  return std::array{"host", "copy", "svm"}[static_cast<std::size_t>(mode)];
+}
+
+struct DeviceInfo {
+  std::string id;  // "host", or "PLATFORM:DEVICE"
+  std::string platform;
+  std::string name;
+  std::string vendor;
+  std::string driver;
+  // UUID and PCI address, where known. Two devices that have one in common are the same hardware.
+  std::vector<std::string> addresses;
+  std::string defect;  // why the device cannot be used; empty if it can
+  DeviceKind kind = DeviceKind::gpu;
+  Index compute_units = 1;
+  Index memory_bytes = 0;
+  Index max_allocation_bytes = 0;
+  Index max_depth = 16384;  // of one task along k
+  bool fp16 = false;
+  bool fp64 = true;
+  bool shares_host_memory = false;
+  SvmLevel svm = SvmLevel::none;
+  // For a CPU device: the flop/s of one vector multiply-add per core and cycle. Otherwise 0.
+  PerType<double> nominal_rate;
+
+  [[nodiscard]] std::string platform_index() const { return id.substr(0, id.find(':')); }
+  [[nodiscard]] bool has(Type type) const { return type != Type::f64 || fp64; }
+  [[nodiscard]] bool runs_on_host_cores() const {
+    return kind == DeviceKind::host || kind == DeviceKind::cpu;
+  }
+};
+
+// A device's memory for one tile. Destroying it releases the memory.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+};
+
+// Memory for a whole matrix, which both the host and one device can address.
+class SharedBuffer {
+ public:
+  virtual ~SharedBuffer() = default;
+
+  [[nodiscard]] virtual std::byte* data() const = 0;
+  // Whether both sides may use it at once. If not, it must be handed from one to the other.
+  [[nodiscard]] virtual bool coherent() const = 0;
+  // Both block, and return the bytes that had to move.
+  virtual Index to_host(bool writing) = 0;
+  virtual Index to_device() = 0;
+};
+
+// What a task needs in a device's memory.
+enum Role : std::uint8_t { role_a, role_b, role_c, role_scratch, role_count };
+
+// The bytes for each role; 0 for an operand that the device uses where it lies.
+using Footprint = std::array<Index, role_count>;
+
+// A device's three kinds of work, which run at the same time as each other.
+enum Lane : std::uint8_t { lane_upload, lane_compute, lane_download, lane_count };
+
+// Upload: fill the buffer of `role`. Compute: run the task. Download: commit the buffer of C.
+struct Command {
+  std::uint64_t ticket = 0;
+  Lane lane = lane_compute;
+  Role role = role_a;
+  Task task;
+  std::array<Buffer*, role_count> buffers{};
+};
+
+struct Completion {
+  std::uint64_t ticket = 0;
+  bool failed = false;
+  std::string error;
+  double seconds = 0;
+  double map_seconds = 0;  // the part of `seconds` spent mapping and unmapping
+  Index bytes = 0;         // copied between the host's memory and the device's
+  // The leading columns of the tile that a download wrote, even if it then failed.
+  Index columns_committed = 0;
+};
+
+class CompletionSink {
+ public:
+  virtual void complete(const Completion& completion) noexcept = 0;
+
+ protected:
+  ~CompletionSink() = default;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual const DeviceInfo& info() const = 0;
+  [[nodiscard]] virtual MemoryMode memory_mode() const = 0;
+  // The level that this device's memory mode makes use of.
+  [[nodiscard]] virtual SvmLevel svm_in_use() const { return SvmLevel::none; }
+
+  // The kernel families that may serve a type, the likeliest winner first.
+  [[nodiscard]] virtual std::vector<Family> families(Type type) const = 0;
+  // Never smaller for a larger tile of the same product.
+  [[nodiscard]] virtual Footprint footprint(const Product& tile, Family family) const = 0;
+
+  virtual std::unique_ptr<Buffer> allocate(Index bytes) = 0;
+  // Null if the device shares no memory with the host, or not that much.
+  virtual std::unique_ptr<SharedBuffer> allocate_shared(Index /*bytes*/) { return nullptr; }
+
+  // Returns at once. Exactly one completion follows, success or failure, never from inside this
+  // call. The commands of one lane run in order.
+  virtual void submit(const Command& command, CompletionSink& sink) = 0;
+};
+
+}  // namespace tessera

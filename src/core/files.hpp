@@ -1,0 +1,41 @@
+// Files that appear whole or not at all, and the disposable cache built on them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/log.hpp"
+
+namespace tessera {
+
+// Replaces a regular file by renaming. A pipe, a device or a symbolic link is written through.
+void write_whole_file(const std::string& path, std::string_view contents, unsigned permissions);
+
+// Throws unless `write_whole_file` can be expected to work.
+void check_writable(const std::string& path);
+
+// FNV-1a. It finds damage; it does not resist forgery.
+std::uint64_t checksum(std::string_view bytes);
+
+// One folder of the cache. No failure is an error: an entry that is missing, damaged, stale or not
+// the user's own is simply not there.
+class CacheFolder {
+ public:
+  // An empty `root` turns the cache off.
+  CacheFolder(const std::string& root, std::string_view folder, std::string_view extension,
+              Log log);
+
+  [[nodiscard]] std::optional<std::string> load(std::string_view key) const;
+  void store(std::string_view key, std::string_view contents) const;
+
+ private:
+  [[nodiscard]] std::string path_of(std::string_view key) const;
+
+  std::string folder_;
+  std::string extension_;
+  Log log_;
+};
+
+}  // namespace tessera

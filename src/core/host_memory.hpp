@@ -1,0 +1,25 @@
+// Large allocations in the host's memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+
+#include "core/matrix.hpp"
+
+namespace tessera {
+
+struct FreeMemory {
+  void operator()(std::byte* memory) const { std::free(memory); }
+};
+using HostMemory = std::unique_ptr<std::byte, FreeMemory>;
+
+// Page-aligned, and not initialised.
+HostMemory allocate_host(Index bytes);
+
+// Asks for huge pages, which spare a kernel that sweeps many megabytes most of its TLB misses.
+void prefer_huge_pages(void* memory, Index bytes);
+
+Index physical_memory();
+
+}  // namespace tessera

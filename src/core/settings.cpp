@@ -1,0 +1,251 @@
+#include "core/settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <initializer_list>
+#include <utility>
+
+#include "core/error.hpp"
+
+namespace tessera {
+namespace {
+
+constexpr double least_device_memory = 64 << 10;
+constexpr double largest_count = 0x1p62;
+
+std::string_view trim(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
+}
+
+std::vector<std::string_view> comma_list(std::string_view text) {
+  std::vector<std::string_view> items;
+  while (true) {
+    const std::size_t comma = text.find(',');
+    items.push_back(trim(text.substr(0, comma)));
+    if (comma == std::string_view::npos) return items;
+    text.remove_prefix(comma + 1);
+  }
+}
+
+// Takes a finite number that is not negative from the front of `text`.
+std::optional<double> take_number(std::string_view& text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || !std::isfinite(value) || value < 0) return std::nullopt;
+  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
+  return value;
+}
+
+std::optional<double> whole_text_number(std::string_view text) {
+  const std::optional<double> value = take_number(text);
+  return text.empty() ? value : std::nullopt;
+}
+
+bool is_auto(std::string_view value) { return lower_case(value) == "auto"; }
+
+template <class T, class Into>
+bool choose(std::string_view value, std::initializer_list<std::pair<std::string_view, T>> choices,
+            Into& into) {
+  const std::string word = lower_case(value);
+  const auto* found = std::ranges::find(choices, word, &std::pair<std::string_view, T>::first);
+  if (found == choices.end()) return false;
+  into = found->second;
+  return true;
+}
+
+bool parse_devices(std::string_view value, Configuration& into) {
+  if (is_auto(value)) return true;
+  for (const std::string_view item : comma_list(value)) {
+    if (item.empty() || is_auto(item)) return false;
+    into.devices.push_back(lower_case(item));
+  }
+  return true;
+}
+
+bool parse_memory(std::string_view value, Configuration& into) {
+  return is_auto(value) ||
+         choose<MemoryMode>(value, {{"copy", MemoryMode::copy}, {"svm", MemoryMode::svm}},
+                            into.memory);
+}
+
+bool parse_split(std::string_view value, Configuration& into) {
+  if (choose<Split>(value, {{"auto", Split::planned}, {"even", Split::even}}, into.split))
+    return true;
+  into.split = Split::weighted;
+  for (const std::string_view item : comma_list(value)) {
+    const std::optional<double> weight = whole_text_number(item);
+    if (!weight || *weight > largest_count) return false;
+    into.weights.push_back(*weight);
+  }
+  return std::ranges::max(into.weights) > 0;
+}
+
+bool parse_tile(std::string_view value, Configuration& into) {
+  if (is_auto(value)) return true;
+  const std::optional<double> edge = whole_text_number(value);
+  if (!edge || *edge < 1 || *edge > largest_count || *edge != std::floor(*edge)) return false;
+  into.tile = static_cast<Index>(*edge);
+  return true;
+}
+
+bool parse_device_memory(std::string_view value, Configuration& into) {
+  if (is_auto(value)) return true;
+  const std::optional<double> count = take_number(value);
+  double unit = 1;
+  const bool known = choose<double>(trim(value),
+                                    {{"", 1},
+                                     {"b", 1},
+                                     {"k", 0x1p10},
+                                     {"kib", 0x1p10},
+                                     {"kb", 1e3},
+                                     {"m", 0x1p20},
+                                     {"mib", 0x1p20},
+                                     {"mb", 1e6},
+                                     {"g", 0x1p30},
+                                     {"gib", 0x1p30},
+                                     {"gb", 1e9},
+                                     {"t", 0x1p40},
+                                     {"tib", 0x1p40},
+                                     {"tb", 1e12}},
+                                    unit);
+  if (!count || !known || *count * unit < least_device_memory || *count * unit > largest_count) {
+    return false;
+  }
+  into.device_memory = static_cast<Index>(*count * unit);
+  return true;
+}
+
+bool parse_min_flops(std::string_view value, Configuration& into) {
+  if (is_auto(value)) return true;
+  into.min_flops = whole_text_number(value);
+  return into.min_flops.has_value();
+}
+
+bool parse_kernel(std::string_view value, Configuration& into) {
+  return is_auto(value) ||
+         choose<Family>(
+             value,
+             {{"packed", Family::packed}, {"tiled", Family::tiled}, {"clblast", Family::clblast}},
+             into.kernel);
+}
+
+// Paths are fixed now, since the program may change its directory before they are used.
+template <std::string Configuration::* Field>
+bool parse_path(std::string_view value, Configuration& into) {
+  std::error_code error;
+  into.*Field = std::filesystem::absolute(value, error);
+  return !error;
+}
+
+bool parse_log(std::string_view value, Configuration& into) {
+  return choose<LogLevel>(value,
+                          {{"off", LogLevel::off},
+                           {"warn", LogLevel::warn},
+                           {"info", LogLevel::info},
+                           {"debug", LogLevel::debug}},
+                          into.log.level);
+}
+
+constexpr std::array table{
+    Setting{"devices", "TESSERA_DEVICES",
+            "auto, or a comma list of all, host, opencl, gpu, cpu, accelerator, PLATFORM:DEVICE "
+            "indices and parts of names",
+            "auto: the host, GPUs and accelerators", "The devices that share the work",
+            parse_devices},
+    Setting{"memory", "TESSERA_MEMORY", "auto, copy or svm", "auto: the faster, per device",
+            "How tiles reach a device", parse_memory},
+    Setting{"split", "TESSERA_SPLIT", "auto, even, or one weight per device, such as 3,1",
+            "auto: by measured speed", "How the work is divided among the devices", parse_split},
+    Setting{"tile", "TESSERA_TILE", "auto, or a whole number of elements from 1 up",
+            "auto: planned", "The largest edge of a tile", parse_tile},
+    Setting{"device-memory", "TESSERA_DEVICE_MEMORY",
+            "auto, or a size of at least 64KiB, such as 16MiB or 2GB", "auto: most of what it has",
+            "The memory that tiles may take on each device", parse_device_memory},
+    Setting{"min-flops", "TESSERA_MIN_FLOPS", "auto, or a number from 0 up, such as 1e9",
+            "auto: measured",
+            "Calls below this stay on the host BLAS; 0 sends every call through the engine",
+            parse_min_flops},
+    Setting{"kernel", "TESSERA_KERNEL", "auto, packed, tiled or clblast",
+            "auto: the fastest, per device, type and shape", "The kernel family of OpenCL devices",
+            parse_kernel},
+    Setting{"stats", "TESSERA_STATS", "a file name", "none",
+            "Where to write the totals, as JSON, when the engine ends",
+            parse_path<&Configuration::stats>},
+    Setting{"cache-dir", "TESSERA_CACHE_DIR", "a folder", "$XDG_CACHE_HOME/tessera",
+            "Where compiled programs and measurements are kept",
+            parse_path<&Configuration::cache_dir>},
+    Setting{"log", "TESSERA_LOG", "off, warn, info or debug", "warn",
+            "What is reported on standard error", parse_log},
+};
+
+// A privileged program must not write files or load code where its caller says.
+std::string_view environment(const char* variable) {
+  const char* value = secure_getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+void apply(const Setting& setting, const char* source, std::string_view value,
+           Configuration& into) {
+  if (trim(value).empty() || setting.parse(trim(value), into)) return;
+  throw Failure(Fault::setting, "{} is '{}', but must be {}", source, value, setting.values);
+}
+
+std::string default_cache_dir() {
+  const std::string_view base = environment("XDG_CACHE_HOME");
+  if (base.starts_with('/')) return fmt::format("{}/tessera", base);
+  const std::string_view home = environment("HOME");
+  return home.empty() ? "" : fmt::format("{}/.cache/tessera", home);
+}
+
+}  // namespace
+
+std::span<const Setting> settings_table() { return table; }
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return result;
+}
+
+void ExplicitSettings::set(std::string_view name, std::optional<std::string_view> value) {
+  std::string key(name);
+  std::ranges::replace(key, '_', '-');
+  const auto* setting =
+      std::ranges::find_if(table, [&](const Setting& row) { return key == row.name; });
+  if (setting == table.end()) {
+    std::string names;
+    for (const Setting& row : table)
+      names += fmt::format("{}{}", names.empty() ? "" : ", ", row.name);
+    throw Failure(Fault::setting, "there is no setting '{}'; the settings are {}", name, names);
+  }
+  if (!value) {
+    values_.erase(setting);
+    return;
+  }
+  Configuration trial;
+  apply(*setting, setting->name, *value, trial);
+  values_[setting] = *value;
+}
+
+Configuration ExplicitSettings::resolve() const {
+  Configuration result;
+  for (const Setting& setting : table) {
+    if (const auto given = values_.find(&setting); given != values_.end()) {
+      apply(setting, setting.name, given->second, result);
+    } else {
+      apply(setting, setting.variable, environment(setting.variable), result);
+    }
+  }
+  if (result.cache_dir.empty()) result.cache_dir = default_cache_dir();
+  return result;
+}
+
+}  // namespace tessera

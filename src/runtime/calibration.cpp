@@ -1,0 +1,204 @@
+#include "runtime/calibration.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <condition_variable>
+#include <mutex>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/host_memory.hpp"
+
+namespace tessera {
+namespace {
+
+// Cubes grow until one takes this long, by when a kernel has shown its rate.
+constexpr double long_enough = 0.008;
+constexpr Index largest_edge = 4096;
+constexpr Index link_edge = 1024;
+constexpr int repeats = 3;
+constexpr double least_seconds = 1e-7;
+
+// One product of small integers, which every kernel must get exactly right.
+class Trial final : private CompletionSink {
+ public:
+  Trial(Device& device, Type type, Family family, Index m, Index n, Index k) : device_(device) {
+    Product& product = command_.task.product;
+    product = {make(type, m, k, 3), make(type, k, n, 5), make(type, m, n, 1)};
+    command_.task.family = family;
+    const Footprint bytes = device.footprint(product, family);
+    for (std::size_t role = 0; role < role_count; ++role) {
+      if (bytes[role] == 0) continue;
+      command_.buffers[role] = buffers_.emplace_back(device.allocate(bytes[role])).get();
+    }
+  }
+
+  // The shortest of some runs; 0 for a transfer that this device does not need.
+  double time(Lane lane, Role role, int runs) {
+    if (lane != lane_compute && command_.buffers[role] == nullptr) return 0;
+    command_.lane = lane;
+    command_.role = role;
+    double best = INFINITY;
+    for (int run = 0; run < runs; ++run) {
+      std::unique_lock lock(mutex_);
+      device_.submit(command_, *this);
+      ended_.wait(lock, [&] { return completion_.has_value(); });
+      const Completion completion = std::exchange(completion_, std::nullopt).value_or(Completion{});
+      if (completion.failed) throw Failure(Fault::device, "{}", completion.error);
+      best = std::min(best, completion.seconds);
+    }
+    return std::max(best, least_seconds);
+  }
+
+  // Runs the whole product, checks it, and returns the kernel's time.
+  double time_kernel() {
+    time(lane_upload, role_a, 1);
+    time(lane_upload, role_b, 1);
+    time(lane_compute, role_c, 1);  // compiles, and touches the memory for the first time
+    double seconds = time(lane_compute, role_c, 1);
+    if (seconds < 10 * long_enough)
+      seconds = std::min(seconds, time(lane_compute, role_c, repeats));
+    time(lane_download, role_c, 1);
+    with_type(command_.task.product.type(), [&](auto zero) { check<decltype(zero)>(); });
+    return seconds;
+  }
+
+ private:
+  Matrix make(Type type, Index rows, Index columns, Index seed) {
+    std::byte* data = memory_.emplace_back(allocate_host(rows * columns * size_of(type))).get();
+    const Matrix matrix = Matrix::borrow(data, type, rows, columns, rows);
+    with_type(type, [&]<class T>(T) {
+      for (Index i = 0; i < rows * columns; ++i) {
+        matrix.elements<T>()[i] = static_cast<T>((i * seed + i / 13) % 7 - 2);
+      }
+    });
+    return matrix;
+  }
+
+  // Compares the row sums of C with A times the row sums of B.
+  template <class T>
+  void check() const {
+    const Product& product = command_.task.product;
+    const auto times = [](const Matrix& matrix, const std::vector<double>& x) {
+      std::vector<double> y(static_cast<std::size_t>(matrix.rows()));
+      const T* element = matrix.elements<T>();
+      for (const double factor : x) {
+        for (double& sum : y) sum += factor * static_cast<double>(*element++);
+      }
+      return y;
+    };
+    std::vector<double> x(static_cast<std::size_t>(product.c.columns()));
+    for (std::size_t j = 0; j < x.size(); ++j) x[j] = static_cast<double>(1 + j % 5);
+    if (times(product.c, x) != times(product.a, times(product.b, x))) {
+      throw Failure(Fault::device, "it gives a wrong result for {}x{}x{}", product.c.rows(),
+                    product.c.columns(), product.a.columns());
+    }
+  }
+
+  void complete(const Completion& completion) noexcept override {
+    const std::lock_guard lock(mutex_);
+    completion_ = completion;
+    ended_.notify_one();
+  }
+
+  Device& device_;
+  Command command_;
+  std::vector<HostMemory> memory_;
+  std::vector<std::unique_ptr<Buffer>> buffers_;
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  std::optional<Completion> completion_;
+};
+
+void measure_link(Device& device, Type type, Profile& profile) {
+  Trial tiny(device, type, profile.family, 1, 1, 1);
+  profile.launch_seconds = tiny.time_kernel();
+  profile.transfer_latency = tiny.time(lane_upload, role_a, repeats);
+  if (device.memory_mode() == MemoryMode::host) {
+    // Only the sums of a split k pass through a buffer here, and they are small.
+    profile.upload_bandwidth = profile.download_bandwidth = 1e10;
+    return;
+  }
+  // A device that sees the host's memory may pack with a kernel, and one that is an interpreter
+  // would take minutes over a large tile, so this grows too.
+  for (Index edge = link_edge / 16; edge <= link_edge; edge *= 4) {
+    Trial tiles(device, type, profile.family, edge, edge, edge);
+    const auto bytes = static_cast<double>(edge * edge * size_of(type));
+    const double up = (tiles.time(lane_upload, role_a, repeats + 1) +
+                       tiles.time(lane_upload, role_b, repeats + 1)) /
+                      2;
+    const double down = tiles.time(lane_download, role_c, repeats + 1);
+    const auto bandwidth = [&](double seconds) {
+      return bytes / std::max({seconds - profile.transfer_latency, seconds / 2, least_seconds});
+    };
+    profile.upload_bandwidth = bandwidth(up);
+    profile.download_bandwidth = bandwidth(down);
+    if (up > long_enough) break;
+  }
+}
+
+Profile measure(Device& device, Type type, Family family) {
+  Profile profile;
+  profile.family = family;
+  measure_link(device, type, profile);
+  // Ragged in every direction, so that the check covers the edges.
+  Trial(device, type, family, 29, 11, 19).time_kernel();
+
+  const DeviceInfo& info = device.info();
+  for (Index edge = 32; edge <= largest_edge; edge *= 2) {
+    const Box box{{0, edge}, {0, edge}, {0, std::min(edge, info.max_depth)}};
+    const double seconds = Trial(device, type, family, edge, edge, box.depth.count).time_kernel();
+    const double rate = box.flops() / std::max(seconds - profile.launch_seconds, seconds / 4);
+    // A larger cube is never really slower, so a lower figure is noise.
+    profile.rates.push_back(
+        {static_cast<double>(edge),
+         profile.rates.empty() ? rate : std::max(rate, profile.rates.back().rate)});
+    const Index next_tile = 4 * edge * edge * size_of(type);
+    const bool fits =
+        next_tile <= info.max_allocation_bytes / 2 && 12 * next_tile <= info.memory_bytes;
+    if (seconds - profile.launch_seconds > long_enough || !fits) break;
+  }
+  return profile;
+}
+
+}  // namespace
+
+Calibration calibrate(Device& device, Type type, std::optional<Family> family, Log log) {
+  const DeviceInfo& info = device.info();
+  Calibration result;
+  for (const Family candidate : family ? std::vector{*family} : device.families(type)) {
+    try {
+      const Profile& profile = result.model.profiles.emplace_back(measure(device, type, candidate));
+      log(LogLevel::info,
+          "device {}, {} mode, {} {}: {:.3g} GFLOP/s, {:.3g} GB/s in, {:.3g} GB/s out", info.id,
+          name_of(device.memory_mode()), name_of(type), name_of(candidate),
+          profile.best_rate() / 1e9, profile.upload_bandwidth / 1e9,
+          profile.download_bandwidth / 1e9);
+      // On a CPU the other families are made for GPUs, stay far below this, and take many seconds
+      // to compile.
+      if (info.nominal_rate[type] > 0 && profile.best_rate() > info.nominal_rate[type] / 4) break;
+    } catch (const Failure& failure) {
+      const std::string error = fmt::format("its {} {} kernel failed: {}", name_of(type),
+                                            name_of(candidate), failure.what());
+      log(LogLevel::info, "device {}: {}", info.id, error);
+      if (std::exchange(result.complete, false)) result.error = error;
+    }
+  }
+  return result;
+}
+
+bool is_faster(const CostModel& first, const CostModel& second, Type type) {
+  const Profile& one = first.fastest();
+  const Profile& other = second.fastest();
+  // The kernel is the same in both modes. Its rates differ by noise, unless one mode leaves the
+  // tiles in slower memory.
+  const double ratio = one.best_rate() / other.best_rate();
+  if (ratio > 2 || ratio < 0.5) return ratio > 1;
+  const auto transfers = [&](const Profile& profile) {
+    const Index bytes = link_edge * link_edge * size_of(type);
+    return 2 * profile.upload_seconds(bytes) + profile.download_seconds(bytes);
+  };
+  return transfers(one) < transfers(other);
+}
+
+}  // namespace tessera

@@ -1,0 +1,116 @@
+#include "runtime/calibration_cache.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/threads.hpp"
+
+namespace tessera {
+namespace {
+
+using nlohmann::json;
+
+constexpr int format_version = 1;
+
+// A device that is believed far slower than it is gets no work, and so no chance to show better.
+constexpr double least_correction = 0.5;
+constexpr double most_correction = 2;
+
+std::string text_of(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+double within(const json& value, double low, double high) {
+  const auto number = value.get<double>();
+  if (!(number >= low && number <= high)) throw std::out_of_range("absurd value");
+  return number;
+}
+
+Profile read_profile(const json& entry, const std::vector<Family>& allowed) {
+  const auto name = entry.at("family").get<std::string>();
+  const auto family =
+      std::ranges::find_if(allowed, [&](Family one) { return name_of(one) == name; });
+  if (family == allowed.end() || entry.at("rates").empty())
+    throw std::out_of_range("unusable profile");
+  Profile profile{.family = *family,
+                  .launch_seconds = within(entry.at("launch_seconds"), 0, 100),
+                  .rates = {},
+                  .transfer_latency = within(entry.at("transfer_latency"), 0, 100),
+                  .upload_bandwidth = within(entry.at("upload_bandwidth"), 1e2, 1e15),
+                  .download_bandwidth = within(entry.at("download_bandwidth"), 1e2, 1e15)};
+  double edge = 0;
+  for (const json& point : entry.at("rates")) {
+    edge = within(point.at(0), edge + 1, 1e6);
+    profile.rates.push_back({edge, within(point.at(1), 1e2, 1e17)});
+  }
+  return profile;
+}
+
+}  // namespace
+
+std::string CalibrationCache::key_of(const Device& device, Type type,
+                                     std::optional<Family> family) {
+  const DeviceInfo& info = device.info();
+  return fmt::format("{} | {} | {} | {} | {} units | {} cores | {} {} | {} | {}", TESSERA_VERSION,
+                     info.platform, info.name, info.driver, info.compute_units, usable_cores(),
+                     name_of(device.memory_mode()), name_of(device.svm_in_use()), name_of(type),
+                     family ? name_of(*family) : "auto");
+}
+
+std::optional<CostModel> CalibrationCache::load(const std::string& key,
+                                                const std::vector<Family>& allowed) {
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  const std::optional<std::string> text = folder_.load(key);
+  if (!text) return std::nullopt;
+  try {
+    const auto shallow = [](int depth, json::parse_event_t, const json&) {
+      return depth < 8 ? true : throw std::out_of_range("too deep");
+    };
+    const json file = json::parse(*text, shallow);
+    const json& body = file.at("model");
+    if (file.at("version") != format_version ||
+        file.at("checksum") != checksum(key + text_of(body))) {
+      return std::nullopt;
+    }
+    CostModel model;
+    model.correction = within(body.at("correction"), least_correction, most_correction);
+    for (const json& entry : body.at("profiles"))
+      model.profiles.push_back(read_profile(entry, allowed));
+    if (model.profiles.empty()) return std::nullopt;
+    return known_[key] = model;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+void CalibrationCache::store(const std::string& key, const CostModel& model) {
+  known_[key] = model;
+  json body{{"correction", std::clamp(model.correction, least_correction, most_correction)}};
+  for (const Profile& profile : model.profiles) {
+    json rates;
+    for (const RatePoint& point : profile.rates) rates.push_back({point.edge, point.rate});
+    body["profiles"].push_back({{"family", name_of(profile.family)},
+                                {"launch_seconds", profile.launch_seconds},
+                                {"rates", rates},
+                                {"transfer_latency", profile.transfer_latency},
+                                {"upload_bandwidth", profile.upload_bandwidth},
+                                {"download_bandwidth", profile.download_bandwidth}});
+  }
+  folder_.store(key, text_of({{"version", format_version},
+                              {"device", key},
+                              {"model", body},
+                              {"checksum", checksum(key + text_of(body))}}));
+}
+
+void CalibrationCache::correct(const std::string& key, double correction) {
+  const auto found = known_.find(key);
+  if (found == known_.end()) return;
+  CostModel model = found->second;
+  correction = std::clamp(correction, least_correction, most_correction);
+  if (std::abs(std::log(correction / model.correction)) < 0.05) return;
+  model.correction = correction;
+  store(key, model);
+}
+
+}  // namespace tessera

@@ -1,0 +1,40 @@
+// Puts the scheduler under one lock and on the real clock.
+//
+// There is no coordinating thread: whoever brings a job or a completion advances the scheduler. A
+// lane therefore finds its next command waiting as soon as it has reported the last.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "runtime/scheduler.hpp"
+
+namespace tessera {
+
+class Coordinator final : private CompletionSink {
+ public:
+  Coordinator(std::size_t devices, Observer observer);
+
+  void attach(Device& device, Type type, Worker worker);
+  // The devices that can work on that type now.
+  [[nodiscard]] std::vector<Worker> workers(Type type) const;
+
+  // Returns when the job is done and no device touches its matrices any more. Meanwhile it tells
+  // `progress`, now and then, the flops done.
+  void run(Job& job, const std::function<void(double)>& progress);
+
+ private:
+  void complete(const Completion& completion) noexcept override;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  Scheduler scheduler_;
+  std::vector<const Job*> waiting_;
+  // Once the scheduler has thrown, which takes a lack of memory, its state is not to be trusted.
+  std::exception_ptr broken_;
+};
+
+}  // namespace tessera

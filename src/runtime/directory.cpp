@@ -1,0 +1,143 @@
+#include "runtime/directory.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <iterator>
+
+#include "core/error.hpp"
+
+namespace tessera {
+namespace {
+
+constexpr std::uint64_t spare_lifetime = 4;  // in jobs
+constexpr std::array all_roles{role_a, role_b, role_c, role_scratch};
+
+}  // namespace
+
+Index size_class(Index bytes) {
+  const auto power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
+  return round_up(bytes, std::max<Index>(64, power / 16));
+}
+
+std::size_t Directory::Hash::operator()(const Key& key) const {
+  std::uint64_t hash = key.region.matrix * role_count + key.role;
+  for (const Index part : {key.region.rows.first, key.region.columns.first}) {
+    hash = (hash ^ (hash >> 29)) * 0x9e3779b97f4a7c15 + static_cast<std::uint64_t>(part);
+  }
+  return hash;
+}
+
+Directory::Key Directory::key_of(const Task& task, Role role, std::uint64_t job, Index bytes) {
+  if (role == role_a) return {task.product.a.region, role, task.family};
+  if (role == role_b) return {task.product.b.region, role, task.family};
+  if (role == role_c) return {{task.chain, {}, {}}, role, task.family};
+  // Kernels run one at a time on a device, so a job's tasks share their scratch.
+  return {{job, {0, bytes}, {}}, role, task.family};
+}
+
+bool Directory::holds(const Task& task, Role role) const {
+  return entries_.contains(key_of(task, role, 0, 0));
+}
+
+std::optional<Directory::Reservation> Directory::reserve(const Task& task, std::uint64_t job) {
+  Footprint sizes = device_.footprint(task.product, task.family);
+  Reservation reservation;
+  Index newly_pinned = 0;
+  for (const Role role : all_roles) {
+    if (sizes[role] == 0) continue;
+    sizes[role] = size_class(sizes[role]);
+    const auto found = entries_.find(key_of(task, role, job, sizes[role]));
+    Entry* entry = found == entries_.end() ? nullptr : &found->second;
+    reservation.entries[role] = entry;
+    reservation.fresh[role] = entry == nullptr;
+    if (entry == nullptr || entry->pins == 0) newly_pinned += sizes[role];
+  }
+  if (pinned_bytes_ + newly_pinned > budget_) return std::nullopt;
+
+  // What is here already is pinned first, so that making room cannot take it.
+  for (Entry* entry : reservation.entries) {
+    if (entry == nullptr || entry->pins++ > 0) continue;
+    idle_.erase(entry->idle_position);
+    pinned_bytes_ += entry->bytes;
+  }
+  try {
+    for (const Role role : all_roles) {
+      if (!reservation.fresh[role]) continue;
+      const Key key = key_of(task, role, job, sizes[role]);
+      Entry entry{key, job, fresh_identity(), obtain(sizes[role]), sizes[role], 1, {}};
+      reservation.entries[role] = &entries_.emplace(key, std::move(entry)).first->second;
+      pinned_bytes_ += sizes[role];
+    }
+  } catch (...) {
+    for (const Role role : all_roles) {
+      Entry* entry = reservation.entries[role];
+      if (entry == nullptr) continue;
+      unpin(*entry);
+      // It was never filled, so no later task may find it.
+      if (reservation.fresh[role] && role != role_c) drop(*entry);
+    }
+    throw;
+  }
+  return reservation;
+}
+
+std::unique_ptr<Buffer> Directory::obtain(Index bytes) {
+  while (true) {
+    if (auto spare = spares_.extract(bytes)) return std::move(spare.mapped().buffer);
+    if (allocated_bytes_ + bytes <= budget_) break;
+    if (spares_.empty()) {
+      drop(*idle_.front());
+    } else {
+      release(std::prev(spares_.end()));
+    }
+  }
+  std::unique_ptr<Buffer> buffer;
+  try {
+    buffer = device_.allocate(bytes);
+  } catch (const Failure&) {
+    // Other programs may hold part of the device, so the budget can be more than there is.
+    if (allocated_bytes_ == pinned_bytes_) throw;
+    release_idle();
+    buffer = device_.allocate(bytes);
+  }
+  allocated_bytes_ += bytes;
+  peak_bytes_ = std::max(peak_bytes_, allocated_bytes_);
+  return buffer;
+}
+
+void Directory::unpin(Entry& entry) {
+  if (--entry.pins > 0) return;
+  pinned_bytes_ -= entry.bytes;
+  entry.idle_position = idle_.insert(idle_.end(), &entry);
+  if (entry.key.role == role_c) drop(entry);
+}
+
+void Directory::drop(Entry& entry) {
+  idle_.erase(entry.idle_position);
+  spares_.emplace(entry.bytes, Spare{std::move(entry.buffer), jobs_ended_});
+  entries_.erase(Key(entry.key));
+}
+
+void Directory::release(std::multimap<Index, Spare>::iterator spare) {
+  allocated_bytes_ -= spare->first;
+  spares_.erase(spare);
+}
+
+void Directory::end_job(std::uint64_t job) {
+  for (auto position = idle_.begin(); position != idle_.end();) {
+    Entry& entry = **position++;
+    if (entry.job == job) drop(entry);
+  }
+  ++jobs_ended_;
+  for (auto position = spares_.begin(); position != spares_.end();) {
+    const auto spare = position++;
+    if (jobs_ended_ - spare->second.since > spare_lifetime) release(spare);
+  }
+}
+
+void Directory::release_idle() {
+  while (!idle_.empty()) drop(*idle_.front());
+  while (!spares_.empty()) release(spares_.begin());
+}
+
+}  // namespace tessera

@@ -1,0 +1,90 @@
+// Which tiles one device holds. Owns that device's memory budget and its eviction.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "core/device.hpp"
+
+namespace tessera {
+
+// The size that a request is rounded up to, so that buffers fit again for tiles of a similar size.
+Index size_class(Index bytes);
+
+class Directory {
+ public:
+  struct Key {
+    Region region;
+    Role role = role_a;
+    Family family = Family::blas;  // decides the tile's form
+
+    bool operator==(const Key&) const = default;
+  };
+
+  struct Entry {
+    Key key;
+    std::uint64_t job = 0;
+    std::uint64_t identity = 0;  // names the buffer in the graph
+    std::unique_ptr<Buffer> buffer;
+    Index bytes = 0;
+    int pins = 0;
+    std::list<Entry*>::iterator idle_position;  // valid without pins
+  };
+
+  // Null for a role that needs no memory. A fresh entry has yet to be filled.
+  struct Reservation {
+    std::array<Entry*, role_count> entries{};
+    std::array<bool, role_count> fresh{};
+  };
+
+  Directory(Device& device, Index budget) : device_(device), budget_(budget) {}
+
+  // Pins all that the task needs, or nothing if that has to wait for other tasks to end. Tiles go
+  // in the order of their last use to make room. Throws if the device cannot allocate.
+  std::optional<Reservation> reserve(const Task& task, std::uint64_t job);
+
+  static void pin(Entry& entry) { ++entry.pins; }
+  // A tile of C has no use after its last pin, and is dropped; the others stay while memory lasts.
+  void unpin(Entry& entry);
+
+  [[nodiscard]] bool holds(const Task& task, Role role) const;
+
+  // Drops the job's tiles. Their buffers serve the next few jobs, which spares those the cost of
+  // allocating and of first touch, and are then released.
+  void end_job(std::uint64_t job);
+  // Releases all that is not pinned.
+  void release_idle();
+
+  [[nodiscard]] Index peak_bytes() const { return peak_bytes_; }
+
+ private:
+  struct Hash {
+    std::size_t operator()(const Key& key) const;
+  };
+  struct Spare {
+    std::unique_ptr<Buffer> buffer;
+    std::uint64_t since;  // in jobs ended
+  };
+
+  static Key key_of(const Task& task, Role role, std::uint64_t job, Index bytes);
+  std::unique_ptr<Buffer> obtain(Index bytes);
+  void drop(Entry& entry);
+  void release(std::multimap<Index, Spare>::iterator spare);
+
+  Device& device_;
+  Index budget_;
+  Index allocated_bytes_ = 0;
+  Index pinned_bytes_ = 0;
+  Index peak_bytes_ = 0;
+  std::uint64_t jobs_ended_ = 0;
+  std::unordered_map<Key, Entry, Hash> entries_;
+  std::list<Entry*> idle_;  // without pins, the least recently used first
+  std::multimap<Index, Spare> spares_;
+};
+
+}  // namespace tessera

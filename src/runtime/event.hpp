@@ -1,0 +1,29 @@
+// What the runtime tells of itself. Statistics are a sum over these events.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string_view>
+
+#include "core/device.hpp"
+
+namespace tessera {
+
+// A command that has ended, or an allocation that has failed.
+struct Event {
+  std::size_t device = 0;
+  Lane lane = lane_compute;
+  Family family = Family::blas;
+  double seconds = 0;
+  double map_seconds = 0;
+  double busy_seconds = 0;  // since the device's last event, with any of its lanes at work
+  double flops = 0;
+  Index bytes = 0;
+  Index peak_bytes = 0;
+  bool failed = false;
+  std::string_view error = {};
+};
+
+using Observer = std::function<void(const Event&)>;
+
+}  // namespace tessera

@@ -1,0 +1,157 @@
+#include "runtime/plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/partition.hpp"
+
+namespace tessera {
+namespace {
+
+constexpr int balancing_rounds = 4;
+// A result with fewer rows and columns than this for each device is too small to share.
+constexpr Index least_shared_edge = 64;
+
+std::vector<std::size_t> indices_of(std::span<const Worker> workers) {
+  std::vector<std::size_t> indices;
+  for (const Worker& worker : workers) indices.push_back(worker.index);
+  return indices;
+}
+
+// The worker's pace if its pipeline had no start, no end and no small tiles.
+Pace ideal_pace(const Product& product, const Worker& worker) {
+  const Profile& profile = worker.model.fastest();
+  const Footprint bytes =
+      worker.device->footprint(product.part({{0, 1}, {0, 1}, {0, 1}}), profile.family);
+  const auto depth = static_cast<double>(product.a.columns());
+  const auto moved = [&](Role role) {
+    return bytes[role] > 0 ? static_cast<double>(size_of(product.type())) : 0;
+  };
+  return {.fixed = profile.launch_seconds + 3 * profile.transfer_latency,
+          .kernel_per_element = 2 * depth * worker.model.correction / profile.best_rate(),
+          .download_per_element = moved(role_c) / profile.download_bandwidth,
+          .upload_per_row = depth * moved(role_a) / profile.upload_bandwidth,
+          .upload_per_column = depth * moved(role_b) / profile.upload_bandwidth,
+          .overlaps = !worker.device->info().runs_on_host_cores()};
+}
+
+double seconds_of(const Pace& pace, const Box& box) {
+  return pace.seconds(static_cast<double>(box.rows.count), static_cast<double>(box.columns.count));
+}
+
+// Tiles box i for worker i, and leaves each one's time in `seconds`.
+Plan tile_all(const Product& product, std::span<const Box> boxes, std::span<const Worker> workers,
+              TilingRules rules, std::vector<double>& seconds) {
+  Plan plan;
+  plan.splits_k = product.partial;
+  seconds.assign(workers.size(), 0);
+  for (std::size_t i = 0; i < workers.size(); ++i) {
+    if (boxes[i].empty()) continue;
+    const TimedShare timed = tile_box(product, boxes[i], workers[i], rules);
+    plan.shares.push_back(timed.share);
+    seconds[i] = timed.seconds;
+    plan.seconds = std::max(plan.seconds, timed.seconds);
+  }
+  return plan;
+}
+
+void keep_faster(Plan& best, Plan other) {
+  if (other.seconds < best.seconds) best = std::move(other);
+}
+
+// The partition knows only ideal paces. Each round slows them to what the pipelines of its boxes
+// really take, and cuts again.
+void try_rectangles(const Product& product, std::span<const Worker> workers, TilingRules rules,
+                    Plan& best) {
+  std::vector<Pace> paces;
+  for (const Worker& worker : workers) paces.push_back(ideal_pace(product, worker));
+  std::vector<double> seconds;
+  for (int round = 0; round < balancing_rounds; ++round) {
+    const std::vector<Box> boxes = partition_by_pace(product.box(), paces);
+    if (std::ranges::count(boxes, false, &Box::empty) < 2 && round > 0) return;
+    keep_faster(best, tile_all(product, boxes, workers, rules, seconds));
+    for (std::size_t i = 0; i < workers.size(); ++i) {
+      if (!boxes[i].empty())
+        paces[i] = paces[i].scaled(seconds[i] / seconds_of(paces[i], boxes[i]));
+    }
+  }
+}
+
+void try_depths(const Product& product, std::span<const Worker> workers, TilingRules rules,
+                std::span<const double> seconds_alone, Plan& best) {
+  std::vector<double> weights;
+  for (const double alone : seconds_alone) weights.push_back(1 / alone);
+  std::vector<double> seconds;
+  for (int round = 0; round < balancing_rounds; ++round) {
+    const std::vector<Box> boxes = partition_depth(product.box(), weights);
+    keep_faster(best, tile_all(product.as_partial(), boxes, workers, rules, seconds));
+    for (std::size_t i = 0; i < workers.size(); ++i) {
+      const auto depth = static_cast<double>(boxes[i].depth.count);
+      // A device that cannot end even a sliver in time stays out.
+      const bool hopeless = boxes[i].empty() || (round > 0 && seconds[i] > 1.5 * best.seconds);
+      weights[i] = hopeless ? 0 : depth / seconds[i];
+    }
+    if (std::ranges::max(weights) == 0) return;
+  }
+}
+
+}  // namespace
+
+Plan plan_by_speed(const Product& product, std::span<const Worker> workers,
+                   std::optional<Index> tile) {
+  const Box whole = product.box();
+  Plan best{.shares = {}, .seconds = INFINITY};
+  std::vector<double> seconds_alone;
+  for (const Worker& worker : workers) {
+    const TimedShare alone = tile_box(product, whole, worker, {tile, false});
+    seconds_alone.push_back(alone.seconds);
+    keep_faster(best, {{alone.share}, alone.seconds});
+  }
+  if (workers.size() == 1) return best;
+  try_rectangles(product, workers, {tile, true}, best);
+  if (whole.depth.count >= 4 * std::max(whole.rows.count, whole.columns.count)) {
+    try_depths(product, workers, {tile, true}, seconds_alone, best);
+  }
+  best.takers = indices_of(workers);
+  return best;
+}
+
+Plan plan_by_weight(const Product& product, std::span<const Worker> workers,
+                    std::optional<Index> tile) {
+  const Box whole = product.box();
+  std::vector<double> weights;
+  for (const Worker& worker : workers) weights.push_back(worker.weight);
+  const Index edge = std::max(whole.rows.count, whole.columns.count);
+  const bool by_depth =
+      workers.size() > 1 && whole.depth.count > edge &&
+      edge < std::min(least_shared_edge, tile.value_or(least_shared_edge)) * std::ssize(workers);
+  std::vector<double> seconds;
+  return tile_all(by_depth ? product.as_partial() : product,
+                  by_depth ? partition_depth(whole, weights) : partition_by_weight(whole, weights),
+                  workers, {tile, false}, seconds);
+}
+
+Plan plan_boxes(const Product& product, std::span<const Box> boxes, std::span<const Worker> workers,
+                std::optional<Index> tile) {
+  Plan plan;
+  plan.takers = indices_of(workers);
+  std::vector<double> busy(workers.size(), 0);
+  for (const Box& box : boxes) {
+    TimedShare best{{}, INFINITY};
+    std::size_t chosen = 0;
+    for (std::size_t i = 0; i < workers.size(); ++i) {
+      TimedShare timed = tile_box(product, box, workers[i], {tile, false});
+      timed.seconds += busy[i];
+      if (timed.seconds < best.seconds) {
+        best = timed;
+        chosen = i;
+      }
+    }
+    busy[chosen] = best.seconds;
+    plan.shares.push_back(best.share);
+    plan.seconds = std::max(plan.seconds, best.seconds);
+  }
+  return plan;
+}
+
+}  // namespace tessera

@@ -1,0 +1,331 @@
+#include "runtime/scheduler.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.hpp"
+#include "runtime/placement.hpp"
+
+namespace tessera {
+namespace {
+
+// Kernels queued on one device: enough that the next is uploaded while this one runs, and few
+// enough that bookkeeping stays small with the tiniest tiles.
+constexpr std::size_t least_window = 2;
+constexpr std::size_t most_window = 512;
+
+Touch touch_buffer(const Directory::Entry& entry, bool writes) {
+  return {{entry.identity, {0, 1}, {0, 1}}, writes};
+}
+
+const Matrix& operand(const Task& task, Role role) {
+  return role == role_a ? task.product.a : role == role_b ? task.product.b : task.product.c;
+}
+
+}  // namespace
+
+bool Scheduler::Slot::busy() const { return std::ranges::any_of(lanes, &LaneState::running); }
+
+double Scheduler::Slot::backlog(Lane lane, double time) const {
+  const LaneState& state = lanes[lane];
+  const double elapsed =
+      state.running ? std::min(time - state.running_since, state.running_seconds) : 0;
+  return state.queued == 0 ? 0 : state.queued_seconds - elapsed;
+}
+
+Scheduler::Scheduler(std::size_t devices, CompletionSink& sink, Observer observer)
+    : sink_(sink), observer_(std::move(observer)), slots_(devices) {}
+
+void Scheduler::attach(Device& device, Type type, Worker worker) {
+  Slot& slot = slots_[worker.index];
+  if (slot.device == nullptr) {
+    slot.directory = std::make_unique<Directory>(device, worker.budget);
+    slot.device = &device;
+  }
+  slot.workers[type] = std::move(worker);
+}
+
+std::vector<Worker> Scheduler::workers(Type type) const {
+  std::vector<Worker> result;
+  for (const Slot& slot : slots_) {
+    if (!slot.lost && slot.workers[type].device != nullptr) result.push_back(slot.workers[type]);
+  }
+  return result;
+}
+
+void Scheduler::start(Job& job, double time) {
+  time_ = time;
+  jobs_.push_back(&job);
+  advance();
+}
+
+void Scheduler::complete(const Completion& completion, double time) {
+  --in_flight_;
+  time_ = time;
+  const Node& node = nodes_.at(completion.ticket);
+  const Task& task = node.command.task;
+  const Lane lane = node.command.lane;
+  Slot& slot = slots_[node.device];
+  slot.lanes[lane].running = false;
+
+  const bool computed = lane == lane_compute && !completion.failed;
+  const double flops = computed ? task.product.box().flops() : 0;
+  if (computed) {
+    slot.workers[task.product.type()].model.observe(task.family, task.product.box(),
+                                                    completion.seconds);
+    node.job->flops_done += flops;
+    node.job->offloaded |= slot.device->info().kind != DeviceKind::host;
+  }
+  if (node.commits) {
+    // A download that fails halfway has written some columns, which must not be done again.
+    Range& columns = slot.chains.at(task.chain).box.columns;
+    const Index written = completion.failed ? completion.columns_committed : columns.count;
+    columns = {columns.first + written, columns.count - written};
+    if (columns.count == 0) slot.chains.erase(task.chain);
+  }
+  observer_({.device = node.device,
+             .lane = lane,
+             .family = task.family,
+             .seconds = completion.seconds,
+             .map_seconds = completion.map_seconds,
+             .busy_seconds = time - std::exchange(slot.busy_since, time),
+             .flops = flops,
+             .bytes = completion.bytes,
+             .peak_bytes = slot.directory->peak_bytes(),
+             .failed = completion.failed,
+             .error = completion.error});
+  slot.lost |= completion.failed;
+  retire(completion.ticket);
+  advance();
+}
+
+void Scheduler::advance() {
+  for (std::size_t device = 0; device < slots_.size(); ++device) {
+    if (slots_[device].device != nullptr && !slots_[device].lost) fill(device);
+  }
+  // Dropping one device's commands can make another's ready, lost or not.
+  for (bool dropped = true; dropped;) {
+    dropped = false;
+    for (std::size_t device = 0; device < slots_.size(); ++device) {
+      if (slots_[device].lost) dropped |= wind_down(device);
+    }
+  }
+  for (std::size_t device = 0; device < slots_.size(); ++device) dispatch(device);
+  end_finished_jobs();
+  if (in_flight_ == 0 && !jobs_.empty()) {
+    throw Failure(Fault::internal, "the scheduler has work left that it cannot start");
+  }
+}
+
+// Binds tasks to the device only as far as it takes to cover its uploads.
+void Scheduler::fill(std::size_t device) {
+  Slot& slot = slots_[device];
+  const LaneState& kernels = slot.lanes[lane_compute];
+  while (kernels.queued < most_window && slot.lanes[lane_download].queued < most_window) {
+    Job* job = next_job(device);
+    if (job == nullptr) return;
+    const double waiting = kernels.queued_seconds - (kernels.running ? kernels.running_seconds : 0);
+    if (kernels.queued >= least_window && waiting >= job->operation.current_share(device).lookahead)
+      return;
+
+    const Task task = *job->operation.peek(device);
+    std::optional<Directory::Reservation> reservation;
+    try {
+      reservation = slot.directory->reserve(task, job->identity_);
+    } catch (const Failure& failure) {
+      observer_({.device = device, .failed = true, .error = failure.what()});
+      slot.lost = true;
+    }
+    if (!reservation) return;
+    job->operation.pop(device);
+    admit(device, *job, task, *reservation);
+  }
+}
+
+Job* Scheduler::next_job(std::size_t device) {
+  const Slot& slot = slots_[device];
+  if (slot.holder != nullptr) return slot.holder;
+  for (Job* job : jobs_) {
+    if (job->operation.peek(device) != nullptr) return job;
+  }
+  if (slot.lanes[lane_compute].queued >= least_window) return nullptr;
+  for (Job* job : jobs_) {
+    if (std::ranges::count(job->takers, device) > 0 && take_chain(device, *job)) return job;
+  }
+  return nullptr;
+}
+
+// Offers the device the last chain of whichever other one would end last.
+bool Scheduler::take_chain(std::size_t device, Job& job) {
+  const Type type = job.product.type();
+  std::optional<Share> chain;
+  double latest = 0;
+  for (const std::size_t owner : job.takers) {
+    const std::optional<Share> last = job.operation.last_chain(owner);
+    if (!last) continue;
+    const CostModel& model = slots_[owner].workers[type].model;
+    const Box tile = last->first_tile();
+    const double seconds = slots_[owner].backlog(lane_compute, time_) +
+                           job.operation.flops_left(owner) / tile.flops() *
+                               model.kernel_seconds(model.profile(last->family), tile);
+    if (seconds > latest) {
+      latest = seconds;
+      chain = last;
+    }
+  }
+  if (!chain) return false;
+
+  const Slot& slot = slots_[device];
+  const double busy =
+      slot.backlog(lane_compute, time_) +
+      std::max(slot.backlog(lane_upload, time_), slot.backlog(lane_download, time_));
+  const std::optional<Share> taken =
+      place_chain(job.product, *chain, latest, slot.workers[type], *slot.directory, busy);
+  if (!taken) return false;
+  job.operation.drop_last_chain(chain->device);
+  job.operation.add(*taken);
+  return true;
+}
+
+// Turns a task into the uploads that it lacks, its kernel, and the download that ends its chain.
+void Scheduler::admit(std::size_t device, Job& job, const Task& task,
+                      const Directory::Reservation& reservation) {
+  Slot& slot = slots_[device];
+  const CostModel& model = slot.workers[task.product.type()].model;
+  const Profile& profile = model.profile(task.family);
+  const auto& entries = reservation.entries;
+  Node node{.command = {.task = task}, .device = device, .job = &job};
+  for (std::size_t role = 0; role < role_count; ++role) {
+    if (entries[role] != nullptr) node.command.buffers[role] = entries[role]->buffer.get();
+  }
+  const auto add_transfer = [&](Lane lane, Role role, double seconds) {
+    Node transfer = node;
+    transfer.command.lane = lane;
+    transfer.command.role = role;
+    transfer.seconds = seconds;
+    transfer.pins[role] = entries[role];
+    transfer.commits = lane == lane_download;
+    Directory::pin(*entries[role]);
+    add_node(transfer, std::array{touch_buffer(*entries[role], lane == lane_upload),
+                                  Touch{operand(task, role).region, lane == lane_download}});
+  };
+
+  std::array<Touch, 3> touches;
+  for (const Role role : {role_a, role_b, role_c}) {
+    const bool writes = role == role_c;
+    touches[role] = entries[role] != nullptr ? touch_buffer(*entries[role], writes)
+                                             : Touch{operand(task, role).region, writes};
+    if (reservation.fresh[role] && !writes) {
+      add_transfer(lane_upload, role, profile.upload_seconds(entries[role]->bytes));
+    }
+  }
+  Directory::Entry* sum = entries[role_c];
+  Node kernel = node;
+  kernel.seconds = model.kernel_seconds(profile, task.product.box());
+  kernel.pins = entries;
+  kernel.commits = task.closes && sum == nullptr;
+  add_node(kernel, touches);
+
+  if (task.opens) {
+    slot.chains[task.chain] = {&job, task.chain_box, sum};
+    if (sum != nullptr) Directory::pin(*sum);
+    ++slot.open_chains;
+  }
+  if (task.closes) {
+    if (sum != nullptr) {
+      add_transfer(lane_download, role_c, profile.download_seconds(sum->bytes));
+      slot.directory->unpin(*std::exchange(slot.chains.at(task.chain).sum, nullptr));
+    }
+    --slot.open_chains;
+  }
+  slot.holder = slot.open_chains > 0 ? &job : nullptr;
+}
+
+void Scheduler::add_node(Node node, std::span<const Touch> touches) {
+  const Ticket ticket = node.command.ticket = ++last_ticket_;
+  LaneState& lane = slots_[node.device].lanes[node.command.lane];
+  ++lane.queued;
+  lane.queued_seconds += node.seconds;
+  ++node.job->commands_;
+  nodes_.emplace(ticket, node);
+  if (graph_.add(ticket, touches)) lane.ready.push(ticket);
+}
+
+void Scheduler::dispatch(std::size_t device) {
+  Slot& slot = slots_[device];
+  for (LaneState& lane : slot.lanes) {
+    if (lane.running || lane.ready.empty()) continue;
+    const Node& node = nodes_.at(lane.ready.top());
+    slot.device->submit(node.command, sink_);
+    ++in_flight_;
+    lane.ready.pop();
+    if (!slot.busy()) slot.busy_since = time_;
+    lane.running = true;
+    lane.running_since = time_;
+    lane.running_seconds = node.seconds;
+  }
+}
+
+void Scheduler::retire(Ticket ticket) {
+  const auto removed = nodes_.extract(ticket);
+  const Node& node = removed.mapped();
+  Slot& slot = slots_[node.device];
+  LaneState& lane = slot.lanes[node.command.lane];
+  lane.queued_seconds = --lane.queued == 0 ? 0 : lane.queued_seconds - node.seconds;
+  --node.job->commands_;
+  for (Directory::Entry* entry : node.pins) {
+    if (entry != nullptr) slot.directory->unpin(*entry);
+  }
+  for (const Ticket ready : graph_.finish(ticket)) {
+    const Node& follower = nodes_.at(ready);
+    slots_[follower.device].lanes[follower.command.lane].ready.push(ready);
+  }
+}
+
+// Drops what a lost device has not started, and once it is quiet gives back the chains that it has
+// not committed. Returns whether it dropped a command.
+bool Scheduler::wind_down(std::size_t device) {
+  Slot& slot = slots_[device];
+  for (Job* job : jobs_) {
+    const std::vector<Box> boxes = job->operation.abandon(device);
+    job->undone.insert(job->undone.end(), boxes.begin(), boxes.end());
+  }
+  bool dropped = false;
+  for (LaneState& lane : slot.lanes) {
+    for (; !lane.ready.empty(); dropped = true) {
+      const Ticket ticket = lane.ready.top();
+      lane.ready.pop();
+      retire(ticket);
+    }
+  }
+  if (std::ranges::any_of(slot.lanes, [](const LaneState& lane) { return lane.queued > 0; }))
+    return dropped;
+  for (const auto& [identity, chain] : slot.chains) {
+    chain.job->undone.push_back(chain.box);
+    if (chain.sum != nullptr) slot.directory->unpin(*chain.sum);
+  }
+  slot.chains.clear();
+  slot.holder = nullptr;
+  if (slot.directory) slot.directory->release_idle();
+  return dropped;
+}
+
+void Scheduler::end_finished_jobs() {
+  std::erase_if(jobs_, [&](Job* job) {
+    if (job->commands_ > 0) return false;
+    for (std::size_t device = 0; device < slots_.size(); ++device) {
+      const auto own = [&](const auto& chain) { return chain.second.job == job; };
+      if (job->operation.peek(device) != nullptr ||
+          std::ranges::any_of(slots_[device].chains, own)) {
+        return false;
+      }
+    }
+    for (Slot& slot : slots_) {
+      if (slot.directory) slot.directory->end_job(job->identity_);
+    }
+    job->done = true;
+    return true;
+  });
+}
+
+}  // namespace tessera

@@ -1,0 +1,127 @@
+// Runs operations on devices: admits tasks, orders their commands, and commits their results.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <queue>
+#include <unordered_map>
+#include <vector>
+
+#include "core/operation.hpp"
+#include "runtime/directory.hpp"
+#include "runtime/event.hpp"
+#include "runtime/graph.hpp"
+#include "runtime/tiling.hpp"
+
+namespace tessera {
+
+// One operation on its way through the scheduler. Its owner keeps it alive until it is done.
+struct Job {
+  Job(const Product& product, Operation& operation) : product(product), operation(operation) {}
+
+  Product product;
+  Operation& operation;
+  std::vector<std::size_t> takers;  // the devices that may take chains from the others
+
+  bool done = false;
+  bool offloaded = false;  // a device other than the host did part of it
+  double flops_done = 0;
+  // What failed devices left. C holds none of it, so it can be run again.
+  std::vector<Box> undone;
+
+ private:
+  friend class Scheduler;
+  std::uint64_t identity_ = fresh_identity();
+  std::size_t commands_ = 0;
+};
+
+// A state machine without threads, locks or a clock of its own, so that the engine and the
+// simulator drive the very same code.
+class Scheduler {
+ public:
+  Scheduler(std::size_t devices, CompletionSink& sink, Observer observer);
+
+  // Makes a device known, for one type. Its index is that of the worker.
+  void attach(Device& device, Type type, Worker worker);
+  // The devices that have that type and have not failed, with their models as corrected so far.
+  [[nodiscard]] std::vector<Worker> workers(Type type) const;
+
+  void start(Job& job, double time);
+  void complete(const Completion& completion, double time);
+
+  // The commands that devices hold now.
+  [[nodiscard]] std::size_t in_flight() const { return in_flight_; }
+  // Counts a completion without acting on it, for winding down after an exception.
+  void ignore_completion() { --in_flight_; }
+
+ private:
+  using Ticket = Graph::Node;
+
+  struct Node {
+    Command command;
+    std::size_t device = 0;
+    Job* job = nullptr;
+    double seconds = 0;  // predicted
+    std::array<Directory::Entry*, role_count> pins{};
+    bool commits = false;
+  };
+
+  // A chain from its first task until C holds its sum.
+  struct Chain {
+    Job* job = nullptr;
+    Box box;
+    Directory::Entry* sum = nullptr;  // pinned until the last task is admitted
+  };
+
+  struct LaneState {
+    std::priority_queue<Ticket, std::vector<Ticket>, std::greater<>> ready;  // the oldest first
+    std::size_t queued = 0;                                                  // ready or not
+    double queued_seconds = 0;
+    bool running = false;
+    double running_since = 0;
+    double running_seconds = 0;  // predicted
+  };
+
+  struct Slot {
+    Device* device = nullptr;
+    PerType<Worker> workers;
+    std::unique_ptr<Directory> directory;
+    std::array<LaneState, lane_count> lanes;
+    std::unordered_map<std::uint64_t, Chain> chains;
+    // The job that has chains with tasks still to admit. The device admits no other job's until
+    // they are in, or two jobs could each hold half of its memory and wait for the rest.
+    Job* holder = nullptr;
+    std::size_t open_chains = 0;
+    double busy_since = 0;
+    bool lost = false;
+
+    [[nodiscard]] bool busy() const;
+    [[nodiscard]] double backlog(Lane lane, double time) const;
+  };
+
+  void advance();
+  void fill(std::size_t device);
+  Job* next_job(std::size_t device);
+  bool take_chain(std::size_t device, Job& job);
+  void admit(std::size_t device, Job& job, const Task& task,
+             const Directory::Reservation& reservation);
+  void add_node(Node node, std::span<const Touch> touches);
+  void dispatch(std::size_t device);
+  void retire(Ticket ticket);
+  bool wind_down(std::size_t device);
+  void end_finished_jobs();
+
+  CompletionSink& sink_;
+  Observer observer_;
+  std::vector<Slot> slots_;
+  std::vector<Job*> jobs_;  // the oldest first
+  Graph graph_;
+  std::unordered_map<Ticket, Node> nodes_;
+  Ticket last_ticket_ = 0;
+  std::size_t in_flight_ = 0;
+  double time_ = 0;
+};
+
+}  // namespace tessera

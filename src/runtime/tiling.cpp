@@ -1,0 +1,233 @@
+#include "runtime/tiling.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "core/error.hpp"
+#include "runtime/directory.hpp"
+#include "runtime/pipeline.hpp"
+
+namespace tessera {
+namespace {
+
+// Falling, so that of two tilings that are as good the one with fewer tasks wins.
+constexpr std::array<Index, 11> edges{8192, 6144, 4096, 3072, 2048, 1536, 1024, 768, 512, 384, 256};
+constexpr std::array<Index, 7> depths{16384, 8192, 4096, 2048, 1024, 512, 256};
+constexpr double worthwhile = 0.997;
+
+// A column of a tile must fit one staging buffer, and kernels count elements in 32 bits.
+constexpr Index largest_edge = 16384;
+// A kernel on the host's cores gains nothing from more, and its tiles take the host's memory.
+constexpr Index largest_cpu_edge = 4096;
+// A multiple of the register tiles of the packed family, so that inner tiles have no ragged edge.
+constexpr Index granule = 48;
+
+// The step that cuts `extent` into equal pieces of about `limit` at most.
+Index even_step(Index extent, Index limit, Index multiple) {
+  const Index step = ceil_div(extent, ceil_div(extent, limit));
+  return std::min(extent, step >= 4 * multiple ? round_up(step, multiple) : step);
+}
+
+// The memory that a share's tiles take on its device.
+class Memory {
+ public:
+  Memory(const Product& product, const Share& share, const Worker& worker)
+      : bytes_(worker.device->footprint(product.part(share.first_tile()), share.family)),
+        budget_(worker.budget),
+        max_allocation_(worker.device->info().max_allocation_bytes) {}
+
+  [[nodiscard]] const Footprint& tile_bytes() const { return bytes_; }
+
+  // Whether `sums` tiles of C fit beside `steps` steps of the panels of a block, with room for the
+  // tiles that are on their way in and out.
+  [[nodiscard]] bool holds(Index rows, Index columns, Index steps, Index sums) const {
+    const auto size = [&](Role role) { return static_cast<double>(size_class(bytes_[role])); };
+    const double panels =
+        static_cast<double>(rows) * size(role_a) + static_cast<double>(columns) * size(role_b);
+    const double total = panels * static_cast<double>(steps) +
+                         static_cast<double>(sums + 1) * size(role_c) + size(role_scratch);
+    return total <= static_cast<double>(budget_) &&
+           size_class(std::ranges::max(bytes_)) <= max_allocation_;
+  }
+  [[nodiscard]] bool holds_one_chain() const { return holds(1, 1, 2, 1); }
+
+ private:
+  Footprint bytes_;
+  Index budget_;
+  Index max_allocation_;
+};
+
+class Search {
+ public:
+  Search(const Product& product, const Box& box, const Worker& worker, TilingRules rules)
+      : product_(product), box_(box), worker_(worker), rules_(rules) {}
+
+  void try_tiles(const Profile& profile, Index rows, Index columns, Index depth);
+  [[nodiscard]] const std::optional<TimedShare>& best() const { return best_; }
+
+ private:
+  void try_panel_blocks(Share share, const Memory& memory, const Pipeline& pipeline);
+  void try_sum_blocks(Share share, const Memory& memory, const Pipeline& pipeline);
+  void consider(Share share, const Pipeline& pipeline);
+
+  const Product& product_;
+  Box box_;
+  const Worker& worker_;
+  TilingRules rules_;
+  std::optional<TimedShare> best_;
+};
+
+// Sets the largest square block, as far as the box allows, that `fits`. False if there is none.
+template <class Fits>
+bool choose_block(Share& share, Fits fits) {
+  const Index all_rows = ceil_div(share.box.rows.count, share.tile_rows);
+  const Index all_columns = ceil_div(share.box.columns.count, share.tile_columns);
+  const auto fits_side = [&](Index side) {
+    return fits(std::min(side, all_rows), std::min(side, all_columns));
+  };
+  Index low = 0;
+  Index high = std::max(all_rows, all_columns);
+  while (low < high) {
+    const Index side = (low + high + 1) / 2;
+    if (fits_side(side)) {
+      low = side;
+    } else {
+      high = side - 1;
+    }
+  }
+  if (low == 0) return false;
+  share.block_rows = even_step(all_rows, low, 1);
+  share.block_columns = even_step(all_columns, low, 1);
+  return true;
+}
+
+void Search::try_tiles(const Profile& profile, Index rows, Index columns, Index depth) {
+  const Share share{.device = worker_.index,
+                    .box = box_,
+                    .family = profile.family,
+                    .tile_rows = std::min(rows, box_.rows.count),
+                    .tile_columns = std::min(columns, box_.columns.count),
+                    .tile_depth = std::min(depth, box_.depth.count)};
+  const Memory memory(product_, share, worker_);
+  if (!memory.holds_one_chain()) return;
+  const Footprint& bytes = memory.tile_bytes();
+  const Pipeline pipeline{.upload_a = profile.upload_seconds(bytes[role_a]),
+                          .upload_b = profile.upload_seconds(bytes[role_b]),
+                          .kernel = worker_.model.kernel_seconds(profile, share.first_tile()),
+                          .download = profile.download_seconds(bytes[role_c]),
+                          .overlaps = !worker_.device->info().runs_on_host_cores()};
+  try_panel_blocks(share, memory, pipeline);
+  try_sum_blocks(share, memory, pipeline);
+}
+
+// Blocks whose whole panels of A and B stay on the device while tiles of C pass through.
+void Search::try_panel_blocks(Share share, const Memory& memory, const Pipeline& pipeline) {
+  const Index steps = ceil_div(box_.depth.count, share.tile_depth);
+  if (!choose_block(share, [&](Index rows, Index columns) {
+        return memory.holds(rows, columns, steps, 1);
+      })) {
+    return;
+  }
+  consider(share, pipeline);
+  if (!pipeline.overlaps || steps == 1) return;
+
+  const Index longest = std::max(share.block_rows, share.block_columns);
+  Index previous_side = 1;
+  for (const double part : {0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 1.0}) {
+    const auto side = static_cast<Index>(std::ceil(part * static_cast<double>(longest)));
+    if (std::exchange(previous_side, side) == side) continue;
+    share.lead_tiles = std::min(side, share.block_rows) * std::min(side, share.block_columns);
+    if (!memory.holds(share.block_rows, share.block_columns, steps, share.lead_tiles)) return;
+    for (Index eighths = 1; eighths <= 8; ++eighths) {
+      const Index lead = std::min(steps - 1, ceil_div(steps * eighths, 8));
+      if (std::exchange(share.lead_steps, lead) != lead || eighths == 1) consider(share, pipeline);
+    }
+  }
+}
+
+// Blocks whose tiles of C stay on the device while A and B pass through: with M elements of memory
+// that moves about 2 m n k / sqrt(M) of them, however long k is.
+void Search::try_sum_blocks(Share share, const Memory& memory, const Pipeline& pipeline) {
+  if (!choose_block(share, [&](Index rows, Index columns) {
+        return memory.holds(rows, columns, 2, rows * columns);
+      })) {
+    return;
+  }
+  share.lead_tiles = share.block_rows * share.block_columns;
+  share.lead_steps = ceil_div(box_.depth.count, share.tile_depth) - 1;
+  consider(share, pipeline);
+}
+
+void Search::consider(Share share, const Pipeline& pipeline) {
+  double seconds = pipeline.seconds(share);
+  const double steps =
+      std::ceil(static_cast<double>(box_.depth.count) / static_cast<double>(share.tile_depth));
+  if (rules_.shared) {
+    // Estimates are off by some percent, and only a chain that has not started can move to mend it.
+    const bool all_start_early =
+        share.lead_steps > 0 && share.lead_tiles == share.block_rows * share.block_columns;
+    seconds += std::min(0.04 * seconds, all_start_early ? seconds : 0.25 * steps * pipeline.kernel);
+  }
+  if (best_ && seconds >= worthwhile * best_->seconds) return;
+  share.lookahead = 2 * steps * std::max(pipeline.upload_a, pipeline.upload_b);
+  best_ = {share, seconds};
+}
+
+}  // namespace
+
+TimedShare tile_box(const Product& product, const Box& box, const Worker& worker,
+                    TilingRules rules) {
+  const DeviceInfo& info = worker.device->info();
+  const Index edge_limit = info.kind == DeviceKind::cpu ? largest_cpu_edge : largest_edge;
+  const Index depth_limit = std::min(edge_limit, info.max_depth);
+  Search search(product, box, worker, rules);
+
+  if (!rules.tile) {
+    for (const Profile& profile : worker.model.profiles) {
+      std::pair<Index, Index> previous_tile;
+      for (const Index edge : edges) {
+        const std::pair tile{even_step(box.rows.count, std::min(edge, edge_limit), granule),
+                             even_step(box.columns.count, std::min(edge, edge_limit), granule)};
+        if (std::exchange(previous_tile, tile) == tile) continue;
+        Index previous_step = 0;
+        for (const Index depth : depths) {
+          const Index step = even_step(box.depth.count, std::min(depth, depth_limit), 16);
+          if (std::exchange(previous_step, step) == step) continue;
+          search.try_tiles(profile, tile.first, tile.second, step);
+        }
+      }
+    }
+  }
+  // The caller's tile, or a budget too tight for the usual ones: halve until something fits.
+  for (Index edge = std::min(rules.tile.value_or(edges.back() / 2), largest_edge);
+       edge > 0 && !search.best(); edge /= 2) {
+    for (const Profile& profile : worker.model.profiles) {
+      search.try_tiles(profile, edge, edge, std::min(edge, info.max_depth));
+    }
+  }
+  if (const std::optional<TimedShare>& best = search.best()) return *best;
+  throw Failure(
+      Fault::setting,
+      "device-memory is {} bytes, too little for the {} kernel on device {} ({}); raise it",
+      worker.budget, name_of(worker.model.fastest().family), info.id, info.name);
+}
+
+std::optional<Share> adopt_chain(const Product& product, Share chain, const Worker& worker) {
+  chain.device = worker.index;
+  chain.family = worker.model.fastest().family;
+  chain.tile_depth = std::min(chain.tile_depth, worker.device->info().max_depth);
+  while (!Memory(product, chain, worker).holds_one_chain()) {
+    Index& longest =
+        *std::max({&chain.tile_depth, &chain.tile_rows, &chain.tile_columns},
+                  [](const Index* left, const Index* right) { return *left < *right; });
+    if (longest == 1) return std::nullopt;
+    longest = ceil_div(longest, 2);
+  }
+  return chain;
+}
+
+}  // namespace tessera

@@ -1,0 +1,41 @@
+// How one device should cut and order a box of work, and how long it will then take.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "core/device.hpp"
+#include "core/operation.hpp"
+#include "runtime/cost_model.hpp"
+
+namespace tessera {
+
+// A device as planning and placement see it.
+struct Worker {
+  std::size_t index = 0;
+  const Device* device = nullptr;
+  Index budget = 0;
+  CostModel model;
+  double weight = 1;  // under a fixed split
+};
+
+struct TimedShare {
+  Share share;
+  double seconds = 0;
+};
+
+struct TilingRules {
+  std::optional<Index> tile;  // the setting of that name
+  bool shared = false;  // others work too, so large chains would leave them waiting at the end
+};
+
+// The family, tiles, blocks and lead with the shortest pipeline. Throws if the budget holds no
+// tile.
+TimedShare tile_box(const Product& product, const Box& box, const Worker& worker,
+                    TilingRules rules);
+
+// Another device's chain as a share for this one. Its tiles stay as they are if they fit, since
+// this device may hold some of them already.
+std::optional<Share> adopt_chain(const Product& product, Share chain, const Worker& worker);
+
+}  // namespace tessera
