@@ -5,3 +5,8 @@ doctest_main_dep = declare_dependency(
   dependencies: [doctest_dep, threads_dep])
 
 subdir('support')
+subdir('abi')
+subdir('conformance')
+if cli11_dep.found()
+  subdir('cli')
+endif

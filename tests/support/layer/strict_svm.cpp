@@ -26,11 +26,11 @@ struct State {
   std::map<cl_kernel, std::map<cl_uint, const void*>> arguments;
 
   Allocation& at(const void* address, size_t size = 1) {
-    auto found = allocations.upper_bound(address);
-    if (found == allocations.begin() || !(--found)->second->holds(address, size)) {
+    const auto next = allocations.upper_bound(address);
+    if (next == allocations.begin() || !std::prev(next)->second->holds(address, size)) {
       violation("a pointer or range lies outside every live SVM allocation");
     }
-    return *found->second;
+    return *std::prev(next)->second;
   }
 };
 

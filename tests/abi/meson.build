@@ -1,0 +1,2 @@
+test('c_interface', executable('c_interface', 'c_interface.c',
+  dependencies: tessera_dep, c_args: '-pedantic-errors'))

@@ -1,0 +1,101 @@
+"""The library as others build against it: its symbols, its installed layout, its options."""
+
+import json
+import re
+
+import pytest
+
+from support.runtimes import ROOT
+
+CPP17_PROGRAM = """
+#include <tessera/tessera.hpp>
+#include <cstdio>
+int main() {
+  const double a = 6, b = 7;
+  double c = 0;
+  tessera::Engine engine;
+  engine.gemm(tessera::Layout::row_major, tessera::Transpose::no, tessera::Transpose::no,
+              1, 1, 1, 1, &a, 1, &b, 1, 0, &c, 1);
+  std::printf("%g", c);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def output(run):
+    def output(*command, **options):
+        done = run(*command, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return output
+
+
+@pytest.fixture(scope="module")
+def prefix(output, build_dir, tmp_path_factory):
+    staging = tmp_path_factory.mktemp("installed")
+    output("meson", "install", "-C", build_dir, "--no-rebuild", "--destdir", staging)
+    (header,) = staging.rglob("include/tessera/tessera.h")
+    return header.parents[2]
+
+
+def test_installed_layout(output, prefix):
+    files = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if path.is_file()}
+    assert {name for name in files if ".so." not in name} == {
+        "bin/tessera",
+        "include/tessera/tessera.h",
+        "include/tessera/tessera.hpp",
+        "lib/libtessera.so",
+        "lib/pkgconfig/tessera.pc",
+    }
+    dynamic = output("readelf", "--dynamic", prefix / "lib/libtessera.so")
+    soname = re.search(r"soname: \[(libtessera\.so\.\d+)\]", dynamic)
+    assert soname and f"lib/{soname[1]}" in files
+
+
+def test_exports_are_exactly_the_header(output, prefix):
+    header = (prefix / "include/tessera/tessera.h").read_text()
+    declared = set(re.findall(r"^TESSERA_API [^(]*?(tessera_\w+)\(", header, re.MULTILINE))
+    listing = output("nm", "--dynamic", "--defined-only", prefix / "lib/libtessera.so")
+    symbols = [line.split() for line in listing.splitlines()]
+    # An absolute symbol is the name of a version.
+    assert {name.split("@")[0] for _, kind, name in symbols if kind != "A"} == declared
+
+
+def test_installed_command_finds_its_library(output, prefix):
+    assert "host" in output(prefix / "bin/tessera", "devices")
+
+
+def test_programs_build_through_pkg_config(output, prefix, tmp_path):
+    env = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig", "LD_LIBRARY_PATH": prefix / "lib"}
+    query = ["pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "tessera"]
+    flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", *output(*query, env=env).split()]
+
+    output("cc", "-std=c99", ROOT / "tests/abi/c_interface.c", "-o", tmp_path / "c", *flags)
+    assert output(tmp_path / "c", env=env) == ""
+
+    (tmp_path / "main.cpp").write_text(CPP17_PROGRAM)
+    output("c++", "-std=c++17", tmp_path / "main.cpp", "-o", tmp_path / "cpp", *flags)
+    assert output(tmp_path / "cpp", env=env) == "42"
+
+
+def test_build_without_the_optional_parts(output, tmp_path):
+    build = tmp_path / "build"
+    options = [f"-D{part}=disabled" for part in ("clblast", "cli", "tests")]
+    output("meson", "setup", build, ROOT, "--buildtype=plain", "--werror", *options)
+    output("ninja", "-C", build)
+    (library,) = build.rglob("libtessera.so")
+    assert "clblast" not in output("readelf", "--dynamic", library)
+    assert not (build / "src/cli").exists() and not (build / "tests").exists()
+
+    (tmp_path / "main.cpp").write_text(CPP17_PROGRAM)
+    output("c++", f"-I{ROOT}/src/include", tmp_path / "main.cpp", library, "-o", tmp_path / "main")
+    env = {
+        "LD_LIBRARY_PATH": library.parent,
+        "TESSERA_DEVICES": "0:0",
+        "TESSERA_MIN_FLOPS": 0,
+        "TESSERA_CACHE_DIR": tmp_path / "cache",
+        "TESSERA_STATS": tmp_path / "stats.json",
+    }
+    assert output(tmp_path / "main", env=env) == "42"
+    assert json.loads((tmp_path / "stats.json").read_text())["offloaded"] == 1

@@ -1,0 +1,143 @@
+#include "rig.hpp"
+
+#include <doctest/doctest.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+namespace conformance {
+namespace {
+
+tessera::Settings settings_from(const Overrides& overrides) {
+  tessera::Settings settings{{"min-flops", "0"}};
+  for (const auto& [name, value] : overrides) settings.set(name, value);
+  return settings;
+}
+
+Device described(const nlohmann::json& entry) {
+  Device device;
+  entry.at("id").get_to(device.id);
+  entry.at("platform").get_to(device.platform);
+  entry.at("kind").get_to(device.kind);
+  entry.at("reason").get_to(device.reason);
+  entry.at("used").get_to(device.used);
+  entry.at("fp64").get_to(device.fp64);
+  entry.at("svm").get_to(device.offered_svm);
+  return device;
+}
+
+void add_statistics(Device& device, const nlohmann::json& entry) {
+  entry.at("memory").get_to(device.memory);
+  entry.at("svm").get_to(device.svm);
+  entry.at("tasks").get_to(device.tasks);
+  entry.at("failures").get_to(device.failures);
+  entry.at("bytes_in").get_to(device.bytes_in);
+  entry.at("bytes_out").get_to(device.bytes_out);
+  entry.at("peak_bytes").get_to(device.peak_bytes);
+  entry.at("flops").get_to(device.flops);
+  entry.at("kernels").get_to(device.kernels);
+}
+
+}  // namespace
+
+std::string variable(const char* name, const std::string& fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+std::int64_t edge() { return std::stoll(variable("CONFORMANCE_EDGE", "160")); }
+
+std::int64_t smallest_budget() {
+  return variable("TESSERA_KERNEL") == "clblast" ? 2 << 20 : 64 << 10;
+}
+
+std::int64_t process_status(const std::string& field) {
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(field + ":")) return std::stoll(line.substr(field.size() + 1));
+  }
+  throw std::runtime_error("/proc/self/status has no " + field);
+}
+
+const Device& Report::on(const std::string& part_of_platform_name) const {
+  for (const Device& device : devices) {
+    if (device.platform.find(part_of_platform_name) != std::string::npos) return device;
+  }
+  throw std::runtime_error("there is no device on " + part_of_platform_name);
+}
+
+std::vector<Device> Report::used() const {
+  std::vector<Device> chosen = devices;
+  std::erase_if(chosen, [](const Device& device) { return !device.used; });
+  return chosen;
+}
+
+Rig::Rig(Overrides overrides)
+    : overrides_(std::move(overrides)), engine_(settings_from(overrides_)) {}
+
+Report Rig::report() const {
+  const auto description = nlohmann::json::parse(engine_.describe());
+  const auto statistics = nlohmann::json::parse(engine_.stats());
+  Report report;
+  statistics.at("calls").get_to(report.calls);
+  statistics.at("offloaded").get_to(report.offloaded);
+  for (const auto& platform : description.at("platforms")) {
+    const auto& error = platform.at("error");
+    report.platform_errors.push_back(error.is_null() ? "" : error.get<std::string>());
+  }
+  for (const auto& entry : description.at("devices")) report.devices.push_back(described(entry));
+  for (const auto& entry : statistics.at("devices")) {
+    const auto id = entry.at("id").get<std::string>();
+    const auto device = std::ranges::find(report.devices, id, &Device::id);
+    REQUIRE(device != report.devices.end());
+    add_statistics(*device, entry);
+  }
+  return report;
+}
+
+std::string Rig::setting(const std::string& name, const char* variable_name) const {
+  const auto found = overrides_.find(name);
+  return found != overrides_.end() ? found->second : variable(variable_name, "auto");
+}
+
+bool Rig::is_host() const { return setting("devices", "TESSERA_DEVICES") == "host"; }
+
+std::vector<tessera_type> Rig::types() const {
+  if (std::ranges::all_of(report().used(), &Device::fp64)) return {TESSERA_F32, TESSERA_F64};
+  return {TESSERA_F32};
+}
+
+void Rig::expect_work_on_target() const {
+  const Report now = report();
+  const std::string family = setting("kernel", "TESSERA_KERNEL");
+  const std::string mode = setting("memory", "TESSERA_MEMORY");
+  const std::string level = variable("CONFORMANCE_SVM");
+  CHECK(now.total(&Device::tasks) > 0);
+  CHECK((now.offloaded == 0) == (now.total(&Device::tasks) == now.host().tasks));
+  for (const Device& device : now.devices) {
+    INFO("device ", device.id, " on ", device.platform);
+    CHECK(device.failures == 0);
+    if (!device.used) CHECK(device.tasks == 0);
+    if (device.tasks == 0 || device.id == "host") continue;
+    if (family != "auto") {
+      CHECK(device.kernels.contains(family));
+      for (const auto& [name, tasks] : device.kernels) {
+        CHECK(tasks == (name == family ? device.tasks : 0));
+      }
+    }
+    if (mode != "auto") CHECK(device.memory == (device.offered_svm == "none" ? "copy" : mode));
+    if (!level.empty()) CHECK(device.svm == (device.memory == "svm" ? level : "none"));
+  }
+}
+
+void Rig::expect_work_on_every_target() const {
+  expect_work_on_target();
+  for (const Device& device : report().used()) {
+    INFO("device ", device.id, " on ", device.platform);
+    CHECK(device.tasks > 0);
+  }
+}
+
+}  // namespace conformance

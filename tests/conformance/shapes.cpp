@@ -1,0 +1,214 @@
+// Every target gives exact products in every shape, layout and way of cutting the work.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <array>
+
+#include "product.hpp"
+
+namespace conformance {
+namespace {
+
+class Dice {
+ public:
+  Dice() : random_(std::stoull(variable("CONFORMANCE_SEED", "20"))) {}
+
+  std::int64_t between(std::int64_t low, std::int64_t high) {
+    return low + static_cast<std::int64_t>(random_() % (high - low + 1));
+  }
+  bool toss() { return between(0, 1) == 1; }
+  template <class T>
+  T one_of(const std::vector<T>& choices) {
+    return choices[between(0, std::ssize(choices) - 1)];
+  }
+  // Mostly the sizes at which kernels change their path: tiny ones, and around a power of two.
+  std::int64_t size(std::int64_t most) {
+    switch (between(0, 3)) {
+      case 0:
+        return between(1, 3);
+      case 1:
+        return std::min(most, (std::int64_t{1} << between(2, 7)) + between(-1, 1));
+      default:
+        return between(1, most);
+    }
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+Problem random_problem(Dice& dice, const std::vector<tessera_type>& types, std::int64_t most) {
+  Problem problem{.type = dice.one_of(types),
+                  .m = dice.size(most),
+                  .n = dice.size(most),
+                  .k = dice.size(most),
+                  .alpha = dice.one_of<double>({1, 1, -2, 0.5}),
+                  .beta = dice.one_of<double>({0, 0, 1, -3, 0.25}),
+                  .layout = dice.toss() ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
+                  .trans_a = dice.toss(),
+                  .trans_b = dice.toss(),
+                  .padding = dice.one_of<std::int64_t>({0, 0, 1, 13}),
+                  .resident = dice.between(0, 2) == 0};
+  problem.flip_a = problem.resident && dice.toss();
+  problem.flip_b = problem.resident && dice.toss();
+  problem.seed = dice.between(1, 1'000'000);
+  return problem;
+}
+
+std::string random_split(Dice& dice, std::size_t devices) {
+  if (dice.toss()) return dice.toss() ? "auto" : "even";
+  std::string weights = std::to_string(dice.between(1, 5));
+  while (--devices > 0) weights += "," + std::to_string(dice.between(1, 5));
+  return weights;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("gemm");
+
+TEST_CASE("every layout, transpose and leading dimension") {
+  const Rig rig({{"split", "even"}});
+  const std::int64_t size = std::min<std::int64_t>(edge(), 70);
+  for (const tessera_type type : rig.types()) {
+    for (int bits = 0; bits < 16; ++bits) {
+      expect_exact(rig, {.type = type,
+                         .m = size - 3,
+                         .n = size / 2 + 2,
+                         .k = size / 3,
+                         .alpha = 2,
+                         .beta = bits % 3 - 1.0,
+                         .layout = (bits & 1) != 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
+                         .trans_a = (bits & 2) != 0,
+                         .trans_b = (bits & 4) != 0,
+                         .padding = (bits & 8) != 0 ? 3 : 0});
+    }
+  }
+  rig.expect_work_on_every_target();
+}
+
+TEST_CASE("the engine's matrices in every mix of layouts and transposes") {
+  const Rig rig;
+  const auto types = rig.types();
+  const std::int64_t size = std::min<std::int64_t>(edge(), 70);
+  for (int bits = 0; bits < 32; ++bits) {
+    expect_exact(rig, {.type = types[bits / 3 % types.size()],
+                       .m = size / 2 + 2,
+                       .n = size - 3,
+                       .k = size / 3,
+                       .alpha = -1,
+                       .beta = bits % 3 - 1.0,
+                       .layout = (bits & 1) != 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
+                       .trans_a = (bits & 2) != 0,
+                       .trans_b = (bits & 4) != 0,
+                       .resident = true,
+                       .flip_a = (bits & 8) != 0,
+                       .flip_b = (bits & 16) != 0});
+  }
+  rig.expect_work_on_target();
+}
+
+TEST_CASE("random shapes, tiles, budgets and splits") {
+  Dice dice;
+  const std::size_t devices = Rig().report().used().size();
+  for (int engine = 0; engine < 6; ++engine) {
+    Overrides settings{{"split", random_split(dice, devices)}};
+    // At most four tiles along an edge keep the number of tasks small.
+    const std::int64_t tile = dice.between(3, edge());
+    const std::int64_t most = engine % 3 == 0 ? edge() : std::min(edge(), 4 * tile);
+    if (engine % 3 != 0) settings["tile"] = std::to_string(tile);
+    const std::int64_t budget = smallest_budget() + dice.between(0, smallest_budget());
+    if (engine % 2 != 0) settings["device-memory"] = std::to_string(budget);
+    std::string description;
+    for (const auto& [name, value] : settings) description.append(name + "=").append(value + " ");
+    INFO(description);
+
+    const Rig rig(settings);
+    const auto types = rig.types();
+    for (int call = 0; call < 8; ++call) expect_exact(rig, random_problem(dice, types, most));
+    rig.expect_work_on_target();
+  }
+}
+
+TEST_CASE("tiles of one, two and three elements") {
+  for (const char* tile : {"1", "2", "3"}) {
+    const Rig rig({{"tile", tile}, {"split", "even"}});
+    expect_exact(rig, {.m = 4, .n = 3, .k = 4, .alpha = 2, .beta = -1, .padding = 1});
+    rig.expect_work_on_target();
+    if (!rig.is_host()) CHECK(rig.report().total(&Device::tasks) >= 4);
+  }
+}
+
+TEST_CASE("a result too small to share is split along k, and beta is applied once") {
+  for (const auto [m, n] : {std::array{1, 1}, std::array{2, 3}}) {
+    const Rig rig({{"split", "even"}});
+    for (const tessera_type type : rig.types()) {
+      for (const bool resident : {false, true}) {
+        expect_exact(rig, {.type = type,
+                           .m = m,
+                           .n = n,
+                           .k = 12 * edge() + 1,
+                           .alpha = -2,
+                           .beta = 3,
+                           .resident = resident});
+      }
+    }
+    rig.expect_work_on_every_target();
+  }
+}
+
+TEST_CASE("an empty result is no error and touches nothing") {
+  const Rig rig;
+  for (const bool resident : {false, true}) {
+    expect_exact(rig, {.m = 0, .n = 4, .k = 5, .padding = 2, .resident = resident});
+    expect_exact(rig, {.m = 4, .n = 0, .k = 5, .padding = 2, .resident = resident});
+  }
+  CHECK(rig.report().calls == 4);
+  CHECK(rig.report().offloaded == 0);
+}
+
+TEST_CASE("borrowed memory is read anew by each call") {
+  const Rig rig;
+  Product product({.m = 19, .n = 17, .k = 18, .beta = 1});
+  std::mt19937_64 random(3);
+  for (int call = 0; call < 3; ++call) {
+    product.a.fill_integers(random);
+    product.b.fill_integers(random);
+    expect_exact(rig, product);
+  }
+  rig.expect_work_on_target();
+}
+
+TEST_CASE(
+    "an engine's matrix starts as zeros, feeds the next product and shows the host's writes") {
+  const Rig rig({{"split", "even"}});
+  const std::int64_t n = std::min<std::int64_t>(edge(), 40);
+  const auto make = [&] {
+    return tessera::Matrix<float>(rig.handle(), n, n, tessera::Layout::column_major);
+  };
+  const auto multiply = [&](const auto& x, const auto& y, double beta, const auto& z) {
+    require_ok(tessera_matrix_gemm(rig.handle(), TESSERA_NO_TRANSPOSE, TESSERA_NO_TRANSPOSE, 1,
+                                   x.handle(), y.handle(), beta, z.handle()));
+  };
+  const auto shift = make();
+  const auto square = make();
+  const auto fourth = make();
+  for (const float scale : {1.0F, 2.0F}) {
+    {
+      const auto entries = shift.map();
+      for (std::int64_t i = 0; i < n; ++i) entries((i + 1) % n, i) = scale;
+    }
+    multiply(shift, shift, 0, square);
+    multiply(square, square, 1, fourth);
+  }
+  const auto entries = fourth.map(tessera::Access::read);
+  std::int64_t wrong = 0;
+  for (std::int64_t j = 0; j < n; ++j) {
+    for (std::int64_t i = 0; i < n; ++i) wrong += entries(i, j) != (i == (j + 4) % n ? 1 + 16 : 0);
+  }
+  CHECK(wrong == 0);
+  rig.expect_work_on_every_target();
+}
+
+TEST_SUITE_END();
+
+}  // namespace conformance
