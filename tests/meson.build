@@ -9,4 +9,6 @@ subdir('abi')
 subdir('conformance')
 if cli11_dep.found()
   subdir('cli')
+  subdir('formats')
+  subdir('fuzz')
 endif

@@ -14,6 +14,7 @@
 #include "formats/characters.hpp"
 #include "formats/matrix_file.hpp"
 #include "progress.hpp"
+#include "text.hpp"
 
 namespace tessera::cli {
 namespace {
@@ -263,8 +264,8 @@ void run_gemm(const GemmOptions& options, const Settings& settings) {
     return;
   }
   destination.write(c.matrix(), [&](std::uint64_t bytes) {
-    progress.show(fmt::format("writing {}: {}", options.output,
-                              formats::size_in_words(static_cast<double>(bytes))));
+    progress.show(
+        fmt::format("writing {}: {}", options.output, format_bytes(static_cast<double>(bytes))));
   });
   progress.clear();
   if (options.json) print_json(c.matrix(), outcome, options.output);

@@ -92,6 +92,7 @@ class Reader {
       read_row(values + rows++ * layout_.columns);
     } while (cells_.next_row());
     marks_.settle(layout_.separator);
+    if (rows > 1) refuse_totals();
     Dense matrix = result.matrix();
     matrix.shape.rows = rows;
     return matrix;
@@ -117,6 +118,7 @@ class Reader {
                 fmt::format("the cell is empty, but line {} has {} there; fill or empty the column",
                             place.line, excerpt(place.text)));
       }
+      if (column == layout_.margin + 1) last_name_ = place;
       if (!layout_.names_must_be_text) continue;
       if (first_name_.line == 0) first_name_ = place;
       if (parse_number(place.text, Spelling::spreadsheet)) {
@@ -125,6 +127,16 @@ class Reader {
                             "'id' above the column if it holds row names",
                             excerpt(first_name_.text), place.line));
       }
+    }
+  }
+
+  void refuse_totals() const {
+    for (const std::string_view name : {"total", "totals", "total:", "grand total", "sum"}) {
+      if (!equals_in_any_case(last_name_.text, name)) continue;
+      fail_at(source_, last_name_,
+              fmt::format("the last row, {}, may be a summary; remove it, or rename it if it "
+                          "belongs to the matrix",
+                          excerpt(last_name_.text)));
     }
   }
 
@@ -175,6 +187,7 @@ class Reader {
   Cells cells_;
   DecimalMarks marks_;
   Place first_name_;
+  Place last_name_;
 };
 
 // Such a row gets a decimal point, so that the file reads back without question.

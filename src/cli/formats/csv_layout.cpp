@@ -96,13 +96,25 @@ class Finder {
       return true;
     }
     if (header_ != nullptr) return false;
-    if ((below.size() > 1 && first_column_counts_from(below, 0)) ||
-        (row.counts_from == 1 && first_column_counts_from(below, 1))) {
-      return true;
-    }
+    const bool numbered = (below.size() > 1 && first_column_counts_from(below, 0)) ||
+                          (row.counts_from == 1 && first_column_counts_from(below, 1));
+    if (numbered && row.indent == 1) return true;
     fail(row,
          "the first cell is empty, so this is either a header above row names or a row with a "
          "missing value; write 'id' there for a header, or else a number or nan");
+  }
+
+  // R's write.table omits the corner, and quotes even labels that are numbers.
+  [[nodiscard]] bool at_short_quoted_header() const {
+    const RowSummary& row = body_.front();
+    return body_.size() > 1 && row.first.quoted && row.quoted == row.filled &&
+           row.width + 1 == body_[1].width && only_first_column_is_quoted(body_.subspan(1));
+  }
+
+  [[nodiscard]] bool second_column_has_fractions() const {
+    return std::any_of(body_.begin(), body_.end(), [](const RowSummary& row) {
+      return classify(row.second.text) == Content::number && !is_whole(row.second.text);
+    });
   }
 
   // A title such as "Results, 2024".
@@ -117,7 +129,7 @@ class Finder {
     Rows doubtful;  // from the first row that could be a named row of values as well as a title
     for (; !body_.empty(); body_ = body_.subspan(1)) {
       const RowSummary& row = body_.front();
-      if (at_corner_header()) {
+      if (at_corner_header() || at_short_quoted_header()) {
         names_ = std::max<std::int64_t>(row.indent, 1);
       } else if (!is_wording(row) && !at_title_with_numbers()) {
         break;
@@ -132,6 +144,8 @@ class Finder {
       }
     }
     if (body_.empty()) fail_without_numbers();
+    // pandas leaves a cell empty for each level of its index, but fractions only lack a label.
+    if (names_ > 1 && second_column_has_fractions()) names_ = 1;
     if (!doubtful.empty() && is_name(body_.front())) body_ = doubtful;
     if (header_ != nullptr && names_ == 0 && header_->width != body_.front().width &&
         is_title(*header_)) {

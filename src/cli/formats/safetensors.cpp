@@ -210,7 +210,7 @@ void write_safetensors(const Dense& matrix, const std::string& name, const Sourc
   auto [tensors, metadata] = contents_beside(name, old, budget);
   tensors.push_back({name, std::string(type.safetensors), matrix.shape.extents(), matrix.bytes()});
   // The format allows no gaps, so only this order keeps every tensor aligned.
-  std::stable_sort(tensors.begin(), tensors.end(), [](const Tensor& a, const Tensor& b) {
+  std::sort(tensors.begin(), tensors.end(), [](const Tensor& a, const Tensor& b) {
     return std::gcd(a.bytes.size(), sizeof(double)) > std::gcd(b.bytes.size(), sizeof(double));
   });
 

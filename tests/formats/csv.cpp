@@ -1,0 +1,189 @@
+#include "checks.hpp"
+
+namespace tessera::cli::formats {
+namespace {
+
+using Cases = std::initializer_list<std::pair<std::string, std::string>>;
+
+void check_reads(const std::string& expected, std::initializer_list<std::string> files,
+                 Format format = Format::csv) {
+  for (const std::string& file : files) {
+    CAPTURE(file);
+    CHECK(outcome(file, format) == expected);
+  }
+}
+
+void check_refuses(Cases cases) {
+  for (const auto& [file, part] : cases) {
+    CAPTURE(file);
+    check_says(outcome(file, Format::csv), part);
+  }
+}
+
+const std::string clean = "1.5 -2|3 4000";
+
+TEST_CASE("CSV: line ends, marks and blank space") {
+  check_reads(clean, {
+                         "1.5,-2\n3,4000",
+                         "1.5,-2\r\n3,4000\r\n\x1a",
+                         "1.5,-2\r3,4000\r",
+                         "1.5,-2\r\r\n3,4000\r\r\n",
+                         "\xef\xbb\xbf"
+                         "1.5,-2\n3,4000\n",
+                         "\n\n 1.5 , -2 \n\n,\n  \n3,\t4000\u00a0\n,,\n",
+                         "1.5,-2,\n3,4000,,\n",
+                         ",1.5,-2\n,3,4000\n",
+                         "Title,,\n,a,b\n,1.5,-2\n,3,4000\n",
+                         "\"1.5\",\"-2\"\n\"\",\"\"\n \"3\" ,4000\n",
+                         "# a, \"b\n1.5,-2\n#\n# 7,8\n3,4000\n",
+                         "+15e-1,\u22122.\n.3D1,4.0E+003\n",
+                     });
+}
+
+TEST_CASE("CSV: separators and decimal marks") {
+  check_reads(clean, {
+                         "1,5;-2\n3;4000\n",
+                         "1.5;-2\n3;4000\n",
+                         "1,500;-2,000\n3,000;4,0E+03\n",
+                         "1.5\t-2\n3\t4000\n",
+                         "1,5\t-2\n3\t4000\n",
+                         "  1.5   -2\n3 \t 4000 \n",
+                         "1,5 -2,0\n3,0 4000\n",
+                         "1.5|-2\n3|4000\n",
+                         "\"1,5\",-2\n3,4000\n",
+                         "sep=:\n1.5:-2\n3:4000\n",
+                         "\"SEP=;\"\r\n1,5;-2\r\n3;4000\r\n",
+                     });
+  check_reads("1.5|2.25", {"sep=;\nx\n1,5\n2,25\n", "1,5;\n2,25;\n"});
+  check_reads("1.5|2.25", {"1,5\n2,25\n"}, Format::tsv);
+  check_reads("7 5|2 25", {"sep=,\nx\n7,5\n2,25\n"});
+  check_reads(clean, {"1.5,-2\n3,4000\n"}, Format::tsv);
+  check_reads("1 5|2 25", {"1,5\n2,25\n", "Two columns\n1,5\n2,25\n"});
+}
+
+TEST_CASE("CSV: titles, headers and row names") {
+  check_reads(clean, {
+                         "a,b\n1.5,-2\n3,4000\n",
+                         "Na,K\n(mg),(mg)\n1.5,-2\n3,4000\n",
+                         "2024-01-31,2024-02-29\n1.5,-2\n3,4000\n",
+                         "Gr\xf6\xdf"
+                         "e,\"two\nlines, \"\"quoted\"\"\"\n1.5,-2\n3,4000\n",
+                         "Matrix\n1.5,-2\n3,4000\n",
+                         "Results, by site; final\n\n1,5;-2\n3;4000\n",
+                         "Results, 2024\nx,a,b\np,1.5,-2\nq,3,4000\n",
+                         "Title,,\nExported today,,\n,,\n,a,b\np,1.5,-2\nq,3,4000\n",
+                         "Table 1 of the study\n1.5 -2\n3 4000\n",
+                         ",0,1\n0,1.5,-2\n1,3,4000\n",
+                         ",0,1\n17,1.5,-2\n5,3,4000\n",
+                         ",2020,2021\np,1.5,-2\nq,3,4000\n",
+                         ",10,20\n0,1.5,-2\n1,3,4000\n",
+                         "id,0,1\n0,1.5,-2\n1,3,4000\n",
+                         "#,a,b\n1,1.5,-2\n2,3,4000\n",
+                         "Unnamed: 0,a,b\n7,1.5,-2\n9,3,4000\n",
+                         ",,b\np,1.5,-2\nq,3,4000\n",
+                         ",,a,b\nu,1,1.5,-2\nu,2,3,4000\n",
+                         ",g,g\n,a,b\nkey,,\n0,1.5,-2\n1,3,4000\n",
+                         "gene,a,b\np53,1.5,-2\n,3,4000\n",
+                         "p,1.5,-2\nq,3,4000\n",
+                         "2024-01-31 10:00,1.5,-2\n2024-02-29 11:00,3,4000\n",
+                         "\"\",\"V1\",\"V2\"\n\"1\",1.5,-2\n\"2\",3,4000\n",
+                         "\"\";\"10\";\"20\"\n\"5\";1,5;-2\n\"7\";3;4000\n",
+                         "\"V1\" \"V2\"\n\"1\" 1.5 -2\n\"2\" 3 4000\n",
+                         "\"10\" \"20\"\n\"p\" 1.5 -2\n\"q\" 3 4000\n",
+                         "V1 V2\n1 1.5 -2\n2 3 4000\n",
+                         "a\tb\n1\t1.5\t-2\n2\t3\t4000\n",
+                         "\"1\" 1.5 -2\n\"2\" 3 4000\n",
+                     });
+  check_reads("1.5|3", {"x\n1.5\n3\n", "Table 1\n1.5\n3\n", ",0\n0,1.5\n1,3\n",
+                        "\"x\"\n\"1\" 1.5\n\"2\" 3\n"});
+}
+
+TEST_CASE("CSV: rows of plain numbers are never taken for a heading") {
+  check_reads("0 1 2|3 4 5", {"0,1,2\n3,4,5\n", "a,b,c\n0,1,2\n3,4,5\n"});
+  check_reads("1 2 3|4 5 6", {"p,1,2,3\nq,4,5,6\n", "Results, final\n1,2,3\n4,5,6\n"});
+  check_reads("0 1|0.5 0.5", {"0.0,1\n0.5,0.5\n", "a,b\n0,1\n0.5,0.5\n"});
+  check_reads("nan inf|-inf inf", {"NaN,Inf\n-inf,+Infinity\n"});
+  check_reads("0 5e-324", {"1e-999,4.9e-324"});
+  check_reads("7", {"7"});
+}
+
+TEST_CASE("CSV: a fault names its line, its column and its value") {
+  check_refuses({
+      {"1,2\n3,x\n", "m: line 2: column 2: 'x' is not a number"},
+      {"1,x\n3,4\n", "line 1: column 2: 'x'"},
+      {"x,2\n3,4\n", "line 1: column 1: 'x'"},
+      {"x,2,3\n4,5,6\n", "line 1: column 1: 'x'"},
+      {"p,x,y,3\nq,4,5,6\n", "line 1: column 2: 'x'"},
+      {"1,2\nTotal,2\n", "line 2: column 1: 'Total'"},
+      {"\"a\r\nb\",c\r\n\r\n1,2\r\n3,4x\r\n", "line 5: column 2: '4x'"},
+      {"1,2,3\n4,,6\n", "line 2: column 2: the cell is empty"},
+      {"1,2,\n4,5,6\n", "line 1: column 3: the cell is empty"},
+      {"a,b,c\n1,2,\n4,5,\n", "line 2: column 3: the cell is empty"},
+      {"a,b,c\n,1,2\n,4,5\n", "line 2: "},
+      {",a,b\np,,\nq,1,2\n", "line 2: column 2: the cell is empty"},
+      {"x\n1\n\"\"\n", "line 3: column 1: the cell is empty"},
+      {"NA,NA\n1,2\n", "line 1: column 1: 'NA' marks a missing value"},
+      {"p,NA,NA\nq,1,2\n", "line 1: column 2: 'NA'"},
+      {"#N/A,2\n3,4\n", "line 1: column 1: '#N/A'"},
+      {"5%,6%\n1,2\n", "line 1: column 1: '5%'"},
+      {"1,2\n3,1e999\n", "'1e999' is too large for f64"},
+      {"1,2\n3,1.0-2\n", "'1.0-2' is not a number"},
+      {"1,2\n3,--4\n", "'--4' is not a number"},
+      {"1,2\n3,\"4\n", "line 2: column 2: '\"4'"},
+      {"(1+2j),(3+4j)\n", "complex"},
+      {"1,2\n3,\x1b[2J\xff\n", R"('\x1b[2J\xff')"},
+      {"1,2,3\n4,5\n", "line 2: this row has 2 values, but line 1 has 3"},
+      {"1,2\n3,4,5\n", "line 2: this row has 3 values"},
+      {"1,2\n3\n", "line 2: this row has 1 value,"},
+      {"p,1\nq,2,3\nr,4,5\n", "line 2: this row has 2 values"},
+      {"1;2;3\n4,5,6\n7,8,9\n", "line 1: "},
+      {"a,b\n", "no row of numbers"},
+      {"\n# only this\n", "holds no numbers"},
+      {std::string("1\n2\0", 4), "line 2: a zero byte"},
+      {"\xff\xfe"
+       "1",
+       "cut short"},
+  });
+}
+
+TEST_CASE("CSV: what can be read in two ways is refused") {
+  check_refuses({
+      {"\"1,234\",5\n6,7\n",
+       "line 1: column 1: '1,234' may have decimals or a thousands separator"},
+      {"5;1.234\n6;7\n", "line 1: column 2: '1.234' may have decimals"},
+      {"1,5;2\n1.234;7\n", "line 2: column 1: '1.234' does not go with '1,5' on line 1"},
+      {"1.5,2\n\"1,234\",7\n", "line 2: column 1: '1,234' does not go with '1.5'"},
+      {"1.234,5;2\n", "'1.234,5' has thousands separators"},
+      {"1 234;2\n", "'1 234' has thousands separators"},
+      {"\"1,234,567.5\",2\n", "has thousands separators"},
+      {"1,000,2,500\n", "'1,000' looks like one number"},
+      {"x\n1,5\n2,25\n", "two numbers or one with a decimal comma"},
+      {"0,1,2\n0.5,1.5,2.0\n", "line 1: '0,1,2' may be a header"},
+      {"2020,2021\n5,6\n", "may be a header"},
+      {"gene,0,1\np,5,6\n", "may be a header"},
+      {"\"10\",\"20\"\n5,6\n", "may be a header"},
+      {",2,3\n4,5,6\n", "line 1: the first cell is empty"},
+      {",,1,2\n0,1.5,2,3\n1,4,5,6\n", "line 1: the first cell is empty"},
+      {"p,1,2\nq,3,4\nTotal,4,6\n", "line 3: column 1: the last row, 'Total', may be a summary"},
+      {"id,a\n17,1\n5,2\n", "may hold row names or values"},
+      {"a,b\n17,1,2\n5,3,4\n", "one cell fewer"},
+  });
+}
+
+// Each of these would take hours if the time were quadratic.
+TEST_CASE("CSV: long lines, cells and headings") {
+  constexpr std::size_t count = 200'000;
+  CHECK(parse(repeated("1,", count), Format::csv).shape == Shape{1, count});
+  CHECK(parse(repeated("1\r", count), Format::csv).shape == Shape{count, 1});
+  CHECK(outcome(repeated("# c\n,,\n", count / 4) + "7", Format::csv) == "7");
+  CHECK(outcome("0." + repeated("3", 10 * count), Format::csv) == "0.3333333333333333");
+  CHECK(outcome(repeated("\"a,", count) + "\n7", Format::csv) == "7");
+  const std::string message = outcome("1\n" + repeated("x", 10 * count), Format::csv);
+  check_says(message, "xxx...' is not a number");
+  CHECK(message.size() < 200);
+  // Nor may the memory be the first row's length times the number of lines.
+  check_says(outcome(repeated("1,", count) + repeated("\n1", count), Format::csv), "line 2");
+}
+
+}  // namespace
+}  // namespace tessera::cli::formats

@@ -1,0 +1,80 @@
+#include <bit>
+#include <random>
+
+#include "checks.hpp"
+
+namespace tessera::cli::formats {
+namespace {
+
+// Any bit pattern, or the small and round numbers that could pass for labels or thousands.
+template <class T>
+T random_value(std::mt19937_64& random, unsigned style, std::int64_t index) {
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  switch (style) {
+    case 0:
+      return std::bit_cast<T>(static_cast<Bits>(random()));
+    case 1:
+      return static_cast<T>(random() % 3);
+    case 2:
+      return static_cast<T>(1000 + random() % 9000) / 1000;
+    case 3:
+      return static_cast<T>(index) + (index > 1 ? T{0.5} : T{0});
+    default:
+      return static_cast<T>(2000 + index);
+  }
+}
+
+template <class T>
+void check_random_matrices(Element element, std::initializer_list<Format> formats) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937_64 random(seed);
+    const auto extent = [&] { return static_cast<std::int64_t>(1 + random() % 5); };
+    OwnedDense owned(element, {extent(), extent()}, Order::row_major, small_budget(), "m");
+    const Dense& matrix = owned.matrix();
+    for (std::size_t i = 0; i < matrix.bytes().size() / sizeof(T); ++i) {
+      owned.values<T>()[i] = random_value<T>(random, seed % 5, i);
+    }
+    for (const Format format : formats) {
+      CAPTURE(seed);
+      CAPTURE(format);
+      CHECK(survives<T>(matrix, format));
+    }
+  }
+}
+
+TEST_CASE("what is written reads back bit for bit") {
+  const auto all = {Format::npy, Format::matrix_market, Format::csv, Format::tsv,
+                    Format::safetensors};
+  check_random_matrices<float>(Element::f32, all);
+  check_random_matrices<double>(Element::f64, all);
+  check_random_matrices<float>(Element::c64,
+                               {Format::npy, Format::matrix_market, Format::safetensors});
+  check_random_matrices<double>(Element::c128, {Format::npy, Format::matrix_market});
+}
+
+TEST_CASE("text has the fewest digits that the type needs") {
+  const Dense wide = parse("0.1,100000,1e22,-0.0\n", Format::csv);
+  CHECK(written(wide, Format::csv) == "0.1,100000,1e+22,-0\n");
+  CHECK(written(as_type(wide, Element::f32, small_budget(), "m"), Format::tsv) ==
+        "0.1\t100000\t1e+22\t-0\n");
+}
+
+TEST_CASE("a change of order and type keeps every element in its place") {
+  const Shape shape{131, 70};
+  OwnedDense rows(Element::f32, shape, Order::row_major, small_budget(), "m");
+  for (int i = 0; i < 131 * 70; ++i) rows.values<float>()[i] = static_cast<float>(i);
+  const Dense columns =
+      convert(rows.matrix(), Element::f64, Order::column_major, small_budget(), "m").matrix();
+  CHECK(columns.values<double>()[1] == 70);
+  CHECK((shown(columns) == shown(rows.matrix())));
+  CHECK(shown(as_type(parse("1,2", Format::csv), Element::c64, small_budget(), "m")) == "1 0 2 0");
+}
+
+TEST_CASE("a conversion refuses to lose a value") {
+  CHECK_THROWS_WITH_AS(
+      as_type(parse("1,inf\n1e300,4", Format::csv), Element::f32, small_budget(), "m"),
+      "m: 1e+300 in row 2, column 1 is too large for f32; use --type f64", InputError);
+}
+
+}  // namespace
+}  // namespace tessera::cli::formats

@@ -1,0 +1,65 @@
+// Writing a matrix to memory and reading it back, for the unit tests and the fuzzer.
+#ifndef TESSERA_TESTS_FORMATS_ROUND_TRIP_HPP
+#define TESSERA_TESTS_FORMATS_ROUND_TRIP_HPP
+
+#include <cmath>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "formats/csv.hpp"
+#include "formats/matrix_file.hpp"
+#include "formats/matrix_market.hpp"
+#include "formats/npy.hpp"
+#include "formats/safetensors.hpp"
+
+namespace tessera::cli::formats {
+
+inline MemoryBudget small_budget() { return MemoryBudget(64 << 20); }
+
+inline Source source_of(std::string bytes) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  return {"m", *owner, owner};
+}
+
+inline Dense parse(std::string bytes, Format format, const std::string& tensor = "") {
+  return parse_matrix(source_of(std::move(bytes)), format, tensor, small_budget());
+}
+
+inline std::string written(const Dense& matrix, Format format) {
+  std::string bytes;
+  Sink sink([&](std::string_view piece) { bytes += piece; });
+  if (format == Format::npy) {
+    write_npy(matrix, sink);
+  } else if (format == Format::matrix_market) {
+    write_matrix_market(matrix, sink);
+  } else if (format == Format::safetensors) {
+    write_safetensors(matrix, "t", nullptr, small_budget(), sink);
+  } else {
+    write_csv(matrix, format == Format::tsv ? '\t' : ',', sink);
+  }
+  sink.flush();
+  return bytes;
+}
+
+// Whether a row-major matrix of T returns with the same bits. Text keeps no payload of a NaN.
+template <class T>
+bool survives(const Dense& matrix, Format format) {
+  const Dense back = convert(parse(written(matrix, format), format), matrix.element,
+                             Order::row_major, small_budget(), "m")
+                         .matrix();
+  if (back.shape.rows != matrix.shape.rows || back.shape.columns != matrix.shape.columns) {
+    return false;
+  }
+  for (std::size_t i = 0; i < matrix.bytes().size() / sizeof(T); ++i) {
+    const T before = matrix.values<T>()[i];
+    const T after = back.values<T>()[i];
+    const bool same = before == after && std::signbit(before) == std::signbit(after);
+    if (!same && !(std::isnan(before) && std::isnan(after))) return false;
+  }
+  return true;
+}
+
+}  // namespace tessera::cli::formats
+
+#endif
