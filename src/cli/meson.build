@@ -1,0 +1,29 @@
+subdir('formats')
+
+peer_args = ['-DTESSERA_PEER_BLAS="@0@"'.format(','.join(get_option('host_blas')))]
+peer_deps = [dl_dep]
+if clblast_dep.found()
+  # The CLBlast peer makes its queue in the way that every OpenCL version has.
+  peer_args += ['-DTESSERA_PEER_CLBLAST_VERSION="@0@"'.format(clblast_dep.version()),
+                '-DCL_USE_DEPRECATED_OPENCL_1_2_APIS']
+  peer_deps += [clblast_dep, opencl_dep]
+endif
+
+# All but main and gemm, so that tests can link it.
+commands_lib = static_library('commands',
+  'bench.cpp', 'bench_text.cpp', 'compare.cpp', 'compare_text.cpp', 'compare_verdict.cpp',
+  'devices.cpp', 'engine_reports.cpp', 'output.cpp', 'progress.cpp', 'results_json.cpp',
+  'settings.cpp', 'text.cpp',
+  'measure/contender.cpp', 'measure/options.cpp', 'measure/problem.cpp', 'measure/race.cpp',
+  'measure/session.cpp', 'measure/timing.cpp',
+  'peers/clblast.cpp', 'peers/host_blas.cpp',
+  cpp_args: peer_args,
+  dependencies: [tessera_dep, formats_dep, json_dep, peer_deps])
+commands_dep = declare_dependency(link_with: commands_lib, include_directories: '.',
+  dependencies: [tessera_dep, formats_dep])
+
+tessera_exe = executable('tessera', 'main.cpp', 'gemm.cpp',
+  dependencies: [commands_dep, cli11_dep],
+  install: true,
+  install_rpath: get_option('libdir').startswith('/') ? get_option('libdir')
+                                                      : '$ORIGIN/..' / get_option('libdir'))

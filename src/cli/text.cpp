@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 
 namespace tessera::cli {
@@ -89,11 +90,31 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return parts;
 }
 
+std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (!part.empty()) text.append(text.empty() ? "" : separator).append(part);
+  }
+  return text;
+}
+
+std::string trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
+}
+
+std::string lowered(std::string text) {
+  for (char& letter : text) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return text;
+}
+
 std::string format_number(double value) {
   if (value == 0 || !std::isfinite(value)) return fmt::format("{}", value);
   // The factor counts 9.996 as the 10.0 that it rounds to.
   const int exponent = static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005)));
-  return fmt::format("{:.{}f}", value, std::clamp(2 - exponent, 0, 6));
+  return fmt::format("{:.{}f}", value, std::clamp(2 - exponent, 0, 4));
 }
 
 std::string format_bytes(double bytes) {

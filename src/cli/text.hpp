@@ -26,6 +26,12 @@ std::string wrapped(std::string_view lead, std::string_view text, std::size_t wi
 
 std::vector<std::string> split(std::string_view text, char separator);
 
+// Leaves out the empty parts.
+std::string joined(const std::vector<std::string>& parts, std::string_view separator);
+
+std::string trimmed(std::string_view text);
+std::string lowered(std::string text);
+
 std::string format_bytes(double bytes);      // "12.0 MiB"
 std::string format_seconds(double seconds);  // "3.41 ms"
 std::string format_number(double value);     // three digits or more: "0.0123", "12.3", "12345"

@@ -1,0 +1,270 @@
+// The `tessera` command: its arguments, and the one place where errors become exit statuses.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+#include <span>
+#include <system_error>
+
+#include "bench.hpp"
+#include "compare.hpp"
+#include "devices.hpp"
+#include "errors.hpp"
+#include "gemm.hpp"
+#include "output.hpp"
+#include "settings.hpp"
+#include "text.hpp"
+
+namespace tessera::cli {
+namespace {
+
+constexpr int failed = 1;
+constexpr int wrong_usage = 2;
+
+using Texts = std::vector<std::string>;
+
+struct Arguments {
+  SettingValues flags;
+  GemmOptions gemm;
+  BenchOptions bench;
+  MeasureOptions measure;
+  bool json = false;
+  bool markdown = false;
+};
+
+double parse_scalar(const char* option, const std::string& text) {
+  char* end = nullptr;
+  const double value = std::strtod(text.c_str(), &end);
+  if (text.empty() || *end != '\0' || !std::isfinite(value)) {
+    throw InputError(
+        fmt::format("{} is '{}', but must be a finite number, such as -0.5", option, text));
+  }
+  return value;
+}
+
+// An option with one value, of which the last given counts.
+CLI::Option* add_value(CLI::App& app, const std::string& name, const char* value, const char* help,
+                       const std::function<void(const std::string&)>& store) {
+  return app.add_option_function<std::string>(name, store, help)->type_name(value)->take_last();
+}
+
+// An option that may be repeated, and takes one argument each time.
+void add_list(CLI::App& app, const std::string& name, const char* value, const char* help,
+              const std::function<void(const Texts&)>& store) {
+  const auto forward = [store](const CLI::results_t& values) {
+    store(values);
+    return true;
+  };
+  app.add_option(name, forward, help)->type_name(value)->take_all();
+}
+
+void add_file(CLI::App& app, const std::string& name, const char* help, std::string& path) {
+  add_value(app, name, "FILE", help, [name, &path](const std::string& text) {
+    if (text.empty()) throw InputError(name + " needs a file name, but it is empty");
+    path = text;
+  });
+}
+
+void add_gemm(CLI::App& app, GemmOptions& options) {
+  CLI::App& gemm = *app.add_subcommand("gemm", "C = alpha op(A) op(B) + beta C0 on matrix files");
+  const char* formats = ".npy, .mtx, .csv, .tsv or FILE.safetensors:TENSOR";
+  gemm.add_option("A", options.a, formats)->type_name("FILE")->required();
+  gemm.add_option("B", options.b, formats)->type_name("FILE")->required();
+  add_file(gemm, "-o,--output", "Where C goes (default: standard output, as CSV)", options.output);
+  add_file(gemm, "--c", "The matrix C0", options.c);
+  gemm.add_flag("--trans-a", options.trans_a, "Use the transpose of A");
+  gemm.add_flag("--trans-b", options.trans_b, "Use the transpose of B");
+  add_value(gemm, "--alpha", "NUMBER", "The factor of the product (default: 1)",
+            [&](const std::string& text) { options.alpha = parse_scalar("--alpha", text); });
+  add_value(gemm, "--beta", "NUMBER", "The factor of C0 (default: 1 with --c)",
+            [&](const std::string& text) { options.beta = parse_scalar("--beta", text); });
+  add_value(gemm, "--type", "TYPE", "f32 or f64 (default: the inputs' types, promoted as in NumPy)",
+            [&](const std::string& text) { options.type = lowered(text); });
+}
+
+void add_measure_options(CLI::App& command, MeasureOptions& options) {
+  add_list(command, "--size,--sizes", "SIZES", "N or MxNxK, repeated or as a comma list",
+           [&](const Texts& values) { options.shapes = parse_shapes(values); });
+  add_list(command, "--type", "TYPES", "f32 (default), f64, or both as a comma list",
+           [&](const Texts& values) { options.types = parse_types(values); });
+  add_value(command, "--rounds", "N", "How often each product is timed",
+            [&](const std::string& text) { options.rounds = parse_rounds(text); });
+  add_value(command, "--time-limit", "SECONDS",
+            "Skip a product that a device would take longer on; 0 skips none",
+            [&](const std::string& text) { options.time_limit = parse_time_limit(text); });
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  BenchOptions& options = arguments.bench;
+  CLI::App& bench = *app.add_subcommand("bench", "Time Tessera beside the host BLAS and CLBlast");
+  bench.add_option("OP", options.operation, "The operation: gemm")->type_name("")->required();
+  add_measure_options(bench, arguments.measure);
+  bench.add_flag("--resident", options.resident, "Use matrices that the engine allocates");
+  add_list(bench, "--peers", "PEERS", "A comma list of blas and clblast, or none (default: all)",
+           [&](const Texts& values) { options.peers = values; });
+}
+
+void declare(CLI::App& app, Arguments& arguments) {
+  // The commands inherit these, and pass the options that they do not know up to `app`.
+  app.fallthrough();
+  app.require_subcommand(0, 1);
+  app.footer(settings_help() + "\nExit status: 0 done, 1 failed, 2 wrong usage or input.");
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+
+  app.set_version_flag("--version", fmt::format("tessera {}", tessera_version()),
+                       "Print the version and exit");
+  for (const tessera_setting_info& setting : setting_table()) {
+    add_value(app, fmt::format("--{}", setting.name), "VALUE", setting.help,
+              [&arguments, name = setting.name](const std::string& value) {
+                arguments.flags[name] = value;
+              })
+        ->group("");
+  }
+
+  app.add_subcommand("devices", "List every platform and device, and which are used");
+  add_gemm(app, arguments.gemm);
+  add_measure_options(*app.add_subcommand("compare", "Time copy and SVM mode side by side"),
+                      arguments.measure);
+  add_bench(app, arguments);
+  const auto add_json = [&](CLI::App& command) {
+    command.add_flag_callback("--json", [&] { arguments.json = true; }, "Print JSON for programs");
+  };
+  add_json(app);
+  for (CLI::App* command : app.get_subcommands({})) add_json(*command->group("Commands"));
+
+  app.add_subcommand("settings", "List the settings")
+      ->group("")
+      ->add_flag("--markdown", arguments.markdown, "Print the table of docs/settings.md");
+}
+
+// In the reverse order that CLI11 wants. It would take the word after `--name=` for the value.
+Texts words_of(std::span<char*> arguments) {
+  Texts words;
+  bool options = true;
+  for (const std::string word : arguments) {
+    options = options && word != "--";
+    if (options && word.starts_with("--") && word.find('=') == word.size() - 1) {
+      words.push_back(word.substr(0, word.size() - 1));
+      words.emplace_back();
+    } else {
+      words.push_back(word);
+    }
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
+std::string command_names(CLI::App& app) {
+  Texts names;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (!command->get_group().empty()) names.push_back(command->get_name());
+  }
+  return joined(names, ", ");
+}
+
+std::string usage_error(CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  std::string problem = error.what();
+  Texts extras = app.remaining(true);
+  std::erase(extras, "--");
+  if (!extras.empty()) {
+    const std::string& word = extras.front();
+    if (word.starts_with('-')) {
+      problem = fmt::format("unknown option '{}'", word);
+    } else if (chosen.empty()) {
+      problem = fmt::format("unknown command '{}'; the commands are {}", word, command_names(app));
+    } else {
+      problem = fmt::format("unexpected argument '{}'", word);
+    }
+  }
+  return fmt::format("{}; see `tessera {}--help`", problem,
+                     chosen.empty() ? "" : chosen.front()->get_name() + " ");
+}
+
+void dispatch(const std::string& command, Arguments& arguments) {
+  const Settings settings = to_settings(arguments.flags);
+  arguments.gemm.json = arguments.measure.json = arguments.json;
+  arguments.bench.measure = arguments.measure;
+  if (command == "devices") {
+    run_devices(settings, arguments.json);
+  } else if (command == "gemm") {
+    run_gemm(arguments.gemm, settings);
+  } else if (command == "compare") {
+    run_compare(arguments.measure, arguments.flags);
+  } else if (command == "bench") {
+    run_bench(arguments.bench, arguments.flags);
+  } else {
+    print(arguments.markdown ? settings_markdown() : settings_help());
+  }
+}
+
+void run(std::span<char*> words) {
+  Arguments arguments;
+  CLI::App app("Matrix products shared among OpenCL devices and the host's cores.", "tessera");
+  declare(app, arguments);
+  try {
+    app.parse(words_of(words));
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+    return;
+  } catch (const CLI::CallForVersion& version) {
+    print(fmt::format("{}\n", version.what()));
+    return;
+  } catch (const CLI::ParseError& error) {
+    throw InputError(usage_error(app, error));
+  }
+  if (app.get_subcommands().empty()) {
+    throw InputError(
+        fmt::format("a command is needed, one of {}; see `tessera --help`", command_names(app)));
+  }
+  dispatch(app.get_subcommands().front()->get_name(), arguments);
+  print("");
+}
+
+void prepare_process() {
+  // A closed pipe or a full quota then fails the write, and half-written files are cleaned up.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGXFSZ, SIG_IGN);
+  // A file opened later must not take the place of a closed stream. Writes to this one fail.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) == -1 && open("/dev/null", O_RDONLY) == -1) return;
+  }
+}
+
+int complain(const char* message, int status) {
+  (void)std::fprintf(stderr, "tessera: %s\n", printable(message).c_str());
+  return status;
+}
+
+}  // namespace
+}  // namespace tessera::cli
+
+int main(int argc, char** argv) {
+  using namespace tessera::cli;
+  try {
+    prepare_process();
+    run(std::span(argv, static_cast<std::size_t>(argc)).subspan(argc > 0 ? 1 : 0));
+    return 0;
+  } catch (const InputError& error) {
+    return complain(error.what(), wrong_usage);
+  } catch (const tessera::Error& error) {
+    const bool input =
+        error.status() == TESSERA_INVALID_SETTING || error.status() == TESSERA_INVALID_ARGUMENT;
+    return complain(error.what(), input ? wrong_usage : failed);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory", failed);
+  } catch (const std::system_error& error) {
+    // A reader such as `head` that has seen enough needs no message.
+    return error.code() == std::errc::broken_pipe ? failed : complain(error.what(), failed);
+  } catch (const std::exception& error) {
+    return complain(error.what(), failed);
+  }
+}

@@ -1,0 +1,106 @@
+#include "measure/options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+
+#include "errors.hpp"
+#include "formats/memory_budget.hpp"
+#include "text.hpp"
+
+namespace tessera::cli {
+namespace {
+
+template <class T>
+std::optional<T> number_in(const std::string& text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+Shape parse_shape(const std::string& text) {
+  std::vector<std::int64_t> edges;
+  // The peers count in 32 bits.
+  for (const std::string& part : split(text, 'x')) {
+    edges.push_back(number_in<std::int32_t>(part).value_or(0));
+  }
+  if (edges.size() == 1) edges = {edges[0], edges[0], edges[0]};
+  if (edges.size() != 3 || std::ranges::min(edges) < 1) {
+    throw InputError(fmt::format(
+        "--size is '{}', but must be N or MxNxK with numbers from 1 to {}, such as 2048 or "
+        "4096x512x1024",
+        text, std::numeric_limits<std::int32_t>::max()));
+  }
+  return {edges[0], edges[1], edges[2]};
+}
+
+}  // namespace
+
+std::vector<std::string> parse_list(const std::vector<std::string>& values) {
+  std::vector<std::string> items;
+  for (const std::string& value : values) {
+    for (const std::string& part : split(value, ',')) {
+      const std::string item = lowered(trimmed(part));
+      if (std::ranges::find(items, item) == items.end()) items.push_back(item);
+    }
+  }
+  return items;
+}
+
+std::vector<Shape> parse_shapes(const std::vector<std::string>& values) {
+  std::vector<Shape> shapes;
+  for (const std::string& item : parse_list(values)) {
+    const Shape shape = parse_shape(item);
+    if (std::ranges::find(shapes, shape) == shapes.end()) shapes.push_back(shape);
+  }
+  return shapes;
+}
+
+std::vector<Type> parse_types(const std::vector<std::string>& values) {
+  std::vector<Type> types;
+  for (const std::string& item : parse_list(values)) {
+    if (item != "f32" && item != "f64") {
+      throw InputError(fmt::format("--type is '{}', but must be f32 or f64", item));
+    }
+    types.push_back(item == "f32" ? Type::f32 : Type::f64);
+  }
+  return types;
+}
+
+int parse_rounds(const std::string& text) {
+  constexpr int most = 1000;
+  const int rounds = number_in<int>(text).value_or(0);
+  if (rounds < 1 || rounds > most) {
+    throw InputError(
+        fmt::format("--rounds is '{}', but must be a whole number from 1 to {}", text, most));
+  }
+  return rounds;
+}
+
+double parse_time_limit(const std::string& text) {
+  const double seconds = number_in<double>(text).value_or(-1);
+  if (seconds > 0) return seconds;
+  if (seconds == 0) return std::numeric_limits<double>::infinity();
+  throw InputError(
+      fmt::format("--time-limit is '{}', but must be a number of seconds, or 0 for none", text));
+}
+
+bool fits_in_memory(Shape shape, Type type, int copies) {
+  const auto left = static_cast<double>(formats::MemoryBudget::of_this_process().left());
+  return shape.bytes(type) * copies <= left;
+}
+
+void require_memory(const MeasureOptions& options, int copies) {
+  const auto budget = formats::MemoryBudget::of_this_process();
+  for (const Type type : options.types) {
+    for (const Shape shape : options.shapes) {
+      budget.require(shape.bytes(type) * copies,
+                     fmt::format("--size {} in {}", shape.name(), name_of(type)));
+    }
+  }
+}
+
+}  // namespace tessera::cli

@@ -1,0 +1,36 @@
+// The arguments that `compare` and `bench` share, and their checks.
+#ifndef TESSERA_CLI_MEASURE_OPTIONS_HPP
+#define TESSERA_CLI_MEASURE_OPTIONS_HPP
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "measure/problem.hpp"
+
+namespace tessera::cli {
+
+struct MeasureOptions {
+  std::vector<Shape> shapes;  // empty for the command's own choice
+  std::vector<Type> types = {Type::f32};
+  std::optional<int> rounds;
+  std::optional<double> time_limit;  // in seconds, for one product; infinite for none
+  bool json = false;
+};
+
+// Each throws InputError. A list is the values of a repeated option, with commas inside each.
+std::vector<std::string> parse_list(const std::vector<std::string>& values);
+std::vector<Shape> parse_shapes(const std::vector<std::string>& values);
+std::vector<Type> parse_types(const std::vector<std::string>& values);
+int parse_rounds(const std::string& text);
+double parse_time_limit(const std::string& text);
+
+// Whether the host's memory holds `copies` of each matrix.
+bool fits_in_memory(Shape shape, Type type, int copies);
+
+// Throws InputError unless every size that was asked for fits.
+void require_memory(const MeasureOptions& options, int copies);
+
+}  // namespace tessera::cli
+
+#endif

@@ -1,0 +1,99 @@
+#include "measure/session.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "peers/peer.hpp"
+#include "text.hpp"
+
+namespace tessera::cli {
+namespace {
+
+std::string listing(const char* title, const std::vector<Note>& notes) {
+  std::string text = notes.empty() ? "" : fmt::format("\n{}\n", title);
+  for (const Note& note : notes) {
+    const std::string sizes = note.sizes.empty() ? "" : " at " + joined(note.sizes, ", ");
+    text += wrapped("  - ", fmt::format("{}{}: {}", note.subject, sizes, note.reason));
+  }
+  return text;
+}
+
+}  // namespace
+
+void Notes::skip(const std::string& subject, const std::string& reason, const std::string& size) {
+  auto note = std::ranges::find_if(skipped, [&](const Note& other) {
+    return other.subject == subject && other.reason == reason;
+  });
+  if (note == skipped.end()) note = skipped.insert(note, {subject, reason, {}});
+  if (!size.empty()) note->sizes.push_back(size);
+}
+
+std::string Notes::text() const {
+  return listing("Skipped", skipped) + listing("FAILED", failures);
+}
+
+Session::Session(const SettingValues& flags) : settings_(with_environment(flags)) {
+  if (!settings_.at("stats").empty()) stats_file_.emplace(settings_.at("stats"));
+  free_host_blas_kernels();
+  progress_.show("finding devices");
+  // Without named devices the commands go beyond the default ones, which alone may have no SVM
+  // or be too few for the weights.
+  Engine& engine = devices_named() ? open({}) : open({{"memory", ""}, {"split", ""}});
+  machine_ = read_machine(engine.describe());
+  Engine& widest =
+      devices_named() ? engine : open({{"devices", "all"}, {"memory", ""}, {"split", ""}});
+  const Machine offered = read_machine(widest.describe());
+  engines_.clear();
+  for (const DeviceInfo& device : offered.devices) {
+    if (device.used) {
+      candidates_.push_back(device);
+    } else if (!devices_named()) {
+      notes_.skip(fmt::format("{} ({})", device.id, device.name), device.reason);
+    }
+  }
+  for (const PlatformInfo& platform : machine_.platforms) {
+    if (platform.error.empty()) continue;
+    notes_.skip(fmt::format("platform {} ({})", platform.index, platform.name), platform.error);
+  }
+  progress_.clear();
+}
+
+std::string Session::setting(const std::string& name) const {
+  const std::string& value = settings_.at(name);
+  return lowered(value) == "auto" ? "" : value;
+}
+
+Engine& Session::open(SettingValues overrides) {
+  overrides.emplace("stats", "");  // each engine would overwrite the file of the one before
+  overrides.insert(settings_.begin(), settings_.end());
+  Engine& engine = engines_.emplace_back(to_settings(overrides));
+  progress_.follow(engine);
+  return engine;
+}
+
+Engine& Session::open_forced(SettingValues overrides) {
+  if (setting("min-flops").empty()) overrides.emplace("min-flops", "0");
+  return open(std::move(overrides));
+}
+
+void Session::close_engines() {
+  for (const Engine& engine : engines_) stats_.push_back(engine.stats());
+  engines_.clear();
+}
+
+void Session::finish() {
+  close_engines();
+  progress_.clear();
+  if (stats_file_) stats_file_->write([&](const auto& drain) { drain(merged_stats(stats_)); });
+  if (notes_.failures.empty()) return;
+  const Note& first = notes_.failures.front();
+  const std::size_t others = notes_.failures.size() - 1;
+  throw std::runtime_error(fmt::format("{} at {}: {}{}", first.subject, joined(first.sizes, ", "),
+                                       first.reason,
+                                       others > 0 ? fmt::format(" (and {} more)", others) : ""));
+}
+
+}  // namespace tessera::cli

@@ -1,0 +1,45 @@
+// The times of one contender on one problem, and what two such sets say about each other.
+#ifndef TESSERA_CLI_MEASURE_TIMING_HPP
+#define TESSERA_CLI_MEASURE_TIMING_HPP
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "measure/contender.hpp"
+
+namespace tessera::cli {
+
+// Of at least one value.
+double median(std::vector<double> values);
+
+// A run for each round from the first on. Without runs, the contender was skipped or failed, and
+// only measured() may be asked.
+struct Timing {
+  std::vector<Run> runs;
+
+  [[nodiscard]] bool measured() const { return !runs.empty(); }
+  [[nodiscard]] std::vector<double> seconds() const;
+  [[nodiscard]] double median_seconds() const { return median(seconds()); }
+  [[nodiscard]] double best_seconds() const;
+
+  // The run in the middle by time. The rest describe it, summed over its devices.
+  [[nodiscard]] const Run& typical() const;
+  [[nodiscard]] std::int64_t bytes_moved() const;
+  [[nodiscard]] double transfer_seconds() const;  // copying and mapping
+  [[nodiscard]] double kernel_seconds() const;
+  [[nodiscard]] bool offloaded() const;
+  [[nodiscard]] std::string shares() const;  // "0:0 60%, 0:1 40%"
+};
+
+inline double gflops(Shape shape, double seconds) { return shape.flops() / seconds * 1e-9; }
+
+// How many times as fast `timing` is as `other`: the median over the rounds that both ran.
+double speedup(const Timing& timing, const Timing& other);
+
+// Whether `timing` beats `other` by more than noise would.
+bool clearly_faster(const Timing& timing, const Timing& other);
+
+}  // namespace tessera::cli
+
+#endif

@@ -1,0 +1,30 @@
+// The library's settings as the command line sees them: flags, help text and the reference table.
+#ifndef TESSERA_CLI_SETTINGS_HPP
+#define TESSERA_CLI_SETTINGS_HPP
+
+#include <tessera/tessera.hpp>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace tessera::cli {
+
+// Values by setting name. An empty value asks for the default, whatever the environment says.
+using SettingValues = std::map<std::string, std::string>;
+
+std::vector<tessera_setting_info> setting_table();
+
+// Throws if a value is wrong.
+Settings to_settings(const SettingValues& values);
+
+// The flags, and the environment's values for the other settings. A command that overrides a
+// setting checks it here, so that a wrong variable is not passed over in silence.
+SettingValues with_environment(const SettingValues& flags);
+
+std::string settings_help();
+std::string settings_markdown();
+
+}  // namespace tessera::cli
+
+#endif
