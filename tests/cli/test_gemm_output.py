@@ -1,0 +1,184 @@
+"""What `tessera gemm` writes, and that a failure leaves the folder as it was."""
+
+import contextlib
+import io
+import os
+import resource
+import signal
+import stat
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+import scipy.io
+
+VALUES = np.random.default_rng(2).normal(size=(40, 3)) * [1, 1e-20, 1e20]
+LOADERS = {
+    "c.npy": np.load,
+    "c.MTX": scipy.io.mmread,
+    "c.csv": lambda path: np.loadtxt(path, delimiter=","),
+    "c.tsv": lambda path: np.loadtxt(path, delimiter="\t"),
+    "c.safetensors": lambda path: safetensors.numpy.load_file(path)["result"],
+}
+
+
+@pytest.fixture
+def gemm(tessera, tmp_path):
+    """Multiplies VALUES by twice the identity."""
+    np.save(tmp_path / "a.npy", VALUES)
+    np.save(tmp_path / "b.npy", 2 * np.eye(3))
+    return lambda *args, **options: tessera(
+        "gemm", "a.npy", "b.npy", *args, cwd=tmp_path, **options
+    )
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+@pytest.mark.parametrize("file", LOADERS)
+def test_other_programs_read_back_every_bit(gemm, tmp_path, file, name, dtype):
+    (tmp_path / file).write_text("old")
+    assert gemm("-o", file, "--type", name).returncode == 0
+    result = LOADERS[file](tmp_path / file)
+    np.testing.assert_array_equal(result.astype(dtype), 2 * VALUES.astype(dtype), strict=True)
+    assert set(snapshot(tmp_path)) == {"a.npy", "b.npy", file}
+
+
+@pytest.mark.parametrize("flags", [[], ["-o", "-"], ["-o", "/dev/stdout"]])
+def test_standard_output_gets_csv(gemm, flags):
+    done = gemm(*flags)
+    assert (done.returncode, done.stderr) == (0, "")
+    np.testing.assert_array_equal(np.loadtxt(io.StringIO(done.stdout), delimiter=","), 2 * VALUES)
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_full_standard_output_is_a_failure(gemm, flags):
+    with open("/dev/full", "w") as full:
+        done = gemm(*flags, stdout=full)
+    assert done.returncode == 1
+    assert "standard output: No space left" in done.stderr
+
+
+def test_output_may_be_an_input(gemm, tmp_path):
+    assert gemm("--c", "a.npy", "-o", "a.npy").returncode == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), 3 * VALUES)
+
+
+def test_other_tensors_of_a_file_are_kept(gemm, tmp_path):
+    path = tmp_path / "m.safetensors"
+    kept = {"bytes": np.arange(3, dtype="u1"), "cube": np.ones((1, 3, 1), "f4"), "é": np.ones(0)}
+    safetensors.numpy.save_file({**kept, "w": VALUES}, path, metadata={"note": 'a "b"'})
+    assert gemm("--c", "m.safetensors:w", "-o", "m.safetensors:w").returncode == 0
+    np.testing.assert_equal(safetensors.numpy.load_file(path), {**kept, "w": 3 * VALUES})
+    with safetensors.safe_open(path, "np") as file:
+        assert file.metadata() == {"note": 'a "b"'}
+
+
+def test_links_and_permissions_are_kept(gemm, tmp_path):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link.npy").symlink_to("real/c.npy")
+    target = tmp_path / "real/c.npy"
+    assert gemm("-o", "link.npy", umask=0o027).returncode == 0
+    assert stat.S_IMODE(target.stat().st_mode) == 0o640
+    target.chmod(0o604)
+    assert gemm("-o", "link.npy", "--alpha", "2").returncode == 0
+    assert stat.S_IMODE(target.stat().st_mode) == 0o604
+    assert (tmp_path / "link.npy").is_symlink()
+    np.testing.assert_array_equal(np.load(target), 4 * VALUES)
+
+
+def test_named_pipe_is_written_in_place(gemm, tmp_path):
+    os.mkfifo(tmp_path / "c.npy")
+    with open(os.open(tmp_path / "c.npy", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert gemm("-o", "c.npy").returncode == 0
+        np.testing.assert_array_equal(np.load(io.BytesIO(pipe.read())), 2 * VALUES)
+
+
+@pytest.mark.parametrize(
+    ("path", "part"),
+    [
+        ("c.xlsx", "unknown extension"),
+        ("absent/c.npy", "the folder absent/ does not exist"),
+        ("folder.npy", "Is a directory"),
+        ("a.npy/c.npy", "Not a directory"),
+        ("loop.npy", "symbolic links"),
+        ("c.safetensors:__metadata__", "reserves"),
+    ],
+)
+def test_bad_output_path_is_refused_before_the_engine_starts(gemm, tmp_path, path, part):
+    (tmp_path / "folder.npy").mkdir()
+    (tmp_path / "loop.npy").symlink_to("loop.npy")
+    before = snapshot(tmp_path)
+    done = gemm("-o", path, "--stats", "stats.json")
+    assert done.returncode == 2
+    assert part in done.stderr
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("file", LOADERS)
+def test_old_file_survives_a_write_that_fails(gemm, tmp_path, file):
+    (tmp_path / file).write_text("old")
+    before = snapshot(tmp_path)
+    done = gemm(
+        "-o", file, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+    )
+    assert done.returncode == 1
+    assert f"cannot write {file}: File too large" in done.stderr
+    assert snapshot(tmp_path) == before
+
+
+def test_stats_file_that_cannot_be_written_fails_the_run(gemm, tmp_path):
+    done = gemm("-o", "c.npy", "--stats", "/dev/full")
+    assert done.returncode == 1
+    assert "/dev/full" in done.stderr
+    assert not (tmp_path / "c.npy").exists()
+
+
+def test_old_file_survives_ctrl_c(build_dir, base_env, tmp_path):
+    np.save(tmp_path / "a.npy", np.random.default_rng(3).normal(size=(5000, 1)))
+    (tmp_path / "c.csv").write_text("old")
+    before = snapshot(tmp_path)
+    command = [build_dir / "src/cli/tessera", "gemm", "a.npy", "a.npy", "--trans-b", "-o", "c.csv"]
+
+    def is_writing():
+        try:
+            return any(path.stat().st_size for path in tmp_path.glob(".tessera-*"))
+        except FileNotFoundError:  # the trial file, which tests the folder
+            return False
+
+    with subprocess.Popen(
+        [*command, "--devices", "host"],
+        cwd=tmp_path,
+        env=base_env,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not is_writing():
+            time.sleep(0.002)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    assert snapshot(tmp_path) == before
+
+
+def test_progress_shows_on_a_terminal_and_is_erased(build_dir, base_env, tmp_path):
+    np.save(tmp_path / "b.npy", np.eye(2))
+    command = [build_dir / "src/cli/tessera", "gemm", "-", "b.npy", "-o", "c.npy"]
+    screen, terminal = os.openpty()
+    options = {"cwd": tmp_path, "env": {**base_env, "TERM": "xterm"}, "stderr": terminal}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, **options) as process:
+        # More than a pipe holds, so the command has started; then it waits past its quiet spell.
+        process.stdin.write(b"1,2\n" * 300_000)
+        time.sleep(0.4)
+    os.close(terminal)
+    drawn = b""
+    with open(screen, "rb", buffering=0) as reader, contextlib.suppress(OSError):
+        while piece := reader.read(4096):
+            drawn += piece
+    assert process.returncode == 0
+    assert b"reading b.npy" in drawn
+    assert b"writing c.npy" in drawn
+    assert drawn.endswith(b"\r\x1b[K\r")
