@@ -28,8 +28,7 @@ TEST_CASE("CSV: line ends, marks and blank space") {
                          "1.5,-2\r\n3,4000\r\n\x1a",
                          "1.5,-2\r3,4000\r",
                          "1.5,-2\r\r\n3,4000\r\r\n",
-                         "\xef\xbb\xbf"
-                         "1.5,-2\n3,4000\n",
+                         "\ufeff1.5,-2\n3,4000\n",
                          "\n\n 1.5 , -2 \n\n,\n  \n3,\t4000\u00a0\n,,\n",
                          "1.5,-2,\n3,4000,,\n",
                          ",1.5,-2\n,3,4000\n",
@@ -66,8 +65,7 @@ TEST_CASE("CSV: titles, headers and row names") {
                          "a,b\n1.5,-2\n3,4000\n",
                          "Na,K\n(mg),(mg)\n1.5,-2\n3,4000\n",
                          "2024-01-31,2024-02-29\n1.5,-2\n3,4000\n",
-                         "Gr\xf6\xdf"
-                         "e,\"two\nlines, \"\"quoted\"\"\"\n1.5,-2\n3,4000\n",
+                         "Gr\xf6\xdft,\"two\nlines, \"\"quoted\"\"\"\n1.5,-2\n3,4000\n",
                          "Matrix\n1.5,-2\n3,4000\n",
                          "Results, by site; final\n\n1,5;-2\n3;4000\n",
                          "Results, 2024\nx,a,b\np,1.5,-2\nq,3,4000\n",
@@ -140,9 +138,7 @@ TEST_CASE("CSV: a fault names its line, its column and its value") {
       {"a,b\n", "no row of numbers"},
       {"\n# only this\n", "holds no numbers"},
       {std::string("1\n2\0", 4), "line 2: a zero byte"},
-      {"\xff\xfe"
-       "1",
-       "cut short"},
+      {"\xff\xfe-", "cut short"},
   });
 }
 

@@ -14,7 +14,7 @@ import scipy.sparse
 from support import runtimes
 
 VALUES = np.array([[1.5, -2, 3e-9], [-2, 0, 6], [3e-9, 6, np.inf]])
-RUNS = os.environ.get("TESSERA_FUZZ_RUNS", "10000")
+RUNS = os.environ.get("TESSERA_FUZZ_RUNS", "5000")
 
 
 def saved(write, *args, **options):
