@@ -79,23 +79,20 @@ def test_programs_build_through_pkg_config(output, prefix, tmp_path):
     assert output(tmp_path / "cpp", env=env) == "42"
 
 
-def test_build_without_the_optional_parts(output, tmp_path):
-    build = tmp_path / "build"
+def test_configure_without_the_optional_parts(output, tmp_path):
     options = [f"-D{part}=disabled" for part in ("clblast", "cli", "tests")]
-    output("meson", "setup", build, ROOT, "--buildtype=plain", "--werror", *options)
-    output("ninja", "-C", build)
-    (library,) = build.rglob("libtessera.so")
-    assert "clblast" not in output("readelf", "--dynamic", library)
-    assert not (build / "src/cli").exists() and not (build / "tests").exists()
+    output("meson", "setup", tmp_path, ROOT, *options)
+    targets = json.loads(output("meson", "introspect", "--targets", tmp_path))
+    assert [target["name"] for target in targets if target["installed"]] == ["tessera"]
+    assert [target["name"] for target in targets if "/tests/" in target["defined_in"]] == []
+    assert not re.search("libclblast|-lclblast", (tmp_path / "build.ninja").read_text())
 
-    (tmp_path / "main.cpp").write_text(CPP17_PROGRAM)
-    output("c++", f"-I{ROOT}/src/include", tmp_path / "main.cpp", library, "-o", tmp_path / "main")
-    env = {
-        "LD_LIBRARY_PATH": library.parent,
-        "TESSERA_DEVICES": "0:0",
-        "TESSERA_MIN_FLOPS": 0,
-        "TESSERA_CACHE_DIR": tmp_path / "cache",
-        "TESSERA_STATS": tmp_path / "stats.json",
-    }
-    assert output(tmp_path / "main", env=env) == "42"
-    assert json.loads((tmp_path / "stats.json").read_text())["offloaded"] == 1
+
+def test_library_without_clblast_refuses_that_family(output, run, sanitized):
+    """The TSan build is the one without CLBlast, which saves compiling the library once more."""
+    build, options = sanitized("tsan")
+    assert "clblast" not in output("readelf", "--dynamic", build / "src/libtessera.so")
+    env = options | {"TESSERA_KERNEL": "clblast", "TESSERA_DEVICES": "0:0"}
+    done = run(build / "tests/conformance/conformance", "--test-case=one product", env=env)
+    assert done.returncode == 1
+    assert re.search("THREW exception: .*this build has no CLBlast", done.stdout)

@@ -77,6 +77,11 @@ std::vector<Device> Report::used() const {
 Rig::Rig(Overrides overrides)
     : overrides_(std::move(overrides)), engine_(settings_from(overrides_)) {}
 
+Rig::~Rig() {
+  static auto* const kept = new std::vector<tessera::Engine>;
+  if (variable("CONFORMANCE_KEEP") == "1") kept->push_back(std::move(engine_));
+}
+
 Report Rig::report() const {
   const auto description = nlohmann::json::parse(engine_.describe());
   const auto statistics = nlohmann::json::parse(engine_.stats());

@@ -4,6 +4,7 @@
 //   CONFORMANCE_EDGE   the largest edge that the device multiplies quickly (default 160)
 //   CONFORMANCE_SVM    the SVM level that the statistics must report
 //   CONFORMANCE_SEED   the seed of the random problems
+//   CONFORMANCE_KEEP   1 keeps every engine alive: when one ends, CLBlast must compile anew
 #pragma once
 
 #include <tessera/tessera.hpp>
@@ -54,6 +55,7 @@ class Rig {
   // The overrides beat the environment. Unless they say otherwise, min-flops is 0.
   explicit Rig(Overrides overrides = {});
   Rig(std::initializer_list<Overrides::value_type> overrides) : Rig(Overrides(overrides)) {}
+  ~Rig();
 
   [[nodiscard]] tessera_engine* handle() const { return engine_.handle(); }
   [[nodiscard]] Report report() const;

@@ -211,4 +211,14 @@ TEST_CASE(
 
 TEST_SUITE_END();
 
+// Few enough operations for a simulated device, whose work-groups may cover 128 rows and columns.
+TEST_CASE("just past one large work-group" * doctest::test_suite("work-groups")) {
+  const Rig rig;
+  for (const tessera_type type : rig.types()) {
+    expect_exact(rig, {.type = type, .m = 131, .n = 5, .k = 17});
+    expect_exact(rig, {.type = type, .m = 5, .n = 131, .k = 17, .trans_a = true, .trans_b = true});
+  }
+  rig.expect_work_on_target();
+}
+
 }  // namespace conformance

@@ -4,16 +4,18 @@ import pytest
 
 from support.runtimes import layer
 
-ONE_DEVICE = {"POCL_DEVICES": "pthread"}
+# Choosing a family would compile all three for each device.
+DEFAULTS = {"POCL_DEVICES": "pthread", "TESSERA_KERNEL": "packed"}
 
 
 @pytest.fixture
 def machine(vendors, build_dir):
-    return lambda *names, **jobs: {**vendors(*names), **layer(build_dir, **jobs), **ONE_DEVICE}
+    return lambda *names, **jobs: {**vendors(*names), **layer(build_dir, **jobs), **DEFAULTS}
 
 
 def test_three_platforms(conformance, machine):
-    conformance(suite="three platforms", env=machine("pocl", "oclgrind", "rusticl"))
+    env = machine("pocl", "oclgrind", "rusticl") | {"TESSERA_KERNEL": None}
+    conformance(suite="three platforms", env=env)
 
 
 @pytest.mark.parametrize("strict", [0, 1])

@@ -12,6 +12,10 @@ TARGETS = [
     for mode in backend.modes
 ]
 
+# Oclgrind always checks bounds, and exits 0 whatever it finds. Its findings are read from standard
+# error, because each engine's new context would empty a log file.
+RACES = {"OCLGRIND_DATA_RACES": 1}
+
 
 @pytest.fixture
 def on(vendors, build_dir):
@@ -27,16 +31,29 @@ def test_host_beside_devices_with_nothing_forced(conformance):
 
 
 @pytest.mark.parametrize(("backend", "family", "mode"), TARGETS)
-def test_device(conformance, on, tmp_path, backend, family, mode):
+def test_device(conformance, on, backend, family, mode):
     env = on(backend, family, mode)
-    # Oclgrind always checks bounds, and exits 0 whatever it finds. CLBlast is not ours to mend.
-    checked = backend == "oclgrind" and family != "clblast"
-    log = tmp_path / "oclgrind.log"
-    if checked:
-        env |= {"OCLGRIND_DATA_RACES": 1, "OCLGRIND_LOG": log}
-    conformance(suite="gemm", env=env)
-    if checked:
-        assert log.read_text() == ""
+    if family == "clblast":
+        conformance(suite="gemm", env=env | {"CONFORMANCE_KEEP": 1})
+    else:
+        done = conformance(suite="gemm", env=env | RACES)
+        assert backend != "oclgrind" or done.stderr == ""
+
+
+def test_tiled_with_gpu_work_groups(conformance, on):
+    conformance(suite="gemm,work-groups", env=on("pthread", "tiled", "copy", gpus="a,b"))
+
+
+def test_tiled_with_gpu_work_groups_is_clean(conformance, on):
+    env = on("oclgrind", "tiled", "copy", gpus="a") | RACES
+    assert conformance(suite="work-groups", env=env).stderr == ""
+
+
+def test_oclgrind_reports_a_missing_barrier(run, build_dir, on, tmp_path):
+    env = on("oclgrind", "tiled", "copy") | RACES
+    env |= {"OCLGRIND_BUILD_OPTIONS": "-Dbarrier(flags)=", "TESSERA_CACHE_DIR": tmp_path}
+    program = build_dir / "tests/conformance/conformance"
+    assert "data race" in run(program, "--test-case=padding is not ours", env=env).stderr
 
 
 @pytest.mark.parametrize(
@@ -82,10 +99,16 @@ def test_faults(conformance, on, family, mode):
     conformance(suite=f"faults,{mode} faults", env=on("pthread", family, mode))
 
 
-@pytest.mark.parametrize("sanitizer", ["asan", "tsan"])
-@pytest.mark.parametrize(
-    ("family", "mode"), [("packed", "copy"), ("tiled", "svm"), ("clblast", "copy")]
-)
+SANITIZED = [
+    ("asan", "packed", "copy"),
+    ("asan", "tiled", "svm"),
+    ("asan", "clblast", "copy"),
+    ("tsan", "packed", "copy"),
+    ("tsan", "tiled", "svm"),
+]
+
+
+@pytest.mark.parametrize(("sanitizer", "family", "mode"), SANITIZED)
 def test_sanitized(conformance, sanitized, vendors, sanitizer, family, mode):
     build, options = sanitized(sanitizer)
     env = target(vendors, build, "pthread", family, mode) | options | {"CONFORMANCE_EDGE": 64}
