@@ -158,6 +158,7 @@ class Bench {
       if (row.on == "host" || row.on == "default") continue;
       const bool peer = row.contender != "tessera";
       if (peer) lane.budget = device_peer_budget;
+      if (!peer && !insisted && !measure.rounds) lane.budget = default_time_limit;
       // A peer may take longer over one product, since it runs few.
       const double limit = peer ? 3 * default_time_limit : default_time_limit;
       lane.time_limit = measure.time_limit.value_or(insisted && !peer ? no_limit : limit);

@@ -50,28 +50,43 @@ std::string on_modes(const Comparison& comparison, StorageOf storage) {
                 " ");
 }
 
-// How the better mode stands against the host at the largest size.
-std::string against_host(const Comparison& comparison, StorageOf storage) {
-  std::string text;
+// The better mode's speed over the host's, at the largest size.
+struct Standing {
+  Shape shape;
+  double ratio = 0;
+  bool offloaded = false;
+};
+
+Standing against_host(const Comparison& comparison, StorageOf storage) {
+  Standing standing;
   for (const SizeComparison& size : comparison.sizes) {
     double best = 0;
+    bool offloaded = false;
     for (const Timing* timing : {&(size.*storage).copy, &(size.*storage).svm}) {
       if (timing->measured() && size.host.measured()) {
         best = std::max(best, speedup(*timing, size.host));
+        offloaded = offloaded || timing->offloaded();
       }
     }
-    if (best == 0) continue;
-    const std::string ratio = best < 0.001 ? "under 0.001" : format_number(best);
-    text = fmt::format("at {} it has {} times the host's speed", size.shape.name(), ratio);
+    if (best > 0) standing = {size.shape, best, offloaded};
   }
-  return text;
+  return standing;
 }
 
-std::string on_offloading(const Verdict& verdict, const std::string& standing) {
-  if (standing.empty()) return "";
+std::string on_offloading(const Verdict& verdict, const Standing& largest) {
+  if (largest.ratio == 0) return "";
+  if (!largest.offloaded) {
+    return fmt::format("At {} the engine left all the work to the host.", largest.shape.name());
+  }
+  const std::string standing =
+      fmt::format("at {} it has {} times the host's speed", largest.shape.name(),
+                  largest.ratio < 0.001 ? "under 0.001" : format_number(largest.ratio));
   const auto& copy = verdict.copy_pays_from;
   const auto& svm = verdict.svm_pays_from;
-  if (!copy && !svm) return fmt::format("Offloading does not clearly pay; {}.", standing);
+  if (!copy && !svm) {
+    return fmt::format("Offloading does not {}pay; {}.", largest.ratio > 1 ? "clearly " : "",
+                       standing);
+  }
   if (copy && copy == svm) {
     return fmt::format("Offloading pays from size {}; {}.", copy->name(), standing);
   }

@@ -40,6 +40,17 @@ struct Arguments {
   bool markdown = false;
 };
 
+constexpr auto settings_group = "Settings";
+
+// The settings stand in the footer, which every command shares and which wraps its lines.
+class HelpLayout final : public CLI::Formatter {
+ public:
+  [[nodiscard]] std::string make_group(std::string group, bool positional,
+                                       std::vector<const CLI::Option*> options) const override {
+    return group == settings_group ? "" : Formatter::make_group(group, positional, options);
+  }
+};
+
 double parse_scalar(const char* option, const std::string& text) {
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
@@ -117,6 +128,7 @@ void declare(CLI::App& app, Arguments& arguments) {
   app.fallthrough();
   app.require_subcommand(0, 1);
   app.footer(settings_help() + "\nExit status: 0 done, 1 failed, 2 wrong usage or input.");
+  app.formatter(std::make_shared<HelpLayout>());
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
 
   app.set_version_flag("--version", fmt::format("tessera {}", tessera_version()),
@@ -126,7 +138,7 @@ void declare(CLI::App& app, Arguments& arguments) {
               [&arguments, name = setting.name](const std::string& value) {
                 arguments.flags[name] = value;
               })
-        ->group("");
+        ->group(settings_group);
   }
 
   app.add_subcommand("devices", "List every platform and device, and which are used");
