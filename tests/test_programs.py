@@ -6,8 +6,8 @@ import pytest
 
 from support import runtimes
 
-# The simulator is single-threaded and long, and the file formats start no threads.
-SANITIZED_FOLDERS = {"asan": {"abi", "formats", "unit"}, "tsan": {"unit"}}
+# The simulator is single-threaded and long, and the sanitized builds leave out the commands.
+SANITIZED_FOLDERS = ("/tests/abi/", "/tests/unit/")
 
 
 def registered(build):
@@ -21,9 +21,8 @@ def cases():
     build = runtimes.build_dir()
     for name, test in registered(build).items():
         yield name, "plain"
-        for sanitizer, folders in SANITIZED_FOLDERS.items():
-            if any(f"/tests/{folder}/" in test["cmd"][0] for folder in folders):
-                yield name, sanitizer
+        if any(folder in test["cmd"][0] for folder in SANITIZED_FOLDERS):
+            yield from ((name, "asan"), (name, "tsan"))
 
 
 def test_some_programs_are_registered(build_dir):

@@ -104,7 +104,9 @@ TEST_CASE("only system SVM gives kernels the caller's pointers, and then no inpu
     return std::ranges::any_of(run.seen.foreign_pointers,
                                [&](const void* pointer) { return operand.holds(pointer); });
   };
-  const bool system = rig.report().used().front().svm == "system";
+  // CLBlast takes only buffer objects, so its inputs are copied, and the statistics must say so.
+  const bool system =
+      rig.report().used().front().svm == "system" && variable("TESSERA_KERNEL") != "clblast";
   CHECK(reaches(product.a) == system);
   CHECK(reaches(product.b) == system);
   CHECK_FALSE(reaches(product.c));
