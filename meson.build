@@ -25,6 +25,7 @@ public_include = include_directories('src/include')
 private_include = include_directories('src', '.')
 
 subdir('src')
+subdir('benchmarks')
 if cli11_dep.found()
   subdir('src/cli')
 endif

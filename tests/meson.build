@@ -5,6 +5,8 @@ doctest_main_dep = declare_dependency(
   dependencies: [doctest_dep, threads_dep])
 
 subdir('support')
+subdir('unit')
+subdir('sim')
 subdir('abi')
 subdir('conformance')
 if cli11_dep.found()

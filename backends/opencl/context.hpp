@@ -23,6 +23,7 @@ class Context {
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] const cl::Device& device() const { return device_; }
   [[nodiscard]] const cl::Context& handle() const { return context_; }
+  [[nodiscard]] bool is_pocl() const { return info_.platform == "Portable Computing Language"; }
   [[nodiscard]] cl::CommandQueue make_queue() const { return {context_, device_}; }
 
   // To be held around every use of the driver. It locks only where that is not thread-safe.

@@ -134,10 +134,9 @@ class PackedKernels final : public Kernels {
 
  private:
   [[nodiscard]] std::string options(const Context& context) const {
-    const bool native_code = context.info().platform == "Portable Computing Language";
     return fmt::format("{} -DLANES={} -DVECTORS={} -DNR={} -DKC={}{}", common_options(type_),
                        shape_.lanes, shape_.vectors, shape_.columns, shape_.depth,
-                       native_code ? " -DPREFETCH" : "");
+                       context.is_pocl() ? " -DPREFETCH" : "");
   }
 
   Type type_;

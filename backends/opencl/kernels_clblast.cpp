@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <limits>
 #include <mutex>
+#include <utility>
 
 namespace tessera::opencl {
 namespace {
@@ -22,14 +23,17 @@ std::mutex& library_mutex() {
   return mutex;
 }
 
+int users = 0;  // under that mutex
+
 class ClblastKernels final : public Kernels {
  public:
   ClblastKernels(Context& context, Type type) : context_(context), type_(type) {}
   ~ClblastKernels() override {
     if (!used_) return;
-    // Its global cache of programs would keep our context alive for good.
+    // Its global cache of programs would keep our contexts alive for good. It can only be cleared
+    // whole, so that waits until nothing of ours would have to compile again.
     const std::lock_guard lock(library_mutex());
-    clblast::ClearCache();
+    if (--users == 0) clblast::ClearCache();
   }
 
   // For larger products it copies all three operands into a padded form.
@@ -57,7 +61,7 @@ class ClblastKernels final : public Kernels {
     cl::Event event;
     const clblast::StatusCode status = with_type(type_, [&]<class T>(T) {
       const std::lock_guard lock(library_mutex());
-      used_ = true;
+      if (!std::exchange(used_, true)) ++users;
       return clblast::Gemm<T>(
           clblast::Layout::kColMajor, transpose(launch.a), transpose(launch.b), size(launch.m),
           size(launch.n), size(launch.k), static_cast<T>(launch.alpha), a(), size(launch.a.offset),

@@ -5,16 +5,25 @@
 
 #include "backends/opencl/memory.hpp"
 #include "backends/opencl/staging.hpp"
+#include "core/host_memory.hpp"
 
 namespace tessera::opencl {
 namespace {
 
 class ObjectBuffer final : public TileBuffer {
  public:
-  ObjectBuffer(const Context& context, Index bytes)
-      : context_(context),
-        object_(context.handle(), CL_MEM_READ_WRITE, static_cast<std::size_t>(bytes)),
-        bytes_(bytes) {}
+  ObjectBuffer(const Context& context, Index bytes) : context_(context), bytes_(bytes) {
+    const auto size = static_cast<std::size_t>(bytes);
+    if (context.info().kind != DeviceKind::cpu || !context.is_pocl()) {
+      object_ = cl::Buffer(context.handle(), CL_MEM_READ_WRITE, size);
+      return;
+    }
+    // PoCL would take it from the heap: in small pages, which stay with the process when
+    // it is freed.
+    pages_ = allocate_host(bytes);
+    object_ =
+        cl::Buffer(context.handle(), CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, size, pages_.get());
+  }
   ~ObjectBuffer() override {
     const auto lock = context_.enter();
     const cl::Buffer released = std::move(object_);
@@ -24,8 +33,9 @@ class ObjectBuffer final : public TileBuffer {
 
  private:
   const Context& context_;
-  cl::Buffer object_;
   Index bytes_;
+  HostMemory pages_;
+  cl::Buffer object_;
 };
 
 class CopyMemory final : public Memory {

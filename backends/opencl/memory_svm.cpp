@@ -19,7 +19,10 @@ class Allocation {
   }
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
-  ~Allocation() { clSVMFree(context_->handle()(), pointer_); }
+  ~Allocation() {
+    if (context_->info().kind == DeviceKind::cpu) discard_pages(pointer_, bytes_);
+    clSVMFree(context_->handle()(), pointer_);
+  }
 
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] Address address() const { return {nullptr, pointer_, bytes_}; }

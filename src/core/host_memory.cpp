@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 
 #include "core/error.hpp"
 
@@ -13,25 +14,37 @@ namespace {
 
 constexpr Index huge_page = Index{2} << 20;
 
+// Advice for the whole pages that lie inside the memory.
+void advise(void* memory, Index bytes, Index page, int advice) {
+  const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(memory));
+  const Index skipped = round_up(address, page) - address;
+  const Index length = (bytes - skipped) / page * page;
+  if (length <= 0) return;
+  madvise(static_cast<std::byte*>(memory) + skipped, static_cast<std::size_t>(length), advice);
+}
+
 }  // namespace
+
+void FreeMemory::operator()(std::byte* memory) const {
+  discard_pages(memory, bytes);
+  std::free(memory);
+}
 
 HostMemory allocate_host(Index bytes) {
   constexpr Index page = 4096;
   const auto size = static_cast<std::size_t>(round_up(std::max<Index>(bytes, 1), page));
-  HostMemory memory(static_cast<std::byte*>(std::aligned_alloc(page, size)));
+  HostMemory memory(static_cast<std::byte*>(std::aligned_alloc(page, size)), {bytes});
   if (!memory) throw Failure(Fault::memory, "the host has no memory for {} bytes", bytes);
   prefer_huge_pages(memory.get(), bytes);
   return memory;
 }
 
 void prefer_huge_pages(void* memory, Index bytes) {
-  const auto past_boundary =
-      static_cast<Index>(reinterpret_cast<std::uintptr_t>(memory) % huge_page);
-  const Index skipped = (huge_page - past_boundary) % huge_page;
-  const Index length = (bytes - skipped) / huge_page * huge_page;
-  if (length <= 0) return;
-  madvise(static_cast<std::byte*>(memory) + skipped, static_cast<std::size_t>(length),
-          MADV_HUGEPAGE);
+  advise(memory, bytes, huge_page, MADV_HUGEPAGE);
+}
+
+void discard_pages(void* memory, Index bytes) {
+  advise(memory, bytes, sysconf(_SC_PAGESIZE), MADV_DONTNEED);
 }
 
 Index physical_memory() { return Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 
 #include "core/matrix.hpp"
@@ -10,7 +9,8 @@
 namespace tessera {
 
 struct FreeMemory {
-  void operator()(std::byte* memory) const { std::free(memory); }
+  Index bytes = 0;
+  void operator()(std::byte* memory) const;
 };
 using HostMemory = std::unique_ptr<std::byte, FreeMemory>;
 
@@ -19,6 +19,9 @@ HostMemory allocate_host(Index bytes);
 
 // Asks for huge pages, which spare a kernel that sweeps many megabytes most of its TLB misses.
 void prefer_huge_pages(void* memory, Index bytes);
+
+// Returns the pages of memory that is about to be freed to the system, which `free` often does not.
+void discard_pages(void* memory, Index bytes);
 
 Index physical_memory();
 

@@ -10,6 +10,7 @@ namespace tessera {
 namespace {
 
 constexpr std::uint64_t spare_lifetime = 4;  // in jobs
+constexpr Index searched_tiles = 64;
 constexpr std::array all_roles{role_a, role_b, role_c, role_scratch};
 
 }  // namespace
@@ -85,11 +86,7 @@ std::unique_ptr<Buffer> Directory::obtain(Index bytes) {
   while (true) {
     if (auto spare = spares_.extract(bytes)) return std::move(spare.mapped().buffer);
     if (allocated_bytes_ + bytes <= budget_) break;
-    if (spares_.empty()) {
-      drop(*idle_.front());
-    } else {
-      release(std::prev(spares_.end()));
-    }
+    make_room(bytes);
   }
   std::unique_ptr<Buffer> buffer;
   try {
@@ -103,6 +100,26 @@ std::unique_ptr<Buffer> Directory::obtain(Index bytes) {
   allocated_bytes_ += bytes;
   peak_bytes_ = std::max(peak_bytes_, allocated_bytes_);
   return buffer;
+}
+
+// Frees one buffer. Handing one on whole is far cheaper than releasing it and allocating another,
+// and does not fragment the driver's heap, so among the older tiles one of the right size goes
+// first.
+void Directory::make_room(Index bytes) {
+  const auto stale = std::ranges::find_if(
+      spares_, [&](const auto& spare) { return spare.second.since < jobs_ended_; });
+  const auto older_end =
+      std::next(idle_.begin(), std::min<Index>(searched_tiles, ceil_div(std::ssize(idle_), 2)));
+  const auto fitting = std::ranges::find(idle_.begin(), older_end, bytes, &Entry::bytes);
+  if (stale != spares_.end()) {
+    release(stale);
+  } else if (fitting != older_end) {
+    drop(**fitting);
+  } else if (!spares_.empty()) {
+    release(spares_.begin());
+  } else {
+    drop(*idle_.front());
+  }
 }
 
 void Directory::unpin(Entry& entry) {

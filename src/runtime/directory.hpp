@@ -73,6 +73,7 @@ class Directory {
 
   static Key key_of(const Task& task, Role role, std::uint64_t job, Index bytes);
   std::unique_ptr<Buffer> obtain(Index bytes);
+  void make_room(Index bytes);
   void drop(Entry& entry);
   void release(std::multimap<Index, Spare>::iterator spare);
 

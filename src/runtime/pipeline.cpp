@@ -8,11 +8,22 @@ namespace {
 
 constexpr double most_stages = 24;
 
-double ratio(Index numerator, Index denominator) {
-  return static_cast<double>(numerator) / static_cast<double>(denominator);
+// A box in tiles. Ragged ones count as fractions.
+struct Grid {
+  double rows;
+  double columns;
+  double steps;
+};
+
+Grid grid_of(const Share& share) {
+  const auto ratio = [](Range range, Index tile) {
+    return static_cast<double>(range.count) / static_cast<double>(tile);
+  };
+  return {ratio(share.box.rows, share.tile_rows), ratio(share.box.columns, share.tile_columns),
+          ratio(share.box.depth, share.tile_depth)};
 }
 
-// One block of `rows` by `columns` tiles and `steps` along k. Ragged tiles count as fractions.
+// One block of `rows` by `columns` tiles and `steps` along k.
 double block_seconds(const Pipeline& tile, const Share& share, double rows, double columns,
                      double steps) {
   const auto upload = [&](double side) {
@@ -65,12 +76,16 @@ double block_seconds(const Pipeline& tile, const Share& share, double rows, doub
 }  // namespace
 
 double Pipeline::seconds(const Share& share) const {
-  const double rows = ratio(share.box.rows.count, share.tile_rows);
-  const double columns = ratio(share.box.columns.count, share.tile_columns);
-  const double steps = ratio(share.box.depth.count, share.tile_depth);
+  const auto [rows, columns, steps] = grid_of(share);
   const double down = std::ceil(rows / static_cast<double>(share.block_rows));
   const double across = std::ceil(columns / static_cast<double>(share.block_columns));
   return down * across * block_seconds(*this, share, rows / down, columns / across, steps);
+}
+
+double Pipeline::busiest_lane(const Share& share) const {
+  const auto [rows, columns, steps] = grid_of(share);
+  return std::max({steps * (rows * upload_a + columns * upload_b), rows * columns * steps * kernel,
+                   rows * columns * download});
 }
 
 }  // namespace tessera

@@ -16,6 +16,8 @@ struct Pipeline {
 
   // Takes a bounded time, however many tiles there are.
   [[nodiscard]] double seconds(const Share& share) const;
+  // A time that no blocks and no order can beat with these tiles.
+  [[nodiscard]] double busiest_lane(const Share& share) const;
 };
 
 }  // namespace tessera

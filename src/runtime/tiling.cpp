@@ -17,7 +17,7 @@ namespace {
 // Falling, so that of two tilings that are as good the one with fewer tasks wins.
 constexpr std::array<Index, 11> edges{8192, 6144, 4096, 3072, 2048, 1536, 1024, 768, 512, 384, 256};
 constexpr std::array<Index, 7> depths{16384, 8192, 4096, 2048, 1024, 512, 256};
-constexpr double worthwhile = 0.997;
+constexpr double worthwhile = 0.999;
 
 // A column of a tile must fit one staging buffer, and kernels count elements in 32 bits.
 constexpr Index largest_edge = 16384;
@@ -30,6 +30,11 @@ constexpr Index granule = 48;
 Index even_step(Index extent, Index limit, Index multiple) {
   const Index step = ceil_div(extent, ceil_div(extent, limit));
   return std::min(extent, step >= 4 * multiple ? round_up(step, multiple) : step);
+}
+
+bool same_tiles(const Share& one, const Share& other) {
+  return one.tile_rows == other.tile_rows && one.tile_columns == other.tile_columns &&
+         one.tile_depth == other.tile_depth;
 }
 
 // The memory that a share's tiles take on its device.
@@ -72,7 +77,7 @@ class Search {
  private:
   void try_panel_blocks(Share share, const Memory& memory, const Pipeline& pipeline);
   void try_sum_blocks(Share share, const Memory& memory, const Pipeline& pipeline);
-  void consider(Share share, const Pipeline& pipeline);
+  double consider(Share share, const Pipeline& pipeline);
 
   const Product& product_;
   Box box_;
@@ -120,6 +125,7 @@ void Search::try_tiles(const Profile& profile, Index rows, Index columns, Index 
                           .kernel = worker_.model.kernel_seconds(profile, share.first_tile()),
                           .download = profile.download_seconds(bytes[role_c]),
                           .overlaps = !worker_.device->info().runs_on_host_cores()};
+  if (best_ && pipeline.busiest_lane(share) >= worthwhile * best_->seconds) return;
   try_panel_blocks(share, memory, pipeline);
   try_sum_blocks(share, memory, pipeline);
 }
@@ -132,20 +138,35 @@ void Search::try_panel_blocks(Share share, const Memory& memory, const Pipeline&
       })) {
     return;
   }
-  consider(share, pipeline);
+  double least = consider(share, pipeline);
   if (!pipeline.overlaps || steps == 1) return;
 
+  // Walks downhill over the lead's side and depth, in ever shorter strides.
   const Index longest = std::max(share.block_rows, share.block_columns);
-  Index previous_side = 1;
-  for (const double part : {0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 1.0}) {
-    const auto side = static_cast<Index>(std::ceil(part * static_cast<double>(longest)));
-    if (std::exchange(previous_side, side) == side) continue;
+  Index best_side = ceil_div(longest, 2);
+  Index best_steps = steps / 2;
+  const auto improves = [&](Index side, Index lead_steps) {
+    side = std::clamp<Index>(side, 1, longest);
     share.lead_tiles = std::min(side, share.block_rows) * std::min(side, share.block_columns);
-    if (!memory.holds(share.block_rows, share.block_columns, steps, share.lead_tiles)) return;
-    for (Index eighths = 1; eighths <= 8; ++eighths) {
-      const Index lead = std::min(steps - 1, ceil_div(steps * eighths, 8));
-      if (std::exchange(share.lead_steps, lead) != lead || eighths == 1) consider(share, pipeline);
+    share.lead_steps = std::clamp<Index>(lead_steps, 1, steps - 1);
+    if (!memory.holds(share.block_rows, share.block_columns, steps, share.lead_tiles)) return false;
+    const double seconds = consider(share, pipeline);
+    if (seconds >= least) return false;
+    least = seconds;
+    best_side = side;
+    best_steps = share.lead_steps;
+    return true;
+  };
+  for (const Index side : {longest / 4, longest / 2, 3 * longest / 4, longest}) {
+    for (const Index lead_steps : {steps / 2, steps}) improves(side, lead_steps);
+  }
+  for (Index parts = 8; parts <= 32; parts *= 2) {
+    const Index across = ceil_div(longest, parts);
+    const Index down = ceil_div(steps, parts);
+    while (improves(best_side - across, best_steps) || improves(best_side + across, best_steps) ||
+           improves(best_side, best_steps - down) || improves(best_side, best_steps + down)) {
     }
+    if (across == 1 && down == 1) break;
   }
 }
 
@@ -162,19 +183,23 @@ void Search::try_sum_blocks(Share share, const Memory& memory, const Pipeline& p
   consider(share, pipeline);
 }
 
-void Search::consider(Share share, const Pipeline& pipeline) {
+// Returns the share's time.
+double Search::consider(Share share, const Pipeline& pipeline) {
   double seconds = pipeline.seconds(share);
-  const double steps =
-      std::ceil(static_cast<double>(box_.depth.count) / static_cast<double>(share.tile_depth));
-  if (rules_.shared) {
-    // Estimates are off by some percent, and only a chain that has not started can move to mend it.
-    const bool all_start_early =
-        share.lead_steps > 0 && share.lead_tiles == share.block_rows * share.block_columns;
-    seconds += std::min(0.04 * seconds, all_start_early ? seconds : 0.25 * steps * pipeline.kernel);
+  const auto steps = static_cast<double>(ceil_div(box_.depth.count, share.tile_depth));
+  // Estimates are off by some percent, and only whole chains can move to mend that.
+  if (rules_.shared) seconds += std::min(0.04 * seconds, 0.25 * steps * pipeline.kernel);
+  if (!best_ || seconds < (same_tiles(share, best_->share) ? 1 : worthwhile) * best_->seconds) {
+    // Two panels ahead; and as far again as the kernels wait in all, since a link that holds them
+    // up must not rest while they catch up.
+    share.lookahead = 2 * steps * std::max(pipeline.upload_a, pipeline.upload_b);
+    if (pipeline.overlaps) {
+      const double kernels = pipeline.kernel * box_.flops() / share.first_tile().flops();
+      share.lookahead += std::max(0.0, pipeline.seconds(share) - kernels);
+    }
+    best_ = {share, seconds};
   }
-  if (best_ && seconds >= worthwhile * best_->seconds) return;
-  share.lookahead = 2 * steps * std::max(pipeline.upload_a, pipeline.upload_b);
-  best_ = {share, seconds};
+  return seconds;
 }
 
 }  // namespace

@@ -1,0 +1,4 @@
+test('sim',
+  executable('sim', 'growth.cpp', 'placement.cpp', 'schedules.cpp',
+    dependencies: [doctest_main_dep, internal_dep]),
+  timeout: 600)

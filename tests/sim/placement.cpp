@@ -1,0 +1,98 @@
+// How good the plans are, on the virtual clock.
+#include <doctest/doctest.h>
+
+#include "survey.hpp"
+
+using namespace tessera;
+using namespace tessera::sim;
+
+namespace {
+
+constexpr Index n = 32768;
+constexpr double cube_flops = 2.0 * n * n * n;
+
+}  // namespace
+
+TEST_CASE("the yardstick agrees with machines that can be worked out by hand") {
+  const auto best = [](std::vector<Card> cards) { return best_partition_seconds(cards, n, n, n); };
+  const auto about = [](double seconds) { return doctest::Approx(seconds).epsilon(0.003); };
+  CHECK(best({{3e12, 1e12}, {1e12, 1e12}}) == about(cube_flops / 4e12));
+  // Bound by their links, two take a half each, and four take a quadrant each.
+  const Card starved{1e15, 1e9};
+  CHECK(best({starved, starved}) == about(1.5 * 8 * n * n / 1e9));
+  CHECK(best({starved, starved, starved, starved}) == about(8.0 * n * n / 1e9));
+}
+
+TEST_CASE("random machines end within 10% of the best partition, and gain from every device") {
+  for (std::uint64_t seed = 0; seed < 49; ++seed) {
+    CAPTURE(seed);
+    const Verdict verdict = judge(seed);
+    // On the knife edge no schedule gets within 12.5%.
+    CHECK(verdict.over_best <= (verdict.on_the_knife_edge ? 1.14 : 1.10));
+    CHECK(verdict.over_fewer <= 1.02);
+  }
+}
+
+TEST_CASE("a device whose uploads take as long as its kernels comes close to the floor of 9/8") {
+  const double rate = 1e13;
+  const double seconds = cube_flops / rate;
+  const Outcome outcome =
+      simulate(machine_of(std::array{Card{rate, 2.0 * 8 * n * n / seconds}}), shape(n, n, n));
+  CHECK(outcome.seconds / seconds >= 1.125);
+  CHECK(outcome.seconds / seconds <= 1.15);
+}
+
+TEST_CASE("devices added one by one never slow a product, whatever its shape") {
+  const std::vector<Card> cards{{1e13, 4e9}, {2e11, 0},   {2e11, 1e9}, {1e13, 5e8},
+                                {3e12, 2e9}, {2e11, 1e8}, {1e13, 4e9}, {5e11, 16e9}};
+  for (const Product& product : {shape(n, n, n), shape(4 * n, n / 4, n), shape(n, n, 512),
+                                 shape(256, 256, 64 * n), shape(2048, 2048, 2048)}) {
+    double before = INFINITY;
+    for (std::size_t count = 1; count <= cards.size(); ++count) {
+      CAPTURE(count);
+      CAPTURE(product.a.columns());
+      const double seconds = simulate(machine_of(std::span(cards).first(count)), product).seconds;
+      CHECK(seconds <= 1.02 * before);
+      before = seconds;
+    }
+  }
+}
+
+TEST_CASE("a device that could only delay the end stays idle") {
+  const Outcome outcome =
+      simulate(machine_of(std::array{Card{1e13, 2e10}, Card{1e9, 1e6}}), shape(4096, 4096, 4096));
+  CHECK(outcome.flops[1] == 0);
+}
+
+TEST_CASE("a result too small to share is split along k") {
+  const std::vector<SimulatedDevice> devices =
+      machine_of(std::array{Card{1e12, 1e10}, Card{1e12, 1e10}});
+  const Index k = Index{1} << 22;
+  const Outcome outcome = simulate(devices, shape(64, 64, k));
+  CHECK(outcome.flops[0] == doctest::Approx(outcome.flops[1]).epsilon(0.02));
+  // No element of A or B went to both.
+  CHECK(outcome.bytes_in[0] + outcome.bytes_in[1] == k * 2 * 64 * 8);
+}
+
+TEST_CASE("a device that is slower than believed loses work to the others") {
+  std::vector<SimulatedDevice> devices = machine_of(std::array{Card{1e12, 2e10}, Card{1e12, 2e10}});
+  devices[1].actual = device_of({2.5e11, 2e10}).actual;
+  CHECK(simulate(devices, shape(n, n, n)).seconds <= 1.08 * cube_flops / 1.25e12);
+}
+
+TEST_CASE("A and B cross the link once while memory lasts") {
+  const Outcome outcome = simulate(machine_of(std::array{Card{1e13, 1e10}}), shape(n, n, n));
+  CHECK(outcome.bytes_in[0] == n * n * 2 * 8);
+  CHECK(outcome.seconds <= 1.03 * cube_flops / 1e13);
+  CHECK(outcome.predicted == doctest::Approx(outcome.seconds).epsilon(0.02));
+}
+
+TEST_CASE("under a tight budget the uploads stay near the least that the budget allows") {
+  for (const Index part : {4, 64}) {
+    const Index elements = n * n / part;
+    const Outcome outcome =
+        simulate(std::array{device_of({1e13, 2e9}, 8 * elements)}, shape(n, n, n));
+    CHECK(outcome.peak_bytes[0] <= 8 * elements);
+    CHECK(static_cast<double>(outcome.bytes_in[0]) / 8 <= 2 * cube_flops / std::sqrt(elements));
+  }
+}

@@ -1,0 +1,25 @@
+// One seeded machine of 2 to 8 devices, against the yardstick and against itself with one fewer.
+#pragma once
+
+#include "best_partition.hpp"
+
+namespace tessera::sim {
+
+struct Verdict {
+  double over_best = 0;   // its time over that of the best static partition
+  double over_fewer = 0;  // its time over its time without one of its devices
+  bool on_the_knife_edge = false;
+};
+
+inline Verdict judge(std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const std::vector<Card> cards = random_cards(random, 2 + seed % 7);
+  const Index n = std::array{32768, 32768, 40000, 65536}[seed % 4];
+  std::vector<SimulatedDevice> devices = machine_of(cards);
+  const Outcome all = simulate(devices, shape(n, n, n));
+  devices.erase(devices.begin() + static_cast<Index>(random() % devices.size()));
+  return {all.seconds / best_partition_seconds(cards, n, n, n),
+          all.seconds / simulate(devices, shape(n, n, n)).seconds, all.on_the_knife_edge()};
+}
+
+}  // namespace tessera::sim

@@ -1,0 +1,169 @@
+// Tile forms, settings and the choice of devices.
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+#include <numeric>
+#include <random>
+
+#include "api/selection.hpp"
+#include "core/error.hpp"
+#include "core/tile_form.hpp"
+
+using namespace tessera;
+
+namespace {
+
+Configuration with(std::initializer_list<std::pair<const char*, const char*>> values) {
+  ExplicitSettings settings;
+  for (const Setting& setting : settings_table()) settings.set(setting.name, "");
+  for (const auto& [name, value] : values) settings.set(name, value);
+  return settings.resolve();
+}
+
+template <class Body>
+std::string error_of(Body body) {
+  try {
+    body();
+  } catch (const Failure& failure) {
+    return failure.what();
+  }
+  return "";
+}
+
+std::vector<DeviceInfo> desktop() {
+  const auto device = [](const char* id, const char* name, DeviceKind kind, const char* address) {
+    DeviceInfo info;
+    info.id = id;
+    info.name = name;
+    info.kind = kind;
+    info.addresses = {address};
+    return info;
+  };
+  std::vector<DeviceInfo> found{device("host", "BLAS", DeviceKind::host, "a"),
+                                device("0:0", "Some CPU", DeviceKind::cpu, "b"),
+                                device("1:0", "Red Card", DeviceKind::gpu, "c"),
+                                device("2:0", "Red Card again", DeviceKind::gpu, "c"),
+                                device("2:1", "Dead Card", DeviceKind::gpu, "d")};
+  found[4].defect = "its driver has no compiler";
+  return found;
+}
+
+using Chosen = std::vector<std::size_t>;
+
+Chosen chosen_by(const char* devices) {
+  return select_devices(desktop(), with({{"devices", devices}})).chosen;
+}
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("a tile reaches its form, however the copy is cut", T, float, double) {
+  const Type type = sizeof(T) == 4 ? Type::f32 : Type::f64;
+  std::mt19937_64 random(2);  // NOLINT(cert-msc51-cpp)
+  const auto up_to = [&](Index most) {
+    return 1 + static_cast<Index>(random() % static_cast<std::uint64_t>(most));
+  };
+  Crew crew(3);
+  for (int round = 0; round < 200; ++round) {
+    const Index most = round < 6 ? 1500 : 60;
+    const Index height = up_to(most);
+    const Index width = up_to(most);
+    const Index stride = height + up_to(3) - 1;
+    std::vector<T> values(static_cast<std::size_t>(stride * (width - 1) + height));
+    std::iota(values.begin(), values.end(), T{1});
+    const Matrix source =
+        Matrix::borrow(values.data(), type, height, width, stride).transpose(round % 2 == 0);
+    const TileForm form = round % 3 == 0 ? TileForm{} : TileForm{up_to(25), up_to(40)};
+
+    std::vector<T> expected;
+    const auto push = [&](const Matrix& matrix, Index i, Index j) {
+      expected.push_back(
+          i < matrix.rows()
+              ? matrix.elements<T>()[i * matrix.row_stride() + j * matrix.column_stride()]
+              : 0);
+    };
+    const Matrix read = form.plain() ? source.transpose(source.transposed) : source;
+    const TileForm order = form.plain() ? TileForm{height, width} : form;
+    for (Index block = 0; block < read.columns(); block += order.depth) {
+      for (Index panel = 0; panel < read.rows(); panel += order.width) {
+        for (Index p = block; p < std::min(block + order.depth, read.columns()); ++p) {
+          for (Index i = panel; i < panel + order.width; ++i) push(read, i, p);
+        }
+      }
+    }
+
+    const TileCopy copy(source, form);
+    std::vector<T> result(static_cast<std::size_t>(copy.bytes()) / sizeof(T), -1);
+    for (Index unit = 0; unit < copy.units();) {
+      const Index count = up_to(copy.units() - unit);
+      copy.gather({unit, count},
+                  reinterpret_cast<std::byte*>(result.data()) + copy.byte_offset(unit), crew);
+      unit += count;
+    }
+    CAPTURE(round);
+    REQUIRE(result == expected);
+  }
+}
+
+TEST_CASE("sizes and numbers are read as people write them") {
+  CHECK(with({{"device-memory", "16MiB"}}).device_memory == 16 << 20);
+  CHECK(with({{"device_memory", " 1.5 gb "}}).device_memory == 1500000000);
+  CHECK(with({{"device-memory", "65536"}}).device_memory == 65536);
+  CHECK(with({{"min-flops", "1e9"}}).min_flops == 1e9);
+  CHECK(with({{"split", "3, 1"}}).weights == std::vector{3.0, 1.0});
+  CHECK(with({{"memory", "SVM"}}).memory == MemoryMode::svm);
+  CHECK_FALSE(with({{"tile", "auto"}}).tile.has_value());
+}
+
+TEST_CASE("a wrong value is named beside the right ones") {
+  for (const auto& wrong :
+       std::initializer_list<std::pair<const char*, const char*>>{{"memory", "pinned"},
+                                                                  {"tile", "0"},
+                                                                  {"tile", "2.5"},
+                                                                  {"tile", "1e300"},
+                                                                  {"split", "0,0"},
+                                                                  {"split", "1,,2"},
+                                                                  {"split", "1,-1"},
+                                                                  {"split", "nan"},
+                                                                  {"device-memory", "16"},
+                                                                  {"device-memory", "16 apples"},
+                                                                  {"min-flops", "-1"},
+                                                                  {"devices", "gpu,"},
+                                                                  {"devices", "auto,gpu"},
+                                                                  {"kernel", "blas"},
+                                                                  {"log", "loud"}}) {
+    CHECK(error_of([&] {
+            with({wrong});
+          }).starts_with(fmt::format("{} is '{}', but must be ", wrong.first, wrong.second)));
+  }
+  CHECK(error_of([] { with({{"tiles", "8"}}); }).find("the settings are devices, memory") !=
+        std::string::npos);
+}
+
+TEST_CASE("by default the host and each GPU are used once") {
+  const Selection selection = select_devices(desktop(), with({}));
+  CHECK(selection.chosen == Chosen{0, 2});
+  CHECK(selection.reasons[1] == "it runs on the same cores as the host BLAS");
+  CHECK(selection.reasons[3] == "it is the same hardware as 1:0");
+  CHECK(selection.reasons[4] == "its driver has no compiler");
+}
+
+TEST_CASE("named devices are used, in the order of naming") {
+  CHECK(chosen_by("all") == Chosen{0, 1, 2});
+  CHECK(chosen_by("gpu,host") == Chosen{2, 0});
+  CHECK(chosen_by("2:0,1:0,2:0") == Chosen{3, 2});
+  CHECK(chosen_by("RED card") == Chosen{2, 3});
+  CHECK(chosen_by("cpu,accelerator") == Chosen{1});
+}
+
+TEST_CASE("a choice that the machine cannot meet is refused") {
+  for (const char* devices : {"accelerator", "host,blue", "3:0", "dead"}) {
+    CHECK(error_of([&] { chosen_by(devices); }).find("1:0 (Red Card)") != std::string::npos);
+  }
+  CHECK(error_of([] { chosen_by("2:1"); }).ends_with("its driver has no compiler"));
+  CHECK(error_of([] {
+          select_devices(desktop(), with({{"memory", "svm"}}));
+        }).starts_with("memory is svm, but none"));
+  CHECK(error_of([] {
+          select_devices(desktop(), with({{"split", "1,2,3"}}));
+        }).starts_with("split has 3 weights"));
+}

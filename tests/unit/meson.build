@@ -1,0 +1,2 @@
+test('unit',
+  executable('unit', 'core.cpp', 'runtime.cpp', dependencies: [doctest_main_dep, internal_dep]))
