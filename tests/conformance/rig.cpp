@@ -16,6 +16,9 @@ tessera::Settings settings_from(const Overrides& overrides) {
   return settings;
 }
 
+// Never destroyed, since the drivers may be gone before static destructors run.
+auto* const kept = new std::vector<tessera::Engine>;
+
 Device described(const nlohmann::json& entry) {
   Device device;
   entry.at("id").get_to(device.id);
@@ -78,7 +81,6 @@ Rig::Rig(Overrides overrides)
     : overrides_(std::move(overrides)), engine_(settings_from(overrides_)) {}
 
 Rig::~Rig() {
-  static auto* const kept = new std::vector<tessera::Engine>;
   if (variable("CONFORMANCE_KEEP") == "1") kept->push_back(std::move(engine_));
 }
 
