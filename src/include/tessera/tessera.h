@@ -33,14 +33,30 @@ enum {
 };
 
 typedef int32_t tessera_type;
-enum { TESSERA_F32 = 1, TESSERA_F64 = 2 };
+enum {
+  TESSERA_F32 = 1,
+  TESSERA_F64 = 2,
+  TESSERA_C64 = 3, /* a pair of floats, the real part first */
+  TESSERA_C128 = 4,
+  TESSERA_F16 = 5, /* IEEE binary16 */
+  TESSERA_BF16 = 6
+};
 
-/* Layouts and transposes have the values of their CBLAS namesakes. */
+/* Layouts, transposes, triangles, diagonals and sides have the values of their CBLAS namesakes. */
 typedef int32_t tessera_layout;
 enum { TESSERA_ROW_MAJOR = 101, TESSERA_COLUMN_MAJOR = 102 };
 
 typedef int32_t tessera_transpose;
 enum { TESSERA_NO_TRANSPOSE = 111, TESSERA_TRANSPOSE = 112, TESSERA_CONJUGATE_TRANSPOSE = 113 };
+
+typedef int32_t tessera_uplo;
+enum { TESSERA_UPPER = 121, TESSERA_LOWER = 122 };
+
+typedef int32_t tessera_diagonal;
+enum { TESSERA_NON_UNIT = 131, TESSERA_UNIT = 132 };
+
+typedef int32_t tessera_side;
+enum { TESSERA_LEFT = 141, TESSERA_RIGHT = 142 };
 
 typedef int32_t tessera_access;
 enum { TESSERA_READ = 1, TESSERA_WRITE = 2, TESSERA_READ_WRITE = 3 };
@@ -119,6 +135,145 @@ TESSERA_API tessera_status tessera_dgemm(tessera_engine* engine, tessera_layout 
                                          int64_t m, int64_t n, int64_t k, double alpha,
                                          const double* a, int64_t lda, const double* b, int64_t ldb,
                                          double beta, double* c, int64_t ldc);
+
+/* ---- Level-3 BLAS in the caller's memory ---- */
+
+/* Each has the arguments and the meaning of its CBLAS namesake, in TESSERA_F32, F64, C64 or C128.
+ * `alpha` and `beta` point to one value of that type, except where they are said to be real. What
+ * the reference BLAS does not read or write, these do not either. */
+
+/* C = alpha op(A) op(B) + beta C. It also takes F16 and BF16, as tessera_gemm_fused does. */
+TESSERA_API tessera_status tessera_gemm(tessera_engine* engine, tessera_type type,
+                                        tessera_layout layout, tessera_transpose trans_a,
+                                        tessera_transpose trans_b, int64_t m, int64_t n, int64_t k,
+                                        const void* alpha, const void* a, int64_t lda,
+                                        const void* b, int64_t ldb, const void* beta, void* c,
+                                        int64_t ldc);
+
+/* The same for one triangle of an n by n C. */
+TESSERA_API tessera_status tessera_gemmt(tessera_engine* engine, tessera_type type,
+                                         tessera_layout layout, tessera_uplo uplo,
+                                         tessera_transpose trans_a, tessera_transpose trans_b,
+                                         int64_t n, int64_t k, const void* alpha, const void* a,
+                                         int64_t lda, const void* b, int64_t ldb, const void* beta,
+                                         void* c, int64_t ldc);
+
+/* C = alpha A B + beta C or alpha B A + beta C, for a symmetric or a Hermitian A. For real types
+ * each Hermitian routine is the symmetric one. */
+TESSERA_API tessera_status tessera_symm(tessera_engine* engine, tessera_type type,
+                                        tessera_layout layout, tessera_side side, tessera_uplo uplo,
+                                        int64_t m, int64_t n, const void* alpha, const void* a,
+                                        int64_t lda, const void* b, int64_t ldb, const void* beta,
+                                        void* c, int64_t ldc);
+TESSERA_API tessera_status tessera_hemm(tessera_engine* engine, tessera_type type,
+                                        tessera_layout layout, tessera_side side, tessera_uplo uplo,
+                                        int64_t m, int64_t n, const void* alpha, const void* a,
+                                        int64_t lda, const void* b, int64_t ldb, const void* beta,
+                                        void* c, int64_t ldc);
+
+/* One triangle of C = alpha op(A) op(A)' + beta C. For herk, alpha and beta are real. */
+TESSERA_API tessera_status tessera_syrk(tessera_engine* engine, tessera_type type,
+                                        tessera_layout layout, tessera_uplo uplo,
+                                        tessera_transpose trans, int64_t n, int64_t k,
+                                        const void* alpha, const void* a, int64_t lda,
+                                        const void* beta, void* c, int64_t ldc);
+TESSERA_API tessera_status tessera_herk(tessera_engine* engine, tessera_type type,
+                                        tessera_layout layout, tessera_uplo uplo,
+                                        tessera_transpose trans, int64_t n, int64_t k,
+                                        const void* alpha, const void* a, int64_t lda,
+                                        const void* beta, void* c, int64_t ldc);
+
+/* One triangle of C = alpha op(A) op(B)' + alpha op(B) op(A)' + beta C. For her2k the second alpha
+ * is conjugated, and beta is real. */
+TESSERA_API tessera_status tessera_syr2k(tessera_engine* engine, tessera_type type,
+                                         tessera_layout layout, tessera_uplo uplo,
+                                         tessera_transpose trans, int64_t n, int64_t k,
+                                         const void* alpha, const void* a, int64_t lda,
+                                         const void* b, int64_t ldb, const void* beta, void* c,
+                                         int64_t ldc);
+TESSERA_API tessera_status tessera_her2k(tessera_engine* engine, tessera_type type,
+                                         tessera_layout layout, tessera_uplo uplo,
+                                         tessera_transpose trans, int64_t n, int64_t k,
+                                         const void* alpha, const void* a, int64_t lda,
+                                         const void* b, int64_t ldb, const void* beta, void* c,
+                                         int64_t ldc);
+
+/* B = alpha op(A) B or alpha B op(A) for a triangular A; trsm does so with the inverse of op(A). */
+TESSERA_API tessera_status tessera_trmm(tessera_engine* engine, tessera_type type,
+                                        tessera_layout layout, tessera_side side, tessera_uplo uplo,
+                                        tessera_transpose trans, tessera_diagonal diagonal,
+                                        int64_t m, int64_t n, const void* alpha, const void* a,
+                                        int64_t lda, void* b, int64_t ldb);
+TESSERA_API tessera_status tessera_trsm(tessera_engine* engine, tessera_type type,
+                                        tessera_layout layout, tessera_side side, tessera_uplo uplo,
+                                        tessera_transpose trans, tessera_diagonal diagonal,
+                                        int64_t m, int64_t n, const void* alpha, const void* a,
+                                        int64_t lda, void* b, int64_t ldb);
+
+/* ---- Products for machine learning ---- */
+
+typedef int32_t tessera_activation;
+enum { TESSERA_IDENTITY = 0, TESSERA_RELU = 1, TESSERA_GELU = 2 /* the exact one, with erf */ };
+
+/* What becomes of a product. Set `size` to sizeof(tessera_epilogue); zero means none for the rest.
+ * The biases and the activation are for real types only. */
+typedef struct tessera_epilogue {
+  size_t size;
+  tessera_type result_type; /* of C: that of A and B, or for F16 and BF16 also F32 */
+  tessera_activation activation;
+  const void* column_bias; /* n values, one added to all of each column of C */
+  const void* row_bias;    /* m values, one added to all of each row */
+} tessera_epilogue;
+
+/* C = activation(alpha op(A) op(B) + beta C + biases), in any type. `epilogue` may be null. F16 and
+ * BF16 are summed in float and rounded once; their alpha, beta and biases are floats. */
+TESSERA_API tessera_status tessera_gemm_fused(tessera_engine* engine, tessera_type type,
+                                              tessera_layout layout, tessera_transpose trans_a,
+                                              tessera_transpose trans_b, int64_t m, int64_t n,
+                                              int64_t k, const void* alpha, const void* a,
+                                              int64_t lda, const void* b, int64_t ldb,
+                                              const void* beta, void* c, int64_t ldc,
+                                              const tessera_epilogue* epilogue);
+
+/* The same for `count` products of one shape, which share the epilogue. No two Cs may overlap. */
+TESSERA_API tessera_status tessera_gemm_batched(tessera_engine* engine, tessera_type type,
+                                                tessera_layout layout, tessera_transpose trans_a,
+                                                tessera_transpose trans_b, int64_t m, int64_t n,
+                                                int64_t k, const void* alpha, const void* const* a,
+                                                int64_t lda, const void* const* b, int64_t ldb,
+                                                const void* beta, void* const* c, int64_t ldc,
+                                                int64_t count, const tessera_epilogue* epilogue);
+
+/* Product i starts i strides, counted in elements, after the first. With a stride of 0 all share
+ * that A or B, and each device receives it once. */
+TESSERA_API tessera_status tessera_gemm_strided_batched(
+    tessera_engine* engine, tessera_type type, tessera_layout layout, tessera_transpose trans_a,
+    tessera_transpose trans_b, int64_t m, int64_t n, int64_t k, const void* alpha, const void* a,
+    int64_t lda, int64_t stride_a, const void* b, int64_t ldb, int64_t stride_b, const void* beta,
+    void* c, int64_t ldc, int64_t stride_c, int64_t count, const tessera_epilogue* epilogue);
+
+/* ---- For callers that have a BLAS of their own ---- */
+
+typedef int32_t tessera_routine;
+enum {
+  TESSERA_GEMM = 0,
+  TESSERA_GEMMT = 1,
+  TESSERA_SYMM = 2,
+  TESSERA_HEMM = 3,
+  TESSERA_SYRK = 4,
+  TESSERA_HERK = 5,
+  TESSERA_SYR2K = 6,
+  TESSERA_HER2K = 7,
+  TESSERA_TRMM = 8,
+  TESSERA_TRSM = 9,
+  TESSERA_GEMM_BATCHED = 10
+};
+
+/* 1 if a call of this many real flops should come to the engine. 0 if the engine would leave it to
+ * the host, or on any error; the caller then runs it, and a `stats` file counts it with the reason.
+ * For a small call this takes a few nanoseconds and does not start OpenCL. */
+TESSERA_API int tessera_engine_wants(tessera_engine* engine, tessera_routine routine,
+                                     tessera_type type, double flops);
 
 /* ---- Matrices that the engine allocates ---- */
 
