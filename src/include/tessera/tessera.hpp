@@ -3,6 +3,7 @@
 #define TESSERA_TESSERA_HPP
 
 #include <tessera/tessera.h>
+#include <tessera/types.hpp>
 
 #include <cstdint>
 #include <functional>
@@ -14,7 +15,6 @@
 #include <utility>
 
 namespace tessera {
-// The inner namespace keeps these names apart from the library's own.
 inline namespace v1 {
 
 class Error : public std::runtime_error {
@@ -24,17 +24,6 @@ class Error : public std::runtime_error {
 
  private:
   tessera_status status_;
-};
-
-enum class Layout : std::int32_t {
-  row_major = TESSERA_ROW_MAJOR,
-  column_major = TESSERA_COLUMN_MAJOR
-};
-enum class Transpose : std::int32_t { no = TESSERA_NO_TRANSPOSE, yes = TESSERA_TRANSPOSE };
-enum class Access : std::int32_t {
-  read = TESSERA_READ,
-  write = TESSERA_WRITE,
-  read_write = TESSERA_READ_WRITE
 };
 
 namespace detail {
@@ -51,17 +40,28 @@ struct Call {
   }
 };
 
+// An argument as the C header takes it.
 template <class T>
-struct Element {
-  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
-                "Tessera computes in float and double");
-  using type = T;
-  static constexpr tessera_type code = std::is_same_v<T, float> ? TESSERA_F32 : TESSERA_F64;
-};
+auto plain(T value) noexcept {
+  if constexpr (std::is_enum_v<T>) {
+    return static_cast<std::underlying_type_t<T>>(value);
+  } else {
+    return value;
+  }
+}
 
-// Keeps a scalar out of deduction, so that `1` serves as alpha in any type.
-template <class T>
-using Scalar = typename Element<T>::type;
+template <class T, class Result>
+tessera_epilogue plain_epilogue(const Epilogue<Scalar<T>>& epilogue) noexcept {
+  static_assert(std::is_same_v<Result, T> || std::is_same_v<Result, Scalar<T>>,
+                "C has the type of A and B, or for Half and BFloat16 also float");
+  tessera_epilogue result{};
+  result.size = sizeof result;
+  result.result_type = Element<Result>::code;
+  result.activation = plain(epilogue.activation);
+  result.column_bias = epilogue.column_bias;
+  result.row_bias = epilogue.row_bias;
+  return result;
+}
 
 }  // namespace detail
 
@@ -152,27 +152,126 @@ class Engine {
   // Ends the engine now and, unlike the destructor, throws if the stats file cannot be written.
   void close() { detail::check(tessera_engine_destroy(handle_.release())); }
 
-  // C = alpha op(A) op(B) + beta C in the caller's memory, with the arguments of CBLAS.
+  // Level-3 BLAS in the caller's memory, with the arguments of CBLAS.
+
+  // C = alpha op(A) op(B) + beta C; gemmt computes one triangle of it.
   template <class T>
   void gemm(Layout layout, Transpose trans_a, Transpose trans_b, std::int64_t m, std::int64_t n,
             std::int64_t k, detail::Scalar<T> alpha, const T* a, std::int64_t lda, const T* b,
             std::int64_t ldb, detail::Scalar<T> beta, T* c, std::int64_t ldc) const {
-    const auto call = [&](auto function) {
-      detail::check(function(
-          handle(), static_cast<tessera_layout>(layout), static_cast<tessera_transpose>(trans_a),
-          static_cast<tessera_transpose>(trans_b), m, n, k, alpha, a, lda, b, ldb, beta, c, ldc));
-    };
-    if constexpr (std::is_same_v<T, float>) {
-      call(tessera_sgemm);
-    } else {
-      call(tessera_dgemm);
-    }
+    call<T>(tessera_gemm, layout, trans_a, trans_b, m, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc);
+  }
+  template <class T>
+  void gemmt(Layout layout, Uplo uplo, Transpose trans_a, Transpose trans_b, std::int64_t n,
+             std::int64_t k, detail::Scalar<T> alpha, const T* a, std::int64_t lda, const T* b,
+             std::int64_t ldb, detail::Scalar<T> beta, T* c, std::int64_t ldc) const {
+    call<T>(tessera_gemmt, layout, uplo, trans_a, trans_b, n, k, &alpha, a, lda, b, ldb, &beta, c,
+            ldc);
   }
 
-  // The same on matrices of this engine.
+  // C = alpha A B + beta C or alpha B A + beta C, for a symmetric or a Hermitian A.
   template <class T>
-  void gemm(Transpose trans_a, Transpose trans_b, detail::Scalar<T> alpha, const Matrix<T>& a,
-            const Matrix<T>& b, detail::Scalar<T> beta, Matrix<T>& c) const {
+  void symm(Layout layout, Side side, Uplo uplo, std::int64_t m, std::int64_t n,
+            detail::Scalar<T> alpha, const T* a, std::int64_t lda, const T* b, std::int64_t ldb,
+            detail::Scalar<T> beta, T* c, std::int64_t ldc) const {
+    call<T>(tessera_symm, layout, side, uplo, m, n, &alpha, a, lda, b, ldb, &beta, c, ldc);
+  }
+  template <class T>
+  void hemm(Layout layout, Side side, Uplo uplo, std::int64_t m, std::int64_t n,
+            detail::Scalar<T> alpha, const T* a, std::int64_t lda, const T* b, std::int64_t ldb,
+            detail::Scalar<T> beta, T* c, std::int64_t ldc) const {
+    call<T>(tessera_hemm, layout, side, uplo, m, n, &alpha, a, lda, b, ldb, &beta, c, ldc);
+  }
+
+  // One triangle of C = alpha op(A) op(A)' + beta C.
+  template <class T>
+  void syrk(Layout layout, Uplo uplo, Transpose trans, std::int64_t n, std::int64_t k,
+            detail::Scalar<T> alpha, const T* a, std::int64_t lda, detail::Scalar<T> beta, T* c,
+            std::int64_t ldc) const {
+    call<T>(tessera_syrk, layout, uplo, trans, n, k, &alpha, a, lda, &beta, c, ldc);
+  }
+  template <class T>
+  void herk(Layout layout, Uplo uplo, Transpose trans, std::int64_t n, std::int64_t k,
+            detail::Real<T> alpha, const T* a, std::int64_t lda, detail::Real<T> beta, T* c,
+            std::int64_t ldc) const {
+    call<T>(tessera_herk, layout, uplo, trans, n, k, &alpha, a, lda, &beta, c, ldc);
+  }
+
+  // One triangle of C = alpha op(A) op(B)' + alpha op(B) op(A)' + beta C. For her2k the second
+  // alpha is conjugated.
+  template <class T>
+  void syr2k(Layout layout, Uplo uplo, Transpose trans, std::int64_t n, std::int64_t k,
+             detail::Scalar<T> alpha, const T* a, std::int64_t lda, const T* b, std::int64_t ldb,
+             detail::Scalar<T> beta, T* c, std::int64_t ldc) const {
+    call<T>(tessera_syr2k, layout, uplo, trans, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc);
+  }
+  template <class T>
+  void her2k(Layout layout, Uplo uplo, Transpose trans, std::int64_t n, std::int64_t k,
+             detail::Scalar<T> alpha, const T* a, std::int64_t lda, const T* b, std::int64_t ldb,
+             detail::Real<T> beta, T* c, std::int64_t ldc) const {
+    call<T>(tessera_her2k, layout, uplo, trans, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc);
+  }
+
+  // B = alpha op(A) B or alpha B op(A) for a triangular A; trsm does so with the inverse of op(A).
+  template <class T>
+  void trmm(Layout layout, Side side, Uplo uplo, Transpose trans, Diagonal diagonal, std::int64_t m,
+            std::int64_t n, detail::Scalar<T> alpha, const T* a, std::int64_t lda, T* b,
+            std::int64_t ldb) const {
+    call<T>(tessera_trmm, layout, side, uplo, trans, diagonal, m, n, &alpha, a, lda, b, ldb);
+  }
+  template <class T>
+  void trsm(Layout layout, Side side, Uplo uplo, Transpose trans, Diagonal diagonal, std::int64_t m,
+            std::int64_t n, detail::Scalar<T> alpha, const T* a, std::int64_t lda, T* b,
+            std::int64_t ldb) const {
+    call<T>(tessera_trsm, layout, side, uplo, trans, diagonal, m, n, &alpha, a, lda, b, ldb);
+  }
+
+  // C = activation(alpha op(A) op(B) + beta C + biases). For Half and BFloat16, C may be of float.
+  template <class T, class Result>
+  void gemm_fused(Layout layout, Transpose trans_a, Transpose trans_b, std::int64_t m,
+                  std::int64_t n, std::int64_t k, detail::Scalar<T> alpha, const T* a,
+                  std::int64_t lda, const T* b, std::int64_t ldb, detail::Scalar<T> beta, Result* c,
+                  std::int64_t ldc, const Epilogue<detail::Scalar<T>>& epilogue = {}) const {
+    const tessera_epilogue finish = detail::plain_epilogue<T, Result>(epilogue);
+    call<T>(tessera_gemm_fused, layout, trans_a, trans_b, m, n, k, &alpha, a, lda, b, ldb, &beta, c,
+            ldc, &finish);
+  }
+
+  // The same for `count` products of one shape, given by arrays of pointers or by strides.
+  template <class T, class Result>
+  void gemm_batched(Layout layout, Transpose trans_a, Transpose trans_b, std::int64_t m,
+                    std::int64_t n, std::int64_t k, detail::Scalar<T> alpha, const T* const* a,
+                    std::int64_t lda, const T* const* b, std::int64_t ldb, detail::Scalar<T> beta,
+                    Result* const* c, std::int64_t ldc, std::int64_t count,
+                    const Epilogue<detail::Scalar<T>>& epilogue = {}) const {
+    const tessera_epilogue finish = detail::plain_epilogue<T, Result>(epilogue);
+    call<T>(tessera_gemm_batched, layout, trans_a, trans_b, m, n, k, &alpha,
+            reinterpret_cast<const void* const*>(a), lda, reinterpret_cast<const void* const*>(b),
+            ldb, &beta, reinterpret_cast<void* const*>(c), ldc, count, &finish);
+  }
+  template <class T, class Result>
+  void gemm_strided_batched(Layout layout, Transpose trans_a, Transpose trans_b, std::int64_t m,
+                            std::int64_t n, std::int64_t k, detail::Scalar<T> alpha, const T* a,
+                            std::int64_t lda, std::int64_t stride_a, const T* b, std::int64_t ldb,
+                            std::int64_t stride_b, detail::Scalar<T> beta, Result* c,
+                            std::int64_t ldc, std::int64_t stride_c, std::int64_t count,
+                            const Epilogue<detail::Scalar<T>>& epilogue = {}) const {
+    const tessera_epilogue finish = detail::plain_epilogue<T, Result>(epilogue);
+    call<T>(tessera_gemm_strided_batched, layout, trans_a, trans_b, m, n, k, &alpha, a, lda,
+            stride_a, b, ldb, stride_b, &beta, c, ldc, stride_c, count, &finish);
+  }
+
+  // Whether a call of this many real flops should come here rather than to the caller's own BLAS.
+  template <class T>
+  [[nodiscard]] bool wants(Routine routine, double flops) const noexcept {
+    return tessera_engine_wants(handle(), detail::plain(routine), detail::Element<T>::code,
+                                flops) != 0;
+  }
+
+  // C = alpha op(A) op(B) + beta C on matrices of this engine.
+  template <class T>
+  void gemm(Transpose trans_a, Transpose trans_b, detail::Real<T> alpha, const Matrix<T>& a,
+            const Matrix<T>& b, detail::Real<T> beta, Matrix<T>& c) const {
     detail::check(tessera_matrix_gemm(handle(), static_cast<tessera_transpose>(trans_a),
                                       static_cast<tessera_transpose>(trans_b), alpha, a.handle(),
                                       b.handle(), beta, c.handle()));
@@ -201,6 +300,11 @@ class Engine {
   [[nodiscard]] tessera_engine* handle() const noexcept { return handle_.get(); }
 
  private:
+  template <class T, class Function, class... Arguments>
+  void call(Function function, Arguments... arguments) const {
+    detail::check(function(handle(), detail::Element<T>::code, detail::plain(arguments)...));
+  }
+
   std::string text(tessera_status (*function)(tessera_engine*, char**)) const {
     char* json = nullptr;
     detail::check(function(handle(), &json));

@@ -1,0 +1,157 @@
+// The element types and flags of Tessera's C++ interface (C++17). tessera.hpp includes it.
+#ifndef TESSERA_TYPES_HPP
+#define TESSERA_TYPES_HPP
+
+#include <tessera/tessera.h>
+
+#include <complex>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace tessera {
+// The inner namespace keeps these names apart from the library's own.
+inline namespace v1 {
+
+enum class Layout : std::int32_t {
+  row_major = TESSERA_ROW_MAJOR,
+  column_major = TESSERA_COLUMN_MAJOR
+};
+enum class Transpose : std::int32_t {
+  no = TESSERA_NO_TRANSPOSE,
+  yes = TESSERA_TRANSPOSE,
+  conjugate = TESSERA_CONJUGATE_TRANSPOSE
+};
+enum class Uplo : std::int32_t { upper = TESSERA_UPPER, lower = TESSERA_LOWER };
+enum class Diagonal : std::int32_t { non_unit = TESSERA_NON_UNIT, unit = TESSERA_UNIT };
+enum class Side : std::int32_t { left = TESSERA_LEFT, right = TESSERA_RIGHT };
+enum class Access : std::int32_t {
+  read = TESSERA_READ,
+  write = TESSERA_WRITE,
+  read_write = TESSERA_READ_WRITE
+};
+enum class Activation : std::int32_t {
+  identity = TESSERA_IDENTITY,
+  relu = TESSERA_RELU,
+  gelu = TESSERA_GELU
+};
+enum class Routine : std::int32_t {
+  gemm = TESSERA_GEMM,
+  gemmt = TESSERA_GEMMT,
+  symm = TESSERA_SYMM,
+  hemm = TESSERA_HEMM,
+  syrk = TESSERA_SYRK,
+  herk = TESSERA_HERK,
+  syr2k = TESSERA_SYR2K,
+  her2k = TESSERA_HER2K,
+  trmm = TESSERA_TRMM,
+  trsm = TESSERA_TRSM,
+  gemm_batched = TESSERA_GEMM_BATCHED
+};
+
+namespace detail {
+
+template <class To, class From>
+To same_bits(From from) noexcept {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// value / 2^shift, to the nearest, ties to even.
+constexpr std::uint32_t shift_rounding(std::uint32_t value, std::uint32_t shift) noexcept {
+  return (value + (1U << (shift - 1)) - 1 + (value >> shift & 1)) >> shift;
+}
+
+}  // namespace detail
+
+// IEEE binary16, for storage only. A float is rounded to the nearest, ties to even.
+struct Half {
+  Half() = default;
+  explicit Half(float value) noexcept {
+    const auto wide = detail::same_bits<std::uint32_t>(value);
+    const std::uint32_t size = wide & 0x7fffffff;
+    std::uint32_t narrow = 0;
+    if (size >= 0x47800000) {  // 2^16
+      narrow = size > 0x7f800000 ? 0x7e00 : 0x7c00;
+    } else if (size >= 0x38800000) {  // 2^-14, the least normal number
+      narrow = detail::shift_rounding(size - 0x38000000, 13);
+    } else if (size >= 0x33000000) {  // 2^-25, half the least subnormal one
+      narrow = detail::shift_rounding((size & 0x7fffff) | 0x800000, 126 - (size >> 23));
+    }
+    bits = static_cast<std::uint16_t>((wide >> 16 & 0x8000) | narrow);
+  }
+  explicit operator float() const noexcept {
+    const std::uint32_t size = bits & 0x7fffU;
+    const std::uint32_t rebias = size >= 0x7c00 ? 0x70000000 : 0x38000000;
+    const float value = size < 0x400 ? static_cast<float>(size) * 0x1p-24F
+                                     : detail::same_bits<float>((size << 13) + rebias);
+    return bits == size ? value : -value;
+  }
+
+  std::uint16_t bits;
+};
+
+// The upper half of a float, for storage only. It rounds as Half does.
+struct BFloat16 {
+  BFloat16() = default;
+  explicit BFloat16(float value) noexcept {
+    const auto wide = detail::same_bits<std::uint32_t>(value);
+    const bool is_nan = (wide & 0x7fffffff) > 0x7f800000;
+    bits =
+        static_cast<std::uint16_t>(is_nan ? wide >> 16 | 0x40 : detail::shift_rounding(wide, 16));
+  }
+  explicit operator float() const noexcept {
+    return detail::same_bits<float>(std::uint32_t{bits} << 16);
+  }
+
+  std::uint16_t bits;
+};
+
+// What becomes of a product whose scalars have the type S. Only real types may have one.
+template <class S>
+struct Epilogue {
+  Activation activation = Activation::identity;
+  const S* column_bias = nullptr;  // n values, one added to all of each column of C
+  const S* row_bias = nullptr;     // m values, one added to all of each row
+};
+
+namespace detail {
+
+template <tessera_type Code, class S, class R = S>
+struct Traits {
+  static constexpr tessera_type code = Code;
+  using Scalar = S;
+  using Real = R;
+};
+
+template <class T>
+struct Element {
+  static_assert(!std::is_same_v<T, T>,
+                "Tessera takes float, double, their std::complex, Half and BFloat16");
+};
+template <>
+struct Element<float> : Traits<TESSERA_F32, float> {};
+template <>
+struct Element<double> : Traits<TESSERA_F64, double> {};
+template <>
+struct Element<std::complex<float>> : Traits<TESSERA_C64, std::complex<float>, float> {};
+template <>
+struct Element<std::complex<double>> : Traits<TESSERA_C128, std::complex<double>, double> {};
+template <>
+struct Element<Half> : Traits<TESSERA_F16, float> {};
+template <>
+struct Element<BFloat16> : Traits<TESSERA_BF16, float> {};
+
+// The types of alpha and beta. They stay out of deduction, so that `1` serves in any type.
+template <class T>
+using Scalar = typename Element<T>::Scalar;
+template <class T>
+using Real = typename Element<T>::Real;
+
+}  // namespace detail
+}  // namespace v1
+}  // namespace tessera
+
+#endif
