@@ -14,7 +14,6 @@
 namespace tessera::cli {
 namespace {
 
-constexpr Shape default_shape{2048, 2048, 2048};
 constexpr int default_rounds = 7;
 constexpr double default_time_limit = 20;
 
@@ -26,9 +25,11 @@ struct PeerKind {
   const char* name;
   std::unique_ptr<Peer> (*on_host)();
   std::unique_ptr<Peer> (*on_device)(const DeviceInfo&);
+  bool real_gemm_only;
 };
-constexpr std::array peer_kinds = {PeerKind{"blas", open_host_blas, nullptr},
-                                   PeerKind{"clblast", nullptr, open_clblast}};
+constexpr auto real_gemm_only = "it is timed for gemm in f32 and f64 only";
+constexpr std::array peer_kinds = {PeerKind{"blas", open_host_blas, nullptr, false},
+                                   PeerKind{"clblast", nullptr, open_clblast, true}};
 
 std::vector<PeerKind> chosen_peers(const std::vector<std::string>& typed) {
   const std::vector<std::string> names = parse_list(typed);
@@ -51,17 +52,29 @@ struct Entrant {
   BenchRow row;
   Contender contender;
   bool fp64 = true;
+  std::shared_ptr<const Peer> peer;  // null for Tessera
+  bool real_gemm_only = false;
 };
 
 class Bench {
  public:
-  Bench(const BenchOptions& options, const SettingValues& flags)
-      : options_(&options), session_(flags) {
+  Bench(const BenchOptions& options, std::vector<Series> calls, const SettingValues& flags)
+      : options_(&options), calls_(std::move(calls)), session_(flags) {
+    report_.operation = joined(parse_list({options.operation}), ",");
     report_.resident = options.resident;
     add_engines();
   }
 
   void add_peer(const PeerKind& kind) {
+    const auto is_real_gemm = [](const Series& series) { return series.front().is_real_gemm(); };
+    if (kind.real_gemm_only && !std::ranges::all_of(calls_, is_real_gemm)) {
+      const bool idle = std::ranges::none_of(calls_, is_real_gemm);
+      if (idle && !options_->peers.empty()) {
+        throw InputError(fmt::format("--peers has {}, but {}", kind.name, real_gemm_only));
+      }
+      session_.notes().skip(kind.name, real_gemm_only);
+      if (idle) return;
+    }
     if (kind.on_host != nullptr) add_peer(kind, session_.machine().devices.front());
     for (const DeviceInfo& device : report_.devices) {
       if (kind.on_device != nullptr && !device.is_host()) add_peer(kind, device);
@@ -69,17 +82,17 @@ class Bench {
   }
 
   void run() {
-    MeasureOptions measure = options_->measure;
-    if (measure.shapes.empty()) measure.shapes = {default_shape};
-    require_memory(measure, 1 + (options_->resident ? engines_ : 0));
+    const MeasureOptions& measure = options_->measure;
+    for (const Series& series : calls_) {
+      for (const Call& call : series) require_memory(call, copies(call));
+    }
     const int rounds = measure.rounds.value_or(default_rounds);
     if (!measure.json) print(bench_heading(report_));
-    for (const Type type : measure.types) {
-      std::vector<Lane> lanes = lanes_for(type);
-      for (const Shape shape : measure.shapes) {
-        Problem problem(type, shape);
-        report_.results.push_back(
-            result(problem, race(lanes, problem, {rounds, rounds}, session_)));
+    for (const Series& series : calls_) {
+      std::vector<Lane> lanes = lanes_for(series.front());
+      for (const Call& call : series) {
+        Problem problem(call);
+        report_.results.push_back(result(call, race(lanes, problem, {rounds, rounds}, session_)));
         if (!measure.json) print(bench_table(report_.results.back()));
       }
     }
@@ -88,14 +101,24 @@ class Bench {
   }
 
  private:
+  // A peer's stand-in has matrices of its own.
+  [[nodiscard]] int copies(const Call& call) const {
+    const auto stand_ins = std::ranges::count_if(entrants_, [&](const Entrant& entrant) {
+      return entrant.peer && entrant.peer->stand_in(call) != call;
+    });
+    return 1 + static_cast<int>(stand_ins) + (options_->resident ? engines_ : 0);
+  }
+
   void add_engine(Engine& engine, const std::string& on, const std::vector<std::string>& devices,
                   bool fp64) {
     // The default set may leave any call on the host, which is what its users get.
     const Claim claim{on == "default" ? std::vector<std::string>() : devices, "",
                       session_.setting("min-flops")};
     const Storage storage = options_->resident ? Storage::resident : Storage::caller;
-    entrants_.push_back(
-        {{"tessera", on, devices, {}, {}}, engine_contender(engine, storage, claim), fp64});
+    entrants_.push_back({{"tessera", on, devices, {}, {}, ""},
+                         engine_contender(engine, storage, claim),
+                         fp64,
+                         nullptr});
     ++engines_;
   }
 
@@ -134,8 +157,11 @@ class Bench {
     try {
       const std::shared_ptr<Peer> peer = device.is_host() ? kind.on_host() : kind.on_device(device);
       report_.peers[kind.name] = peer->description();
-      entrants_.push_back(
-          {{kind.name, device.id, {device.id}, {}, {}}, peer_contender(peer), device.fp64});
+      entrants_.push_back({{kind.name, device.id, {device.id}, {}, {}, ""},
+                           peer_contender(peer),
+                           device.fp64,
+                           peer,
+                           kind.real_gemm_only});
     } catch (const PeerUnavailable& error) {
       const std::string subject = fmt::format("{} on {}", kind.name, device.id);
       if (!options_->peers.empty()) throw InputError(fmt::format("{}: {}", subject, error.what()));
@@ -143,20 +169,20 @@ class Bench {
     }
   }
 
-  std::vector<Lane> lanes_for(Type type) {
+  std::vector<Lane> lanes_for(const Call& call) {
     const MeasureOptions& measure = options_->measure;
     const bool insisted = session_.devices_named() && !measure.shapes.empty();
     std::vector<Lane> lanes;
-    for (const auto& [row, contender, fp64] : entrants_) {
+    for (const auto& [row, contender, fp64, peer, limited] : entrants_) {
       Lane& lane = lanes.emplace_back();
-      lane.subject = fmt::format("{} on {}, {}", row.contender, row.on, name_of(type));
-      if (type == Type::f64 && !fp64) {
+      lane.subject = fmt::format("{} on {}, {}", row.contender, row.on, call.name());
+      if (limited && !call.is_real_gemm()) continue;
+      if (needs_fp64(call.type) && !fp64) {
         session_.notes().skip(lane.subject, "it has no fp64");
         continue;
       }
       lane.contender = contender;
       if (row.on == "host" || row.on == "default") continue;
-      const bool peer = row.contender != "tessera";
       if (peer) lane.budget = device_peer_budget;
       if (!peer && !insisted && !measure.rounds) lane.budget = default_time_limit;
       // A peer may take longer over one product, since it runs few.
@@ -166,12 +192,15 @@ class Bench {
     return lanes;
   }
 
-  [[nodiscard]] BenchResult result(const Problem& problem, std::vector<Timing> timings) const {
-    BenchResult result{problem.type(), problem.shape(), {}, {}};
+  [[nodiscard]] BenchResult result(const Call& call, std::vector<Timing> timings) const {
+    BenchResult result{call, {}, {}};
     for (std::size_t i = 0; i < timings.size(); ++i) {
       if (!timings[i].measured()) continue;
       result.rows.push_back(entrants_[i].row);
       result.rows.back().timing = std::move(timings[i]);
+      if (const auto& peer = entrants_[i].peer) {
+        result.rows.back().routine = peer->stand_in(call).blas_name();
+      }
     }
     for (BenchRow& row : result.rows) {
       if (row.contender == "tessera") add_speedups(row, result.rows);
@@ -207,6 +236,7 @@ class Bench {
   }
 
   const BenchOptions* options_;
+  std::vector<Series> calls_;
   Session session_;
   BenchReport report_;
   std::vector<Entrant> entrants_;
@@ -216,12 +246,9 @@ class Bench {
 }  // namespace
 
 void run_bench(const BenchOptions& options, const SettingValues& flags) {
-  if (options.operation != "gemm") {
-    throw InputError(
-        fmt::format("the operation is '{}', but bench can time only gemm", options.operation));
-  }
+  std::vector<Series> calls = bench_calls(options);
   const std::vector<PeerKind> peers = chosen_peers(options.peers);
-  Bench bench(options, flags);
+  Bench bench(options, std::move(calls), flags);
   for (const PeerKind& kind : peers) bench.add_peer(kind);
   bench.run();
 }

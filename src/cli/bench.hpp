@@ -16,11 +16,22 @@
 namespace tessera::cli {
 
 struct BenchOptions {
-  std::string operation;
+  std::string operation;  // as typed: a comma list
   MeasureOptions measure;
   std::vector<std::string> peers;  // as typed; empty for all that are present
+  std::vector<std::string> side;   // these four as typed; empty for the default
+  std::vector<std::string> uplo;
+  std::vector<std::string> trans;
+  std::vector<std::string> diag;
+  std::optional<std::int64_t> count;
   bool resident = false;
 };
+
+// Calls that differ only in size.
+using Series = std::vector<Call>;
+
+// Throws InputError.
+std::vector<Series> bench_calls(const BenchOptions& options);
 
 void run_bench(const BenchOptions& options, const SettingValues& flags);
 
@@ -30,6 +41,7 @@ struct BenchRow {
   std::vector<std::string> devices;
   Timing timing;
   std::map<std::string, double> speedups;  // Tessera's over each peer
+  std::string routine;                     // a peer's, as the BLAS names it
 };
 
 // Several named devices together, against each of them alone.
@@ -40,13 +52,13 @@ struct Scaling {
 };
 
 struct BenchResult {
-  Type type = Type::f32;
-  Shape shape;
+  Call call;
   std::vector<BenchRow> rows;
   std::optional<Scaling> scaling;
 };
 
 struct BenchReport {
+  std::string operation;
   bool resident = false;
   std::map<std::string, std::string> peers;  // descriptions by name
   std::vector<DeviceInfo> devices;

@@ -9,8 +9,13 @@
 namespace tessera::cli {
 namespace {
 
-// The kernels and memory mode on one device, or how several shared the work.
-std::string how_it_ran(const BenchRow& row) {
+// The kernels and memory mode on one device, how several shared the work, or a peer's routine.
+std::string how_it_ran(const BenchRow& row, const Call& call) {
+  if (!row.routine.empty()) {
+    if (call.routine == TESSERA_GEMM_BATCHED) return "a loop over " + row.routine;
+    if (row.routine == call.blas_name()) return row.routine;
+    return fmt::format("{}, as it has no {}", row.routine, call.blas_name());
+  }
   if (row.devices.size() > 1) return row.timing.shares();
   std::vector<std::string> parts;
   for (const DeviceWork& work : row.timing.typical().work) {
@@ -29,7 +34,7 @@ std::string line(const std::string& columns, const std::string& remark) {
 
 std::string bench_heading(const BenchReport& report) {
   std::string text = wrapped(
-      "", fmt::format("GEMM {}. Every result is checked. A ratio is Tessera's speed over the "
+      "", fmt::format("Calls {}. Every result is checked. A ratio is Tessera's speed over the "
                       "peer's, as the median of the rounds.",
                       report.resident ? "on resident matrices (the peers from the host's memory)"
                                       : "from the host's memory"));
@@ -51,21 +56,21 @@ std::string bench_table(const BenchResult& result) {
   constexpr auto layout = "  {:<17}{:>9}{:>9}{:>9}{:>7}";
   std::string header = fmt::format(layout, "", "time", "GFLOP/s", "best", "rounds");
   for (const std::string& peer : peers) header += fmt::format("{:>11}", "vs " + peer);
-  std::string text = fmt::format("\n{}, size {}\n", name_of(result.type), result.shape.name());
+  std::string text = fmt::format("\n{}, size {}\n", result.call.name(), result.call.size_name());
   text += line(header, "ran as");
 
   for (const BenchRow& row : result.rows) {
     const Timing& timing = row.timing;
-    std::string columns =
-        fmt::format(layout, row.contender + " " + row.on, format_seconds(timing.median_seconds()),
-                    format_number(gflops(result.shape, timing.median_seconds())),
-                    format_number(gflops(result.shape, timing.best_seconds())), timing.runs.size());
+    std::string columns = fmt::format(
+        layout, row.contender + " " + row.on, format_seconds(timing.median_seconds()),
+        format_number(gflops(result.call.flops(), timing.median_seconds())),
+        format_number(gflops(result.call.flops(), timing.best_seconds())), timing.runs.size());
     for (const std::string& peer : peers) {
       const auto ratio = row.speedups.find(peer);
       columns +=
           fmt::format("{:>11}", ratio == row.speedups.end() ? "" : format_number(ratio->second));
     }
-    text += line(columns, how_it_ran(row));
+    text += line(columns, how_it_ran(row, result.call));
   }
   if (result.scaling) {
     text +=

@@ -162,18 +162,18 @@ class Compare {
     if (session_.devices_named() && !options_.shapes.empty()) return no_limit;
     // Before the host has run, assume a slow one.
     const double host_seconds =
-        baseline.known_flops > 0 ? baseline.predicted_seconds(shape) : shape.flops() / 20e9;
+        baseline.known_flops > 0 ? baseline.predicted_seconds(shape.flops()) : shape.flops() / 20e9;
     return std::max(1.0, 10 * host_seconds);
   }
 
   [[nodiscard]] bool wants_size(const std::vector<Lane>& lanes, Shape shape, Type type) const {
     if (!options_.shapes.empty()) return true;
-    if (!fits_in_memory(shape, type, 2 * matrix_copies)) return false;
+    if (!fits_in_memory({type, shape}, 2 * matrix_copies)) return false;
     if (shape.n <= ordinary_edge) return true;
-    return lanes[host].predicted_seconds(shape) < 3 &&
+    return lanes[host].predicted_seconds(shape.flops()) < 3 &&
            std::any_of(
                lanes.begin() + 1, lanes.end(),
-               [&](const Lane& lane) { return lane.predicted_seconds(shape) < 0.25; });
+               [&](const Lane& lane) { return lane.predicted_seconds(shape.flops()) < 0.25; });
   }
 
   [[nodiscard]] std::vector<Shape> shapes() const {
@@ -187,8 +187,7 @@ class Compare {
 
   Comparison measure(const Group& group, Type type) {
     std::vector<DeviceInfo> able = group.members;
-    std::erase_if(able,
-                  [&](const DeviceInfo& device) { return type == Type::f64 && !device.fp64; });
+    std::erase_if(able, [&](const DeviceInfo& device) { return needs_fp64(type) && !device.fp64; });
     Comparison comparison{group.id, group.name, ids_of(able), type, {}};
     const bool together = group.members.size() > 1;
     const std::string subject =
@@ -208,7 +207,7 @@ class Compare {
       if (!wants_size(lanes, shape, type)) break;
       const double limit = time_limit(lanes[host], shape);
       for (Lane& lane : std::span(lanes).subspan(1)) lane.time_limit = limit;
-      Problem problem(type, shape);
+      Problem problem({type, shape});
       const std::vector<Timing> times = race(lanes, problem, rounds, session_);
       if (std::none_of(times.begin() + 1, times.end(), std::mem_fn(&Timing::measured))) continue;
       comparison.sizes.push_back({shape,
@@ -228,7 +227,9 @@ class Compare {
 }  // namespace
 
 void run_compare(const MeasureOptions& options, const SettingValues& flags) {
-  require_memory(options, matrix_copies);
+  for (const Type type : options.types) {
+    for (const Shape shape : options.shapes) require_memory({type, shape}, matrix_copies);
+  }
   Compare(options, flags).run();
 }
 

@@ -24,7 +24,7 @@ std::string milliseconds(double seconds) { return format_number(seconds * 1e3); 
 std::string figures(const Timing& timing, Shape shape) {
   if (!timing.measured()) return fmt::format(mode_layout, "-", "-", "-", "-", "-");
   return fmt::format(mode_layout, milliseconds(timing.median_seconds()),
-                     format_number(gflops(shape, timing.median_seconds())),
+                     format_number(gflops(shape.flops(), timing.median_seconds())),
                      format_number(static_cast<double>(timing.bytes_moved()) / (1024 * 1024)),
                      milliseconds(timing.transfer_seconds()),
                      milliseconds(timing.kernel_seconds()));
@@ -88,7 +88,7 @@ std::string compare_table(const Comparison& comparison) {
     if (size.host.measured()) {
       const double seconds = size.host.median_seconds();
       text += fmt::format(": the host alone takes {} ms, {} GFLOP/s", milliseconds(seconds),
-                          format_number(gflops(size.shape, seconds)));
+                          format_number(gflops(size.shape.flops(), seconds)));
     }
     text += '\n' + rows("caller's", size.caller, size.shape, together);
     text += rows("engine's", size.engine, size.shape, together);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include "formats/binary.hpp"
 #include "formats/characters.hpp"
 #include "formats/matrix_file.hpp"
+#include "formats/number.hpp"
 #include "progress.hpp"
 #include "text.hpp"
 
@@ -48,8 +50,12 @@ struct Product {
   Operand a;
   Operand b;
   std::optional<Operand> c0;
-  double alpha = 1;
-  double beta = 0;
+  Scalar alpha;
+  Scalar beta;
+
+  [[nodiscard]] std::string name() const {
+    return fmt::format("the product of {} and {}", a.name, b.name);
+  }
 };
 
 // What the engine did.
@@ -58,17 +64,39 @@ struct Outcome {
   std::string stats;
 };
 
-bool is_computable(Element type) { return type == Element::f32 || type == Element::f64; }
+bool is_16_bit(Element type) { return type == Element::f16 || type == Element::bf16; }
+
+// That of the sums, of the scalars and of the C that the engine gets.
+Element sum_type(Element type) { return promote(type, type); }
+
+tessera_type engine_type(Element type) {
+  switch (type) {
+    case Element::f16:
+      return TESSERA_F16;
+    case Element::bf16:
+      return TESSERA_BF16;
+    case Element::f32:
+      return TESSERA_F32;
+    case Element::c64:
+      return TESSERA_C64;
+    case Element::c128:
+      return TESSERA_C128;
+    default:
+      return TESSERA_F64;
+  }
+}
+
+std::string in_words(const Scalar& scalar) {
+  if (!scalar.complex) return fmt::format("{}", scalar.value.real());
+  return fmt::format("{}{:+}j", scalar.value.real(), scalar.value.imag());
+}
 
 std::optional<Element> requested_type(const std::string& name) {
   if (name.empty()) return std::nullopt;
   const auto* const row = formats::find_element(&formats::ElementInfo::name, name);
   if (row == nullptr || row->field == formats::Field::integer) {
-    throw InputError(fmt::format("--type is {}; it must be f32 or f64", formats::excerpt(name)));
-  }
-  if (!is_computable(row->element)) {
-    throw InputError(
-        fmt::format("--type {}: products are computed in f32 or f64 only; choose one", name));
+    throw InputError(fmt::format("--type is {}; it must be f16, bf16, f32, f64, c64 or c128",
+                                 formats::excerpt(name)));
   }
   return row->element;
 }
@@ -82,17 +110,10 @@ Product read_product(const GemmOptions& options, const formats::MemoryBudget& bu
       if (operand.name == name) return operand;
     }
     progress.show("reading " + name);
-    Dense matrix = formats::read_matrix(name, budget);
-    if (info(matrix.element).field == formats::Field::complex) {
-      throw InputError(
-          fmt::format("{}: it holds complex numbers, but products are computed in f32 "
-                      "or f64 only; multiply the real and imaginary parts apart",
-                      name));
-    }
-    return seen.emplace_back(Operand{name, std::move(matrix)});
+    return seen.emplace_back(Operand{name, formats::read_matrix(name, budget)});
   };
   Product product{read(options.a), read(options.b), std::nullopt, options.alpha,
-                  options.beta.value_or(options.c.empty() ? 0 : 1)};
+                  options.beta.value_or(Scalar{options.c.empty() ? 0.0 : 1.0})};
   if (!options.c.empty()) product.c0 = read(options.c);
   // As in numpy.matmul, a vector is a row on the left and a column on the right.
   product.a.transposed = product.a.is_vector() || options.trans_a;
@@ -129,25 +150,37 @@ void fit_addend(Operand& c0, const Shape& result, const Product& product) {
 }
 
 Element promoted_type(const Product& product) {
-  const Element type = promote(product.a.matrix.element, product.b.matrix.element);
-  return product.c0 ? promote(type, product.c0->matrix.element) : type;
+  Element type = promote(product.a.matrix.element, product.b.matrix.element);
+  if (product.c0) type = promote(type, product.c0->matrix.element);
+  return product.alpha.complex || product.beta.complex ? promote(type, Element::c64) : type;
 }
 
-void check_scalar(std::string_view flag, double value, Element type) {
-  const auto narrow = static_cast<float>(value);
-  const bool lost = std::isinf(narrow) != std::isinf(value) || (narrow == 0) != (value == 0);
-  if (type == Element::f32 && lost) {
-    throw InputError(fmt::format("{} {} is outside the range of f32; use --type f64", flag, value));
+void check_scalar(std::string_view flag, const Scalar& scalar, Element type) {
+  if (scalar.value.imag() != 0 && parts(type) == 1) {
+    throw InputError(fmt::format("{} {} is complex, but the type is {}; use --type {}", flag,
+                                 in_words(scalar), info(type).name,
+                                 info(promote(type, Element::c64)).name));
+  }
+  if (part_size(type) == sizeof(double)) return;
+  for (const double part : {scalar.value.real(), scalar.value.imag()}) {
+    const auto narrow = static_cast<float>(part);
+    if (!std::isinf(narrow) && (narrow == 0) == (part == 0)) continue;
+    throw InputError(fmt::format("{} {} is outside the range of {}; use --type {}", flag,
+                                 in_words(scalar), info(sum_type(type)).name,
+                                 info(promote(type, Element::f64)).name));
   }
 }
 
 // Brings the operands to `type`, and gives C as the engine should find it.
 OwnedDense prepare(Product& product, const Shape& shape, Element type, Order order,
                    const formats::MemoryBudget& budget) {
-  const std::string name = fmt::format("the product of {} and {}", product.a.name, product.b.name);
-  OwnedDense c = product.c0 && product.beta != 0
-                     ? convert(product.c0->matrix, type, order, budget, product.c0->name)
-                     : OwnedDense(type, shape, order, budget, name);
+  if (product.beta.value == 0.0) product.c0.reset();
+  if (product.c0 && is_16_bit(type)) {
+    product.c0->matrix = as_type(product.c0->matrix, type, budget, product.c0->name);
+  }
+  OwnedDense c = product.c0
+                     ? convert(product.c0->matrix, sum_type(type), order, budget, product.c0->name)
+                     : OwnedDense(sum_type(type), shape, order, budget, product.name());
   product.c0.reset();
   const bool same_file = product.a.name == product.b.name;
   product.a.matrix = as_type(product.a.matrix, type, budget, product.a.name);
@@ -156,12 +189,13 @@ OwnedDense prepare(Product& product, const Shape& shape, Element type, Order ord
   return c;
 }
 
-template <class T>
+// A real type reads only the first part of a scalar.
+template <class Part>
 void multiply(const Engine& engine, const Product& product, OwnedDense& c) {
   const Order order = c.matrix().order;
   // A matrix in the other order is its own transpose in this one, so none is rearranged.
   const auto op = [order](const Operand& x) {
-    return x.transposed != (x.matrix.order != order) ? Transpose::yes : Transpose::no;
+    return x.transposed != (x.matrix.order != order) ? TESSERA_TRANSPOSE : TESSERA_NO_TRANSPOSE;
   };
   const auto leading = [](Order of, std::int64_t rows, std::int64_t columns) {
     return std::max<std::int64_t>(1, of == Order::row_major ? columns : rows);
@@ -170,12 +204,18 @@ void multiply(const Engine& engine, const Product& product, OwnedDense& c) {
   const Dense& b = product.b.matrix;
   const std::int64_t m = product.a.rows();
   const std::int64_t n = product.b.columns();
-  engine.gemm<T>(order == Order::row_major ? Layout::row_major : Layout::column_major,
-                 op(product.a), op(product.b), m, n, product.a.columns(),
-                 static_cast<T>(product.alpha), a.values<T>(),
-                 leading(a.order, a.shape.rows, a.shape.columns), b.values<T>(),
-                 leading(b.order, b.shape.rows, b.shape.columns), static_cast<T>(product.beta),
-                 c.values<T>(), leading(order, m, n));
+  const std::complex<Part> alpha(product.alpha.value);
+  const std::complex<Part> beta(product.beta.value);
+  const tessera_epilogue epilogue{sizeof epilogue, engine_type(c.matrix().element),
+                                  TESSERA_IDENTITY, nullptr, nullptr};
+  const tessera_status status =
+      tessera_gemm_fused(engine.handle(), engine_type(a.element),
+                         order == Order::row_major ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
+                         op(product.a), op(product.b), m, n, product.a.columns(), &alpha,
+                         a.values<void>(), leading(a.order, a.shape.rows, a.shape.columns),
+                         b.values<void>(), leading(b.order, b.shape.rows, b.shape.columns), &beta,
+                         c.values<void>(), leading(order, m, n), &epilogue);
+  if (status != TESSERA_OK) throw Error(status, tessera_last_error());
 }
 
 // Ends the engine before anything is written, so that a run which fails has changed no matrix file.
@@ -184,7 +224,7 @@ Outcome compute(const Product& product, OwnedDense& c, const Settings& settings,
   Engine engine(settings);
   progress.follow(engine);
   const auto start = std::chrono::steady_clock::now();
-  if (c.matrix().element == Element::f32) {
+  if (part_size(c.matrix().element) == sizeof(float)) {
     multiply<float>(engine, product, c);
   } else {
     multiply<double>(engine, product, c);
@@ -195,9 +235,18 @@ Outcome compute(const Product& product, OwnedDense& c, const Settings& settings,
   return outcome;
 }
 
-// Nested as NumPy's tolist() nests them. JSON has no numbers for NaN and the infinities.
+// JSON has no numbers for NaN and the infinities.
+std::string_view json_number(std::string_view text) {
+  return text == "nan"    ? R"("NaN")"
+         : text == "inf"  ? R"("Infinity")"
+         : text == "-inf" ? R"("-Infinity")"
+                          : text;
+}
+
+// Nested as NumPy's tolist() nests them. A complex number is a list of its two parts.
 void write_json_values(const Dense& matrix, formats::Sink& sink) {
   const Shape& shape = matrix.shape;
+  const bool complex = parts(matrix.element) == 2;
   formats::Digits digits(matrix);
   if (shape.rank > 0) sink.write("[");
   for (std::int64_t row = 0; row < shape.rows && !shape.empty(); ++row) {
@@ -205,11 +254,9 @@ void write_json_values(const Dense& matrix, formats::Sink& sink) {
     if (shape.rank == 2) sink.write("[");
     for (std::int64_t column = 0; column < shape.columns; ++column) {
       if (column > 0) sink.write(",");
-      const std::string_view text = digits(row, column);
-      sink.write(text == "nan"    ? R"("NaN")"
-                 : text == "inf"  ? R"("Infinity")"
-                 : text == "-inf" ? R"("-Infinity")"
-                                  : text);
+      if (complex) sink.write("[");
+      sink.write(json_number(digits(row, column)));
+      if (complex) sink.write(fmt::format(",{}]", json_number(digits(row, column, 1))));
     }
     if (shape.rank == 2) sink.write("]");
   }
@@ -217,12 +264,13 @@ void write_json_values(const Dense& matrix, formats::Sink& sink) {
 }
 
 // Written by hand, since a tree of the values would take many times the matrix's memory.
-void print_json(const Dense& c, const Outcome& outcome, const std::optional<std::string>& output) {
+void print_json(const Dense& c, Element type, const Outcome& outcome,
+                const std::optional<std::string>& output) {
   formats::Sink sink(
       [](std::string_view bytes) { formats::write_all(STDOUT_FILENO, bytes, "standard output"); });
   sink.write(
       fmt::format(R"({{"version":1,"shape":[{}],"type":"{}","seconds":{},"output":{},"stats":{})",
-                  formats::join_extents(c.shape.extents()), info(c.element).name, outcome.seconds,
+                  formats::join_extents(c.shape.extents()), info(type).name, outcome.seconds,
                   output ? formats::json_string(*output) : "null", outcome.stats));
   if (!output) {
     sink.write(R"(,"values":)");
@@ -234,10 +282,25 @@ void print_json(const Dense& c, const Outcome& outcome, const std::optional<std:
 
 }  // namespace
 
-void run_gemm(const GemmOptions& options, const Settings& settings) {
-  if (options.c.empty() && options.beta.value_or(0) != 0) {
+Scalar parse_scalar(const char* option, const std::string& text) {
+  constexpr auto plain = formats::Spelling::plain;
+  char* end = nullptr;
+  Scalar scalar{std::strtod(text.c_str(), &end)};
+  if (const auto both = formats::split_complex(text, plain)) {
+    scalar = {{*parse_number(both->real, plain), *parse_number(both->imaginary, plain)}, true};
+  }
+  const bool whole = scalar.complex || (!text.empty() && *end == '\0');
+  if (!whole || !std::isfinite(scalar.value.real()) || !std::isfinite(scalar.value.imag())) {
     throw InputError(
-        fmt::format("--beta {} needs --c FILE, the matrix that it scales", *options.beta));
+        fmt::format("{} is '{}', but must be a finite number, such as -0.5 or 1+2j", option, text));
+  }
+  return scalar;
+}
+
+void run_gemm(const GemmOptions& options, const Settings& settings) {
+  if (options.c.empty() && options.beta && options.beta->value != 0.0) {
+    throw InputError(fmt::format("--beta {} needs --c FILE, the matrix that it scales",
+                                 in_words(*options.beta)));
   }
   const std::optional<Element> requested = requested_type(options.type);
   const auto budget = formats::MemoryBudget::of_this_process();
@@ -250,25 +313,29 @@ void run_gemm(const GemmOptions& options, const Settings& settings) {
   const Element type = requested.value_or(promoted_type(product));
   check_scalar("--alpha", product.alpha, type);
   check_scalar("--beta", product.beta, type);
+  const Element stored = destination.element_for(type);
 
   OwnedDense c = prepare(product, shape, type, destination.order(), budget);
   const Outcome outcome = compute(product, c, settings, progress);
+  // Rounded here and not by the engine, so that a sum beyond a 16-bit type's range is refused.
+  const Dense result =
+      as_type(as_type(c.matrix(), type, budget, product.name()), stored, budget, product.name());
   progress.clear();
 
   if (destination.is_standard_output()) {
     if (options.json) {
-      print_json(c.matrix(), outcome, std::nullopt);
+      print_json(result, type, outcome, std::nullopt);
     } else {
-      destination.write(c.matrix());
+      destination.write(result);
     }
     return;
   }
-  destination.write(c.matrix(), [&](std::uint64_t bytes) {
+  destination.write(result, [&](std::uint64_t bytes) {
     progress.show(
         fmt::format("writing {}: {}", options.output, format_bytes(static_cast<double>(bytes))));
   });
   progress.clear();
-  if (options.json) print_json(c.matrix(), outcome, options.output);
+  if (options.json) print_json(result, type, outcome, options.output);
 }
 
 }  // namespace tessera::cli

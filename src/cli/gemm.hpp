@@ -4,10 +4,20 @@
 
 #include <tessera/tessera.hpp>
 
+#include <complex>
 #include <optional>
 #include <string>
 
 namespace tessera::cli {
+
+// --alpha or --beta.
+struct Scalar {
+  std::complex<double> value;
+  bool complex = false;  // as in NumPy, also 1+0j makes the product complex
+};
+
+// Throws InputError unless the text is a finite number.
+Scalar parse_scalar(const char* option, const std::string& text);
 
 // The arguments as typed. An empty text is an option that was not given.
 struct GemmOptions {
@@ -19,8 +29,8 @@ struct GemmOptions {
   bool trans_a = false;
   bool trans_b = false;
   bool json = false;
-  double alpha = 1;
-  std::optional<double> beta;
+  Scalar alpha{1};
+  std::optional<Scalar> beta;
 };
 
 // Throws InputError for wrong usage or input. `main` flushes standard output and reports a failure

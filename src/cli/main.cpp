@@ -6,7 +6,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -51,16 +50,6 @@ class HelpLayout final : public CLI::Formatter {
   }
 };
 
-double parse_scalar(const char* option, const std::string& text) {
-  char* end = nullptr;
-  const double value = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || !std::isfinite(value)) {
-    throw InputError(
-        fmt::format("{} is '{}', but must be a finite number, such as -0.5", option, text));
-  }
-  return value;
-}
-
 // An option with one value, of which the last given counts.
 CLI::Option* add_value(CLI::App& app, const std::string& name, const char* value, const char* help,
                        const std::function<void(const std::string&)>& store) {
@@ -93,19 +82,24 @@ void add_gemm(CLI::App& app, GemmOptions& options) {
   add_file(gemm, "--c", "The matrix C0", options.c);
   gemm.add_flag("--trans-a", options.trans_a, "Use the transpose of A");
   gemm.add_flag("--trans-b", options.trans_b, "Use the transpose of B");
-  add_value(gemm, "--alpha", "NUMBER", "The factor of the product (default: 1)",
+  add_value(gemm, "--alpha", "NUMBER",
+            "The factor of the product, such as -0.5 or 1+2j (default: 1)",
             [&](const std::string& text) { options.alpha = parse_scalar("--alpha", text); });
   add_value(gemm, "--beta", "NUMBER", "The factor of C0 (default: 1 with --c)",
             [&](const std::string& text) { options.beta = parse_scalar("--beta", text); });
-  add_value(gemm, "--type", "TYPE", "f32 or f64 (default: the inputs' types, promoted as in NumPy)",
+  add_value(gemm, "--type", "TYPE", "f16, bf16, f32, f64, c64 or c128 (default: as NumPy promotes)",
             [&](const std::string& text) { options.type = lowered(text); });
 }
 
-void add_measure_options(CLI::App& command, MeasureOptions& options) {
+void add_measure_options(CLI::App& command, MeasureOptions& options,
+                         const std::vector<Type>& types) {
+  Texts names(types.size());
+  std::ranges::transform(types, names.begin(), name_of);
   add_list(command, "--size,--sizes", "SIZES", "N or MxNxK, repeated or as a comma list",
            [&](const Texts& values) { options.shapes = parse_shapes(values); });
-  add_list(command, "--type", "TYPES", "f32 (default), f64, or both as a comma list",
-           [&](const Texts& values) { options.types = parse_types(values); });
+  add_list(command, "--type", "TYPES",
+           fmt::format("A comma list of {}, or all (default: f32)", joined(names, ", ")).c_str(),
+           [&options, types](const Texts& values) { options.types = parse_types(values, types); });
   add_value(command, "--rounds", "N", "How often each product is timed",
             [&](const std::string& text) { options.rounds = parse_rounds(text); });
   add_value(command, "--time-limit", "SECONDS",
@@ -116,8 +110,22 @@ void add_measure_options(CLI::App& command, MeasureOptions& options) {
 void add_bench(CLI::App& app, Arguments& arguments) {
   BenchOptions& options = arguments.bench;
   CLI::App& bench = *app.add_subcommand("bench", "Time Tessera beside the host BLAS and CLBlast");
-  bench.add_option("OP", options.operation, "The operation: gemm")->type_name("")->required();
-  add_measure_options(bench, arguments.measure);
+  bench
+      .add_option("OP", options.operation,
+                  "A comma list of gemm, gemmt, symm, hemm, syrk, herk, syr2k, her2k, trmm,\n"
+                  "trsm, all (these ten) and batched")
+      ->type_name("")
+      ->required();
+  add_measure_options(bench, arguments.measure, {Type::f32, Type::f64, Type::c64, Type::c128});
+  const auto add_words = [&](const char* name, const char* help, Texts& words) {
+    add_list(bench, name, "LIST", help, [&words](const Texts& values) { words = values; });
+  };
+  add_words("--side", "left (default) or right", options.side);
+  add_words("--uplo", "lower (default) or upper", options.uplo);
+  add_words("--trans", "n (default), t or c for A, or two letters for A and B", options.trans);
+  add_words("--diag", "non-unit (default) or unit", options.diag);
+  add_value(bench, "--count", "N", "The products in a batch (default: 4096, fewer above size 64)",
+            [&](const std::string& text) { options.count = parse_count(text); });
   bench.add_flag("--resident", options.resident, "Use matrices that the engine allocates");
   add_list(bench, "--peers", "PEERS", "A comma list of blas and clblast, or none (default: all)",
            [&](const Texts& values) { options.peers = values; });
@@ -144,7 +152,7 @@ void declare(CLI::App& app, Arguments& arguments) {
   app.add_subcommand("devices", "List every platform and device, and which are used");
   add_gemm(app, arguments.gemm);
   add_measure_options(*app.add_subcommand("compare", "Time copy and SVM mode side by side"),
-                      arguments.measure);
+                      arguments.measure, {Type::f32, Type::f64});
   add_bench(app, arguments);
   const auto add_json = [&](CLI::App& command) {
     command.add_flag_callback("--json", [&] { arguments.json = true; }, "Print JSON for programs");

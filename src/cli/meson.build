@@ -11,11 +11,12 @@ endif
 
 # All but main and gemm, so that tests can link it.
 commands_lib = static_library('commands',
-  'bench.cpp', 'bench_text.cpp', 'compare.cpp', 'compare_text.cpp', 'compare_verdict.cpp',
+  'bench.cpp', 'bench_calls.cpp', 'bench_text.cpp',
+  'compare.cpp', 'compare_text.cpp', 'compare_verdict.cpp',
   'devices.cpp', 'engine_reports.cpp', 'output.cpp', 'progress.cpp', 'results_json.cpp',
   'settings.cpp', 'text.cpp',
-  'measure/contender.cpp', 'measure/options.cpp', 'measure/problem.cpp', 'measure/race.cpp',
-  'measure/session.cpp', 'measure/timing.cpp',
+  'measure/call.cpp', 'measure/contender.cpp', 'measure/options.cpp', 'measure/problem.cpp',
+  'measure/race.cpp', 'measure/session.cpp', 'measure/timing.cpp',
   'peers/clblast.cpp', 'peers/host_blas.cpp',
   cpp_args: peer_args,
   dependencies: [tessera_dep, formats_dep, json_dep, peer_deps])

@@ -30,12 +30,12 @@ Json work_json(const DeviceWork& work) {
   return json;
 }
 
-Json timing_json(const Timing& timing, Shape shape) {
+Json timing_json(const Timing& timing, double flops) {
   if (!timing.measured()) return nullptr;
   Json json;
   json["seconds"] = timing.median_seconds();
-  json["gflops"] = gflops(shape, timing.median_seconds());
-  json["best_gflops"] = gflops(shape, timing.best_seconds());
+  json["gflops"] = gflops(flops, timing.median_seconds());
+  json["best_gflops"] = gflops(flops, timing.best_seconds());
   json["round_seconds"] = timing.seconds();
   if (timing.typical().work.empty()) return json;
   json["bytes_moved"] = timing.bytes_moved();
@@ -63,7 +63,7 @@ std::string document(const char* command, const Json& body, const Notes& notes) 
 
 Json pair_json(const ModePair& pair, const SizeComparison& size) {
   const auto mode = [&](const Timing& timing) {
-    Json json = timing_json(timing, size.shape);
+    Json json = timing_json(timing, size.shape.flops());
     if (timing.measured() && size.host.measured()) json["over_host"] = speedup(timing, size.host);
     return json;
   };
@@ -94,7 +94,7 @@ Json comparison_json(const Comparison& comparison) {
   json["type"] = name_of(comparison.type);
   for (const SizeComparison& size : comparison.sizes) {
     Json entry = shape_json(size.shape);
-    entry["host"] = timing_json(size.host, size.shape);
+    entry["host"] = timing_json(size.host, size.shape.flops());
     entry["caller"] = pair_json(size.caller, size);
     entry["engine"] = pair_json(size.engine, size);
     json["sizes"].push_back(entry);
@@ -105,12 +105,17 @@ Json comparison_json(const Comparison& comparison) {
 }
 
 Json result_json(const BenchResult& result) {
-  Json json = {{"type", name_of(result.type)}};
-  json.update(shape_json(result.shape));
+  const Call& call = result.call;
+  Json json = {{"operation", call.info().name}, {"type", name_of(call.type)}};
+  for (const auto& [option, word] : call.flags()) json[option] = word;
+  json.update(shape_json(call.shape));
+  json["count"] = call.count;
+  json["flops"] = call.flops();
   json["rows"] = Json::array();
   for (const BenchRow& row : result.rows) {
     Json entry = {{"contender", row.contender}, {"on", row.on}, {"devices", row.devices}};
-    entry.update(timing_json(row.timing, result.shape));
+    entry.update(timing_json(row.timing, call.flops()));
+    if (!row.routine.empty()) entry["routine"] = row.routine;
     if (row.contender == "tessera") entry["over_peers"] = row.speedups;
     json["rows"].push_back(entry);
   }
@@ -134,7 +139,8 @@ std::string compare_json(const CompareReport& report, const Notes& notes) {
 }
 
 std::string bench_json(const BenchReport& report, const Notes& notes) {
-  Json body = {{"operation", "gemm"}, {"resident", report.resident}, {"peers", report.peers}};
+  Json body = {
+      {"operation", report.operation}, {"resident", report.resident}, {"peers", report.peers}};
   body["devices"] = Json::object();
   for (const DeviceInfo& device : report.devices) body["devices"][device.id] = device.name;
   for (const BenchResult& result : report.results) body["results"].push_back(result_json(result));

@@ -14,7 +14,7 @@ using namespace tessera::cli;
 // The plain sum in `Sum`, whose rounding is about the worst that a right kernel has.
 template <class T, class Sum = T>
 std::vector<T> product(const Problem& problem, std::int64_t leading_dimension) {
-  const auto [m, n, k] = problem.shape();
+  const auto [m, n, k] = problem.call().shape;
   std::vector<T> c(leading_dimension * n, NAN);
   for (std::int64_t j = 0; j < n; ++j) {
     for (std::int64_t i = 0; i < m; ++i) {
@@ -65,13 +65,13 @@ TEST_CASE_TEMPLATE("the check passes rounding and padding", T, float, double) {
   for (const Shape shape : {Shape{1, 1, 1}, Shape{37, 29, 1}, Shape{65, 70, 63},
                             Shape{3, 2, 200000}, Shape{2, 100000, 2}, Shape{50000, 1, 3}}) {
     CAPTURE(shape.name());
-    const Problem problem(sizeof(T) == 4 ? Type::f32 : Type::f64, shape);
+    const Problem problem({sizeof(T) == 4 ? Type::f32 : Type::f64, shape});
     CHECK(problem.fault_in(product<T>(problem, shape.m + 3).data(), shape.m + 3) == "");
   }
 }
 
 TEST_CASE("the check finds a small error in any one entry") {
-  const Problem problem(Type::f32, {24, 20, 500});
+  const Problem problem({Type::f32, {24, 20, 500}});
   std::vector<float> c = product<float>(problem, 24);
   for (float& entry : c) {
     const float right = entry;
@@ -84,10 +84,10 @@ TEST_CASE("the check finds a small error in any one entry") {
 }
 
 TEST_CASE("the check finds f64 summed in f32, and a result that was never written") {
-  const Problem problem(Type::f64, {30, 30, 30});
+  const Problem problem({Type::f64, {30, 30, 30}});
   CHECK(problem.fault_in(product<double, float>(problem, 30).data(), 30) != "");
   std::vector<double> c = product<double>(problem, 30);
-  problem.poison(c.data(), 30);
+  problem.reset(c.data(), 30);
   CHECK(problem.fault_in(c.data(), 30).find("nan") != std::string::npos);
 }
 
@@ -95,7 +95,7 @@ TEST_CASE("a run counts only if the statistics bear it out") {
   const auto held = [](const std::vector<DeviceWork>& done, const char* min_flops = "") {
     Run run;
     run.work = done;
-    hold_to({{"0:0"}, "svm", min_flops}, {10, 10, 10}, run);
+    hold_to({{"0:0"}, "svm", min_flops}, 2000, run);
     return run;
   };
   CHECK(held({work("0:0", "svm", 2000)}).failure == "");

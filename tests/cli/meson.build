@@ -1,4 +1,5 @@
-test('commands', executable('commands_test', 'measuring.cpp', 'wording.cpp',
+test('commands', executable('commands_test',
+  'measuring.cpp', 'routine_checks.cpp', 'wording.cpp',
   dependencies: [commands_dep, doctest_main_dep], override_options: ['optimization=0']))
 
 # A test puts it in OpenBLAS's place.

@@ -116,6 +116,15 @@ def test_vector_is_its_own_transpose_and_fits_a_row_or_column(product):
         ("f4", "f4", ["--c", np.zeros((2, 2))], "f8"),
         ("f8", "i8", ["--type", "f32"], "f4"),
         ("f4", "f4", ["--type", "f64"], "f8"),
+        ("c8", "f2", [], "c8"),
+        ("c8", "f8", [], "c16"),
+        ("i1", "c8", [], "c16"),
+        ("f4", "f4", ["--c", np.zeros((2, 2), "c8")], "c8"),
+        ("f4", "f4", ["--alpha", "1+0j"], "c8"),
+        ("f8", "f8", ["--alpha", "1+0j", "--type", "f32"], "f4"),
+        ("c16", "f8", ["--type", "c64"], "c8"),
+        ("f4", "f4", ["--type", "c128"], "c16"),
+        ("f8", "f2", ["--type", "f16"], "f2"),
     ],
 )
 def test_result_type(product, left, right, flags, expected):
@@ -125,11 +134,51 @@ def test_result_type(product, left, right, flags, expected):
 
 def test_what_cannot_be_computed_is_refused(gemm):
     a = integers(2, 2)
-    for name in ["f16", "bf16", "c64", "c128", "i32", "double"]:
-        assert_refused(gemm(a, a, "--type", name), name, "f32 or f64")
-    assert_refused(gemm(a, a * 1j), "1.npy", "complex")
+    for name in ["i32", "double"]:
+        assert_refused(gemm(a, a, "--type", name), name, "f16, bf16, f32, f64, c64 or c128")
+    assert_refused(gemm(a, a * 1j, "--type", "f64"), "1.npy", "complex", "--type c128")
+    assert_refused(gemm(a, a, "--type", "f32", "--alpha", "2j"), "--alpha 0+2j", "--type c64")
+    assert_refused(gemm(a, a * 1e300j, "--type", "c64"), "1.npy", "too large for c64")
+    assert_refused(gemm(a, a, "--type", "c64", "--alpha", "1e300j"), "--alpha", "--type c128")
+    assert_refused(gemm(a, a * 1e5, "--type", "f16"), "1.npy", "too large for f16", "--type f32")
+    assert_refused(gemm(a, a * 1e39, "--type", "bf16"), "too large for bf16", "--type f64")
+    large = np.full((2, 2), 200.0)
+    assert_refused(gemm(large, large, "--type", "f16"), "the product of", "80000", "--type f32")
+    assert_refused(gemm(a, a * 1j, "-o", "c.safetensors"), "c.safetensors", "c128", "--type c64")
     assert_refused(gemm(a, a * 1e300, "--type", "f32"), "1.npy", "too large for f32")
     assert_refused(gemm(a, a, "--type", "f32", "--alpha", "1e300"), "--alpha 1e+300")
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_over_two_devices(product, tmp_path, dtype):
+    a, b, c = (
+        (integers(*shape) + 1j * integers(*shape[::-1]).T).astype(dtype)
+        for shape in [(50, 70), (50, 90), (70, 90)]
+    )
+    flags = ["--trans-a", "--alpha", "-2j", "--beta", "0.5-1i", "--stats", "s.json", *ON_DEVICES]
+    result = product(a, np.asfortranarray(b), "--c", c, *flags)
+    assert_same(result, -2j * a.T @ b + (0.5 - 1j) * c)
+    assert_both_devices_worked(json.loads((tmp_path / "s.json").read_text()))
+
+
+def to_bf16(array):
+    """Rounds to eight significant bits, ties to even."""
+    fraction, exponent = np.frexp(array)
+    return np.ldexp(np.rint(fraction * 256), exponent - 8).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "routine", "rounded"), [("f16", "hgemm", np.float16), ("bf16", "bgemm", to_bf16)]
+)
+def test_16_bit_types_round_the_inputs_and_then_the_sum(product, tmp_path, name, routine, rounded):
+    # Rounding takes A back to integers, so that the sums are exact in f32 and not in 16 bits.
+    a, b, c = abs(integers(70, 300)), abs(integers(300, 90)), integers(70, 90) * 1000.3
+    flags = ["--type", name, "--alpha", "0.75", "--stats", "s.json", *ON_DEVICES]
+    result = product(a * (1 + 2**-13), b, "--c", c, *flags)
+    assert_same(result, rounded(0.75 * a @ b + rounded(c)))
+    stats = json.loads((tmp_path / "s.json").read_text())
+    assert stats["routines"][routine]["offloaded"] == 1
+    assert_both_devices_worked(stats)
 
 
 def test_shapes_that_do_not_fit_name_both_files(gemm, tmp_path):
@@ -169,6 +218,9 @@ def test_json_without_a_file_holds_the_values(gemm):
     assert report(a[0], a[0])["values"] == a[0] @ a[0]
     odd = np.array([[np.nan], [np.inf], [-np.inf]])
     assert report(odd, np.ones(1))["values"] == ["NaN", "Infinity", "-Infinity"]
+    assert report(a[0] * 1j, a[0])["values"] == [0, a[0] @ a[0]]
+    brief = report(a, b, "--type", "bf16")
+    assert (brief["type"], brief["values"]) == ("bf16", to_bf16(a @ b).tolist())
 
 
 def test_json_with_a_file_names_it(gemm, tmp_path):

@@ -89,11 +89,20 @@ def test_matrix_market_from_scipy(read, tmp_path, storage, array, symmetry):
     assert read("a.mtx") == array.tolist()
 
 
-def test_matrix_market_pattern_and_complex_from_scipy(read, refusal, tmp_path):
+def test_matrix_market_pattern_and_complex_from_scipy(read, tmp_path):
     scipy.io.mmwrite(tmp_path / "a.mtx", scipy.sparse.coo_array(WHOLE), field="pattern")
     assert read("a.mtx") == (WHOLE != 0).tolist()
     scipy.io.mmwrite(tmp_path / "a.mtx", VALUES * 1j)
-    assert "complex" in refusal("a.mtx")
+    assert read("a.mtx") == np.stack([0 * VALUES, VALUES], axis=-1).tolist()
+
+
+def test_complex_csv_from_numpy_and_pandas(read, tmp_path):
+    array = VALUES + 1j * WHOLE * [0, -1e-7, 1]
+    np.savetxt(tmp_path / "commas.csv", array, delimiter=",")
+    np.savetxt(tmp_path / "spaces.csv", array)
+    pd.DataFrame(array).to_csv(tmp_path / "pandas.csv")
+    for name in ["commas.csv", "spaces.csv", "pandas.csv"]:
+        assert read(name) == np.stack([array.real, array.imag], axis=-1).tolist()
 
 
 NAMED = pd.DataFrame(VALUES, ["p", "q, r", 'the "s"', "t\nu"], ["α", "b;c", "d e"])

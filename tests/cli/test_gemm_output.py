@@ -49,6 +49,37 @@ def test_other_programs_read_back_every_bit(gemm, tmp_path, file, name, dtype):
     assert set(snapshot(tmp_path)) == {"a.npy", "b.npy", file}
 
 
+@pytest.mark.parametrize("file", LOADERS)
+def test_other_programs_read_f16(gemm, tmp_path, file):
+    values = VALUES[:, :1] * [1, 1e-6, 1e3]
+    np.save(tmp_path / "a.npy", values)
+    assert gemm("-o", file, "--type", "f16").returncode == 0
+    result = LOADERS[file](tmp_path / file)
+    assert (result.dtype == np.float16) == (file in ["c.npy", "c.safetensors"])
+    np.testing.assert_array_equal(result.astype(np.float32), 2 * values.astype(np.float16))
+
+
+def test_safetensors_keep_bf16_and_npy_widens_it(gemm, tmp_path):
+    for file in ["c.safetensors", "c.npy"]:
+        assert gemm("-o", file, "--type", "bf16").returncode == 0
+    ((_, tensor),) = safetensors.deserialize((tmp_path / "c.safetensors").read_bytes())
+    assert (tensor["dtype"], tensor["shape"]) == ("BF16", [40, 3])
+    values = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+    np.testing.assert_array_equal(np.load(tmp_path / "c.npy").ravel(), values, strict=True)
+    np.testing.assert_allclose(values, 2 * VALUES.ravel(), rtol=2**-8)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("c64", np.complex64), ("c128", np.complex128)])
+def test_other_programs_read_complex_numbers(gemm, tmp_path, name, dtype):
+    values = VALUES + 1j * VALUES[::-1]
+    np.save(tmp_path / "a.npy", values)
+    loaders = {**LOADERS, "c.csv": lambda path: np.loadtxt(path, complex, delimiter=",")}
+    for file in ["c.npy", "c.MTX", "c.csv"] + ["c.safetensors"] * (name == "c64"):
+        assert gemm("-o", file, "--type", name).returncode == 0
+        result = loaders[file](tmp_path / file)
+        np.testing.assert_array_equal(result.astype(dtype), 2 * values.astype(dtype))
+
+
 @pytest.mark.parametrize("flags", [[], ["-o", "-"], ["-o", "/dev/stdout"]])
 def test_standard_output_gets_csv(gemm, flags):
     done = gemm(*flags)

@@ -187,11 +187,12 @@ def test_bench_on_resident_matrices_moves_nothing(tessera):
 
 def test_bench_beside_clblast(tessera):
     arguments = ["--json", "--devices", "0:1", "--size", "33x20x7", "--peers", "clblast", *QUICK]
-    result = tessera("bench", "gemm", *arguments)
+    result = tessera("bench", "gemm,syrk", "--trans", "tn", *arguments)
     if "built without CLBlast" in result.stderr:
         assert result.returncode == 2
         pytest.skip("built without CLBlast")
-    rows = rows_of(report(result)["results"][0])
+    rows, syrk_rows = map(rows_of, report(result)["results"])
+    assert list(syrk_rows) == [("tessera", "0:1")]
     assert list(rows) == [("tessera", "0:1"), ("clblast", "0:1")]
     assert list(rows["tessera", "0:1"]["over_peers"]) == ["clblast"]
 

@@ -105,6 +105,13 @@ TEST_CASE("CSV: rows of plain numbers are never taken for a heading") {
   check_reads("7", {"7"});
 }
 
+TEST_CASE("CSV: one complex cell makes the matrix complex") {
+  CHECK(outcome("1,2\n3,4-5j\n", Format::csv) == "1 0 2 0|3 0 4 -5");
+  CHECK(outcome("i,j\n(1e-1+2e+1j),-2i\n", Format::csv) == "0.1 20 0 -2");
+  CHECK(outcome("\"\";\"V1\"\n\"1\";1,5-2,5i\n\"2\";0+1i\n", Format::csv) == "1.5 -2.5|0 1");
+  CHECK(outcome("nan+nanj,-inf-infj\n", Format::csv) == "nan nan -inf -inf");
+}
+
 TEST_CASE("CSV: a fault names its line, its column and its value") {
   check_refuses({
       {"1,2\n3,x\n", "m: line 2: column 2: 'x' is not a number"},
@@ -128,7 +135,9 @@ TEST_CASE("CSV: a fault names its line, its column and its value") {
       {"1,2\n3,1.0-2\n", "'1.0-2' is not a number"},
       {"1,2\n3,--4\n", "'--4' is not a number"},
       {"1,2\n3,\"4\n", "line 2: column 2: '\"4'"},
-      {"(1+2j),(3+4j)\n", "complex"},
+      {"1,2\n3,1+2+3j\n", "'1+2+3j' is not a number; write a complex one"},
+      {"1+2j,2\n3,x\n", "line 2: column 2: 'x'"},
+      {"1,5+2.5i;3\n4;5\n", "does not go with"},
       {"1,2\n3,\x1b[2J\xff\n", R"('\x1b[2J\xff')"},
       {"1,2,3\n4,5\n", "line 2: this row has 2 values, but line 1 has 3"},
       {"1,2\n3,4,5\n", "line 2: this row has 3 values"},

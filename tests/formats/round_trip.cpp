@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <bit>
+#include <numeric>
 #include <random>
 
 #include "checks.hpp"
@@ -47,9 +49,9 @@ TEST_CASE("what is written reads back bit for bit") {
                     Format::safetensors};
   check_random_matrices<float>(Element::f32, all);
   check_random_matrices<double>(Element::f64, all);
-  check_random_matrices<float>(Element::c64,
-                               {Format::npy, Format::matrix_market, Format::safetensors});
-  check_random_matrices<double>(Element::c128, {Format::npy, Format::matrix_market});
+  check_random_matrices<float>(Element::c64, all);
+  check_random_matrices<double>(Element::c128,
+                                {Format::npy, Format::matrix_market, Format::csv, Format::tsv});
 }
 
 TEST_CASE("text has the fewest digits that the type needs") {
@@ -68,6 +70,34 @@ TEST_CASE("a change of order and type keeps every element in its place") {
   CHECK(columns.values<double>()[1] == 70);
   CHECK((shown(columns) == shown(rows.matrix())));
   CHECK(shown(as_type(parse("1,2", Format::csv), Element::c64, small_budget(), "m")) == "1 0 2 0");
+}
+
+TEST_CASE("16-bit types round to nearest, ties to even, in one step") {
+  for (const auto& [element, infinity] :
+       {std::pair{Element::f16, 0x7c00}, {Element::bf16, 0x7f80}}) {
+    const MemoryBudget budget = small_budget();
+    OwnedDense all(element, {infinity, 1}, Order::row_major, budget, "m");
+    std::iota(all.values<std::uint16_t>(), all.values<std::uint16_t>() + infinity, 0);
+    const Dense exact = as_type(all.matrix(), Element::f64, budget, "m");
+    OwnedDense probes(Element::f64, {infinity - 1, 4}, Order::row_major, budget, "m");
+    std::vector<std::uint16_t> expected;
+    for (int bits = 0; bits + 1 < infinity; ++bits) {
+      const double low = exact.values<double>()[bits];
+      const double middle = (low + exact.values<double>()[bits + 1]) / 2;
+      const auto values = {-low, std::nextafter(middle, 0), middle,
+                           std::nextafter(middle, HUGE_VAL)};
+      std::ranges::copy(values, probes.values<double>() + expected.size());
+      for (const int nearest : {0x8000 + bits, bits, bits + bits % 2, bits + 1})
+        expected.push_back(nearest);
+    }
+    const Dense rounded = as_type(probes.matrix(), element, budget, "m");
+    CHECK(std::equal(expected.begin(), expected.end(), rounded.values<std::uint16_t>()));
+    CHECK(shown(as_type(parse("nan,-inf", Format::csv), element, budget, "m")) == "nan -inf");
+  }
+  CHECK(shown(as_type(parse("65519.9", Format::csv), Element::f16, small_budget(), "m")) ==
+        "65504");
+  CHECK_THROWS_AS(as_type(parse("65520", Format::csv), Element::f16, small_budget(), "m"),
+                  InputError);
 }
 
 TEST_CASE("a conversion refuses to lose a value") {

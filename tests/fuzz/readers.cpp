@@ -20,7 +20,7 @@ void check_round_trips(const Dense& matrix) {
       convert(matrix, complex ? Element::c128 : Element::f64, Order::row_major, small_budget(), "m")
           .matrix();
   bool good = survives<double>(wide, Format::npy) && survives<double>(wide, Format::matrix_market);
-  if (!complex && !wide.shape.empty()) {
+  if (!wide.shape.empty()) {
     good = good && survives<double>(wide, Format::csv) && survives<double>(wide, Format::tsv);
   }
   if (!good) std::abort();

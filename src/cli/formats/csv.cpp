@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "../errors.hpp"
 #include "characters.hpp"
 #include "csv_layout.hpp"
 #include "number.hpp"
@@ -79,17 +78,18 @@ bool is_torn_number(std::string_view left, std::string_view right) {
 
 class Reader {
  public:
-  Reader(const Source& source, const TableLayout& layout)
-      : source_(source), layout_(layout), cells_(layout.start), marks_(source) {}
+  Reader(const Source& source, const TableLayout& layout, Element element)
+      : source_(source), layout_(layout), element_(element), cells_(layout.start), marks_(source) {}
 
-  Dense read(const MemoryBudget& budget) {
-    OwnedDense result(Element::f64, {most_rows(), layout_.columns}, Order::row_major, budget,
+  // Null if the file holds a complex number and the element is real.
+  std::optional<Dense> read(const MemoryBudget& budget) {
+    OwnedDense result(element_, {most_rows(), layout_.columns}, Order::row_major, budget,
                       source_.name);
     auto* const values = result.values<double>();
     std::int64_t rows = 0;
     do {
       skip_names();
-      read_row(values + rows++ * layout_.columns);
+      if (!read_row(values + rows++ * layout_.columns * parts(element_))) return std::nullopt;
     } while (cells_.next_row());
     marks_.settle(layout_.separator);
     if (rows > 1) refuse_totals();
@@ -121,7 +121,8 @@ class Reader {
       if (column == layout_.margin + 1) last_name_ = place;
       if (!layout_.names_must_be_text) continue;
       if (first_name_.line == 0) first_name_ = place;
-      if (parse_number(place.text, Spelling::spreadsheet)) {
+      if (parse_number(place.text, Spelling::spreadsheet) ||
+          split_complex(place.text, Spelling::spreadsheet)) {
         fail_at(source_, first_name_,
                 fmt::format("{} is not a number, but line {} has one there; correct it, or put "
                             "'id' above the column if it holds row names",
@@ -140,7 +141,24 @@ class Reader {
     }
   }
 
-  void read_row(double* values) {
+  // False for a complex number that `value` has no room for.
+  bool read_cell(const Place& place, double* value) {
+    if (const auto real = parse_number(place.text, Spelling::spreadsheet)) {
+      marks_.note(place);
+      *value = *real;
+      return true;
+    }
+    const auto complex = split_complex(place.text, Spelling::spreadsheet);
+    if (!complex) fail_at(source_, place, number_fault(place.text));
+    if (parts(element_) == 1) return false;
+    for (const std::string_view part : {complex->real, complex->imaginary}) {
+      marks_.note({part, place.line, place.column});
+      *value++ = *parse_number(part, Spelling::spreadsheet);
+    }
+    return true;
+  }
+
+  bool read_row(double* values) {
     const std::int64_t offset = layout_.margin + layout_.names;
     const bool may_tear = layout_.separator == ',' && !layout_.separator_declared;
     std::string_view previous;
@@ -148,8 +166,7 @@ class Reader {
       const auto cell = cells_.next_cell();
       if (!cell) fail_as_ragged(column, {});
       const Place place{cell->text, cells_.line(), offset + column + 1};
-      const auto value = parse_number(cell->text, Spelling::spreadsheet);
-      if (!value) fail_at(source_, place, number_fault(cell->text));
+      if (!read_cell(place, values + column * parts(element_))) return false;
       if (may_tear && column > 0 && is_torn_number(previous, cell->text)) {
         fail_at(
             source_, place,
@@ -157,8 +174,6 @@ class Reader {
                         "or add a first line 'sep=;' for decimal commas, 'sep=,' for two numbers",
                         excerpt(fmt::format("{},{}", previous, cell->text))));
       }
-      marks_.note(place);
-      values[column] = *value;
       previous = cell->text;
     }
     std::int64_t width = layout_.columns;
@@ -169,6 +184,7 @@ class Reader {
       if (surplus.empty()) surplus = cell->text;
     }
     if (width != layout_.columns) fail_as_ragged(width, surplus);
+    return true;
   }
 
   [[noreturn]] void fail_as_ragged(std::int64_t count, std::string_view surplus) const {
@@ -184,6 +200,7 @@ class Reader {
 
   const Source& source_;
   const TableLayout& layout_;
+  Element element_;
   Cells cells_;
   DecimalMarks marks_;
   Place first_name_;
@@ -203,21 +220,25 @@ bool top_row_may_be_labels(const Shape& shape, Digits& digits) {
 Dense read_csv(const Source& source, char usual, const MemoryBudget& budget) {
   const Source text = decode_text(source, budget);
   const TableLayout layout = find_layout(text, usual);
-  return Reader(text, layout).read(budget);
+  if (const auto real = Reader(text, layout, Element::f64).read(budget)) return *real;
+  return *Reader(text, layout, Element::c128).read(budget);
 }
 
 void write_csv(const Dense& matrix, char separator, Sink& sink) {
-  if (info(matrix.element).field == Field::complex) {
-    throw InputError("CSV and TSV files cannot hold complex numbers; write .npy or .mtx");
-  }
   if (matrix.shape.empty()) return;
   Digits digits(matrix);
-  bool add_point = top_row_may_be_labels(matrix.shape, digits);
+  const bool complex = parts(matrix.element) == 2;
+  bool add_point = !complex && top_row_may_be_labels(matrix.shape, digits);
   for (std::int64_t row = 0; row < matrix.shape.rows; ++row) {
     for (std::int64_t column = 0; column < matrix.shape.columns; ++column) {
       if (column > 0) sink.write({&separator, 1});
       sink.write(digits(row, column));
       if (std::exchange(add_point, false)) sink.write(".0");
+      if (!complex) continue;
+      const std::string_view imaginary = digits(row, column, 1);
+      if (!imaginary.starts_with('-')) sink.write("+");
+      sink.write(imaginary);
+      sink.write("j");
     }
     sink.write("\n");
   }

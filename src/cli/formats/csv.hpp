@@ -8,11 +8,12 @@
 
 namespace tessera::cli::formats {
 
-// Row-major, in f64. `usual` is the separator that the extension promises; the file may use
-// another.
+// Row-major, in f64, or in c128 if any cell is complex. `usual` is the separator that the extension
+// promises; the file may use another.
 Dense read_csv(const Source& source, char usual, const MemoryBudget& budget);
 
-// Real numbers alone, with no header. A matrix without elements gives no text.
+// Numbers alone, with no header; a complex one reads 1.5-2j. A matrix without elements gives no
+// text.
 void write_csv(const Dense& matrix, char separator, Sink& sink);
 
 }  // namespace tessera::cli::formats

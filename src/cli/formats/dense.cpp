@@ -18,12 +18,34 @@ struct Boolean {
   explicit operator double() const { return byte != 0 ? 1 : 0; }
 };
 
+// The bits of the nearest number in a 16-bit format, ties to even. Going by way of float would
+// round twice.
+template <int fraction_bits, int bias>
+std::uint16_t narrowed(double value) {
+  constexpr auto power = [](int exponent) {
+    return std::bit_cast<double>(static_cast<std::uint64_t>(1023 + exponent) << 52);
+  };
+  constexpr unsigned infinity = (2U * bias + 1) << fraction_bits;
+  const unsigned sign = std::signbit(value) ? 0x8000U : 0;
+  const double magnitude = std::abs(value);
+  if (std::isnan(value)) return sign | infinity | 1U << (fraction_bits - 1);
+  if (magnitude >= power(bias + 1)) return sign | infinity;
+  const int exponent =
+      std::max(static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023, 1 - bias);
+  const auto significand =
+      static_cast<unsigned>(std::rint(magnitude * power(fraction_bits - exponent)));
+  // Its leading one, and a carry out of it, add to the exponent.
+  return sign | ((static_cast<unsigned>(exponent + bias - 1) << fraction_bits) + significand);
+}
+
 struct BrainFloat {
+  explicit BrainFloat(double value) : bits(narrowed<7, 127>(value)) {}
   std::uint16_t bits;
   explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 };
 
 struct Half {
+  explicit Half(double value) : bits(narrowed<10, 15>(value)) {}
   std::uint16_t bits;
   explicit operator double() const {
     // In a float's fields the number is too small by the difference of the biases, 2^(127 - 15).
@@ -53,8 +75,6 @@ constexpr std::array<Widen, elements.size()> wideners{
     widen<std::uint64_t>, widen<Half>,         widen<BrainFloat>,    widen<float>,
     widen<double>,        widen<float>,        widen<double>};
 
-std::int64_t parts(Element element) { return info(element).field == Field::complex ? 2 : 1; }
-
 template <class Part>
 void copy_values(const Dense& from, OwnedDense& target, std::string_view name) {
   const Dense& to = target.matrix();
@@ -78,11 +98,13 @@ void copy_values(const Dense& from, OwnedDense& target, std::string_view name) {
       for (std::int64_t i = 0; i < count; ++i) {
         const double value = wide[i * from_parts + part];
         const auto narrow = static_cast<Part>(value);
-        if (std::isinf(narrow) && !std::isinf(value)) {
+        if (std::isinf(static_cast<double>(narrow)) && !std::isinf(value)) {
+          const bool fits_f32 = !std::isinf(static_cast<float>(value));
           throw InputError(
               fmt::format("{}: {} in row {}, column {} is too large for {}; use --type {}", name,
                           value, (by_rows ? line : first + i) + 1, (by_rows ? first + i : line) + 1,
-                          info(to.element).name, info(promote(to.element, Element::f64)).name));
+                          info(to.element).name,
+                          info(promote(to.element, fits_f32 ? Element::f32 : Element::f64)).name));
         }
         run[i * step + part] = narrow;
       }
@@ -127,16 +149,20 @@ OwnedDense::OwnedDense(Element element, Shape shape, Order order, const MemoryBu
 
 OwnedDense convert(const Dense& matrix, Element element, Order order, const MemoryBudget& budget,
                    std::string_view name) {
-  if (promote(element, element) != element) {
+  if (info(element).field == Field::integer) {
     throw std::invalid_argument(fmt::format("cannot convert to {}", info(element).name));
   }
   if (parts(matrix.element) > parts(element)) {
-    throw InputError(
-        fmt::format("{}: its complex numbers do not fit in {}", name, info(element).name));
+    throw InputError(fmt::format("{}: its complex numbers do not fit in {}; use --type {}", name,
+                                 info(element).name, info(promote(element, Element::c64)).name));
   }
   OwnedDense copy(element, matrix.shape, order, budget, name);
   if (matrix.shape.empty()) return copy;
-  if (part_size(element) == sizeof(float)) {
+  if (element == Element::f16) {
+    copy_values<Half>(matrix, copy, name);
+  } else if (element == Element::bf16) {
+    copy_values<BrainFloat>(matrix, copy, name);
+  } else if (part_size(element) == sizeof(float)) {
     copy_values<float>(matrix, copy, name);
   } else {
     copy_values<double>(matrix, copy, name);

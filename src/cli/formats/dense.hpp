@@ -69,8 +69,8 @@ class OwnedDense {
   Dense matrix_;
 };
 
-// A copy in `element` (f32, f64, c64 or c128) and `order`. Throws InputError rather than turn a
-// finite value into an infinite one, or drop an imaginary part.
+// A copy in `element`, which is no integer type, and `order`, rounded to nearest. Throws InputError
+// rather than turn a finite value into an infinite one, or drop an imaginary part.
 OwnedDense convert(const Dense& matrix, Element element, Order order, const MemoryBudget& budget,
                    std::string_view name);
 

@@ -69,10 +69,11 @@ constexpr const ElementInfo* find_element(std::string_view ElementInfo::* column
   return nullptr;
 }
 
+// The real numbers in an element.
+constexpr int parts(Element element) { return info(element).field == Field::complex ? 2 : 1; }
+
 // The size of one real number in an element, which is the unit of byte order and alignment.
-constexpr std::size_t part_size(Element element) {
-  return info(element).size / (info(element).field == Field::complex ? 2 : 1);
-}
+constexpr std::size_t part_size(Element element) { return info(element).size / parts(element); }
 
 // The type in which two types meet: as in NumPy, but at least f32, and integers count as f64.
 constexpr Element promote(Element a, Element b) {

@@ -119,6 +119,16 @@ Destination::Destination(const std::string& argument, MemoryBudget budget)
   }
 }
 
+Element Destination::element_for(Element type) const {
+  if (name_.format == Format::safetensors) {
+    if (!info(type).safetensors.empty()) return type;
+    throw InputError(
+        fmt::format("{}: safetensors files cannot hold {}; write .npy or .mtx, or use --type c64",
+                    name_.path, info(type).name));
+  }
+  return name_.format == Format::npy && !info(type).npy.empty() ? type : promote(type, type);
+}
+
 // Naming one tensor of a model as the output must not cost the others.
 std::optional<Source> Destination::old_tensors() const {
   struct stat status{};

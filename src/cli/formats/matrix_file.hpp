@@ -42,6 +42,10 @@ class Destination {
     return name_.format == Format::matrix_market ? Order::column_major : Order::row_major;
   }
 
+  // The type in which `write` needs a result of `type`: that one, or f32 where the format lacks a
+  // 16-bit type. Throws InputError if the format has none that keeps every value.
+  [[nodiscard]] Element element_for(Element type) const;
+
   // `progress` hears the number of bytes written so far.
   void write(const Dense& matrix, const std::function<void(std::uint64_t)>& progress = {}) const;
 

@@ -95,6 +95,25 @@ std::optional<double> parse_number(std::string_view text, Spelling spelling) {
   return std::isinf(value) ? std::nullopt : std::optional(value);
 }
 
+std::optional<ComplexText> split_complex(std::string_view text, Spelling spelling) {
+  if (text.starts_with('(') && text.ends_with(')')) text = text.substr(1, text.size() - 2);
+  if (!text.ends_with('j') && !text.ends_with('i')) return std::nullopt;
+  text.remove_suffix(1);
+  ComplexText parts{"0", text};
+  for (std::size_t at = 1; at < text.size(); ++at) {
+    const char before = to_lower(text[at - 1]);
+    std::string_view rest = text.substr(at);
+    consume_sign(rest);
+    if (rest.size() == text.size() - at || before == 'e' || before == 'd') continue;
+    parts = {text.substr(0, at), text.substr(at)};
+    break;
+  }
+  if (!parse_number(parts.real, spelling) || !parse_number(parts.imaginary, spelling)) {
+    return std::nullopt;
+  }
+  return parts;
+}
+
 std::optional<std::int64_t> parse_count(std::string_view text) {
   std::int64_t count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
@@ -159,9 +178,12 @@ std::string number_fault(std::string_view text) {
     return shown + " has a comma, but this format takes only decimal points";
   }
   if (has_groups(text)) return shown + " has thousands separators; save the numbers without them";
+  if (split_complex(text, Spelling::plain)) {
+    return shown + " is a complex number, which this format takes as its two parts, as in 1.5 -2";
+  }
   if (resembles_number(text)) {
     if (text.ends_with('j') || text.ends_with('i') || text.ends_with("j)")) {
-      return shown + " is a complex number, and only real ones are read here";
+      return shown + " is not a number; write a complex one as in 1.5-2j, without spaces";
     }
     return shown + " is not a number; write it as in -1234.5 or 1.2e-3, without a unit or symbol";
   }

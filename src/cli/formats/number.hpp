@@ -10,13 +10,23 @@
 namespace tessera::cli::formats {
 
 enum class Spelling {
+  plain,
   spreadsheet,  // also 1,5
   fortran,      // also 1.0-100, which is how Fortran prints an exponent of three digits
 };
 
-// Correctly rounded, and null unless the whole text is one number within the range of f64. Both
+// Correctly rounded, and null unless the whole text is one number within the range of f64. All
 // spellings take a plus sign, U+2212 for minus, D for E, and nan and inf in any letter case.
 std::optional<double> parse_number(std::string_view text, Spelling spelling);
+
+// The two parts of a complex number, each with its sign.
+struct ComplexText {
+  std::string_view real;
+  std::string_view imaginary;
+};
+
+// Takes apart 1.5-2j, 1.5-2i, (1.5-2j) or 2j. Null unless both parts are numbers.
+std::optional<ComplexText> split_complex(std::string_view text, Spelling spelling);
 
 // Digits alone.
 std::optional<std::int64_t> parse_count(std::string_view text);

@@ -42,12 +42,12 @@ struct Claim {
   std::string min_flops;             // the user's setting, which may keep a call on the host
 };
 
-// Fills in `failure` or `declined` unless the run's work bears out the claim.
-void hold_to(const Claim& claim, Shape shape, Run& run);
+// Fills in `failure` or `declined` unless the run's work bears out the claim and the flops.
+void hold_to(const Claim& claim, double flops, Run& run);
 
 Contender peer_contender(const std::shared_ptr<Peer>& peer);
 
-// The engine must outlive the contender.
+// The engine must outlive the contender. Only a real GEMM runs on the engine's matrices.
 Contender engine_contender(Engine& engine, Storage storage, const Claim& claim);
 
 }  // namespace tessera::cli

@@ -37,6 +37,15 @@ Shape parse_shape(const std::string& text) {
   return {edges[0], edges[1], edges[2]};
 }
 
+int parse_positive(const char* option, const std::string& text, int most) {
+  const int value = number_in<int>(text).value_or(0);
+  if (value < 1 || value > most) {
+    throw InputError(
+        fmt::format("{} is '{}', but must be a whole number from 1 to {}", option, text, most));
+  }
+  return value;
+}
+
 }  // namespace
 
 std::vector<std::string> parse_list(const std::vector<std::string>& values) {
@@ -59,26 +68,29 @@ std::vector<Shape> parse_shapes(const std::vector<std::string>& values) {
   return shapes;
 }
 
-std::vector<Type> parse_types(const std::vector<std::string>& values) {
+std::vector<Type> parse_types(const std::vector<std::string>& values,
+                              const std::vector<Type>& known) {
+  std::vector<std::string> names(known.size());
+  std::ranges::transform(known, names.begin(), name_of);
+  const std::vector<std::string> items = parse_list(values);
+  if (items.size() == 1 && items.front() == "all") return known;
   std::vector<Type> types;
-  for (const std::string& item : parse_list(values)) {
-    if (item != "f32" && item != "f64") {
-      throw InputError(fmt::format("--type is '{}', but must be f32 or f64", item));
+  for (const std::string& item : items) {
+    const auto name = std::ranges::find(names, item);
+    if (name == names.end()) {
+      throw InputError(fmt::format("--type is '{}', but must be a list of {}, or all", item,
+                                   joined(names, ", ")));
     }
-    types.push_back(item == "f32" ? Type::f32 : Type::f64);
+    types.push_back(known[name - names.begin()]);
   }
   return types;
 }
 
-int parse_rounds(const std::string& text) {
-  constexpr int most = 1000;
-  const int rounds = number_in<int>(text).value_or(0);
-  if (rounds < 1 || rounds > most) {
-    throw InputError(
-        fmt::format("--rounds is '{}', but must be a whole number from 1 to {}", text, most));
-  }
-  return rounds;
+int parse_count(const std::string& text) {
+  return parse_positive("--count", text, std::numeric_limits<int>::max());
 }
+
+int parse_rounds(const std::string& text) { return parse_positive("--rounds", text, 1000); }
 
 double parse_time_limit(const std::string& text) {
   const double seconds = number_in<double>(text).value_or(-1);
@@ -88,19 +100,14 @@ double parse_time_limit(const std::string& text) {
       fmt::format("--time-limit is '{}', but must be a number of seconds, or 0 for none", text));
 }
 
-bool fits_in_memory(Shape shape, Type type, int copies) {
+bool fits_in_memory(const Call& call, int copies) {
   const auto left = static_cast<double>(formats::MemoryBudget::of_this_process().left());
-  return shape.bytes(type) * copies <= left;
+  return call.bytes() * copies <= left;
 }
 
-void require_memory(const MeasureOptions& options, int copies) {
-  const auto budget = formats::MemoryBudget::of_this_process();
-  for (const Type type : options.types) {
-    for (const Shape shape : options.shapes) {
-      budget.require(shape.bytes(type) * copies,
-                     fmt::format("--size {} in {}", shape.name(), name_of(type)));
-    }
-  }
+void require_memory(const Call& call, int copies) {
+  formats::MemoryBudget::of_this_process().require(
+      call.bytes() * copies, fmt::format("--size {} in {}", call.size_name(), name_of(call.type)));
 }
 
 }  // namespace tessera::cli

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "measure/problem.hpp"
+#include "measure/call.hpp"
 
 namespace tessera::cli {
 
@@ -21,15 +21,17 @@ struct MeasureOptions {
 // Each throws InputError. A list is the values of a repeated option, with commas inside each.
 std::vector<std::string> parse_list(const std::vector<std::string>& values);
 std::vector<Shape> parse_shapes(const std::vector<std::string>& values);
-std::vector<Type> parse_types(const std::vector<std::string>& values);
+std::vector<Type> parse_types(const std::vector<std::string>& values,
+                              const std::vector<Type>& known);
+int parse_count(const std::string& text);
 int parse_rounds(const std::string& text);
 double parse_time_limit(const std::string& text);
 
 // Whether the host's memory holds `copies` of each matrix.
-bool fits_in_memory(Shape shape, Type type, int copies);
+bool fits_in_memory(const Call& call, int copies);
 
-// Throws InputError unless every size that was asked for fits.
-void require_memory(const MeasureOptions& options, int copies);
+// Throws InputError unless it does.
+void require_memory(const Call& call, int copies);
 
 }  // namespace tessera::cli
 

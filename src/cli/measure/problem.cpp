@@ -2,161 +2,244 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <random>
-#include <type_traits>
+#include <span>
+
+#include "measure/factor.hpp"
 
 namespace tessera::cli {
 namespace {
-
-// Sums in the check are wider than the product's, so that their own rounding does not count.
-template <class T>
-using Wide = std::conditional_t<std::is_same_v<T, float>, double, long double>;
 
 // An entry may be off by this many epsilons of |a_i| |b_j|, the 2-norms of its row and column.
 // The worst case grows with k and would let a lost tile through. On data with mean zero, rounding
 // stays near 0.15 of such an epsilon for any k and any order of summation.
 constexpr double allowance = 16;
 
-constexpr int sample_count = 64;
+constexpr std::size_t sample_count = 64;
 
 std::size_t count(std::int64_t rows, std::int64_t columns = 1) {
   return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
 }
 
 // Uniform in [-1, 1) with every bit of the significand in use, so that a lower precision shows.
-template <class T>
+template <class Real>
 void fill(std::vector<std::byte>& matrix, std::mt19937_64& random) {
-  auto* elements = reinterpret_cast<T*>(matrix.data());
-  for (std::size_t i = 0; i < matrix.size() / sizeof(T); ++i) {
-    elements[i] =
-        static_cast<T>(static_cast<double>(static_cast<std::int64_t>(random())) * 0x1p-63);
+  for (Real& part :
+       std::span(reinterpret_cast<Real*>(matrix.data()), matrix.size() / sizeof(Real))) {
+    part = static_cast<Real>(static_cast<double>(static_cast<std::int64_t>(random())) * 0x1p-63);
   }
 }
 
-// M x for a column-major M.
-template <class T, class X>
-std::vector<Wide<T>> times(const T* matrix, std::int64_t rows, std::int64_t leading_dimension,
-                           const std::vector<X>& x) {
-  std::vector<Wide<T>> y(count(rows));
-  for (std::size_t j = 0; j < x.size(); ++j) {
-    const T* column = matrix + j * count(leading_dimension);
-    const Wide<T> factor = x[j];
-    for (std::size_t i = 0; i < y.size(); ++i) y[i] += column[i] * factor;
+// A random triangle's condition grows exponentially with its order. This puts the diagonal near 2
+// and the norm of the rest below 1, which is still enough for every entry to show in the result.
+template <class T>
+void condition(T* triangle, std::size_t order) {
+  const auto scale = static_cast<RealOf<T>>(0.5 / std::sqrt(static_cast<double>(order)));
+  for (std::size_t j = 0; j < order; ++j) {
+    T* const column = triangle + j * order;
+    const T diagonal = column[j] + RealOf<T>{2};
+    for (std::size_t i = 0; i < order; ++i) column[i] *= scale;
+    column[j] = diagonal;
+  }
+}
+
+template <class T>
+Factor<T> factor(const T* data, Extent extent, tessera_transpose trans) {
+  const Factor<T> stored{data, count(extent.rows), count(extent.columns)};
+  return transposes(trans) ? stored.transpose(trans == TESSERA_CONJUGATE_TRANSPOSE) : stored;
+}
+
+template <class T>
+using Term = std::pair<Factor<T>, Factor<T>>;
+
+// Every routine's result is a sum of products.
+template <class T>
+std::vector<Term<T>> terms_of(const Call& call, const T* a_data, const T* b_data) {
+  const bool hermitian = call.info().hermitian;
+  const Form form = call.info().form;
+  Factor<T> a = factor(a_data, call.a(), call.trans_a);
+  const Factor<T> b = factor(b_data, call.b(), form == Form::rank_2k ? call.trans_a : call.trans_b);
+  if (form == Form::general) return {{a, b}};
+  if (form == Form::rank_k) return {{a, a.transpose(hermitian)}};
+  if (form == Form::rank_2k) return {{a, b.transpose(hermitian)}, {b, a.transpose(hermitian)}};
+  a.structure = form == Form::triangular ? Structure::triangular
+                : hermitian              ? Structure::hermitian
+                                         : Structure::symmetric;
+  a.lower = call.uplo == TESSERA_LOWER;
+  a.unit = call.diagonal == TESSERA_UNIT;
+  a.inverted = call.routine == TESSERA_TRSM;
+  return {call.side == TESSERA_LEFT ? Term<T>{a, b} : Term<T>{b, a}};
+}
+
+// One triangle of P Q, times x. Row i meets only the x_j up to the diagonal, so Q x grows by one
+// column from row to row.
+template <class T>
+std::vector<Wide<T>> triangle_times(const Term<T>& term, bool lower,
+                                    const std::vector<Wide<T>>& x) {
+  const auto& [left, right] = term;
+  std::vector<Wide<T>> y(left.rows);
+  std::vector<Wide<T>> partial(right.rows);
+  for (std::size_t step = 0; step < y.size(); ++step) {
+    const std::size_t i = lower ? step : y.size() - 1 - step;
+    for (std::size_t p = 0; p < partial.size(); ++p) {
+      partial[p] += right(p, i) * x[i];
+      y[i] += left(i, p) * partial[p];
+    }
   }
   return y;
 }
 
-double square(double value) { return value * value; }
+// The first row that the routine writes in a column, and the one after the last.
+std::pair<std::size_t, std::size_t> written_rows(const Call& call, std::size_t column) {
+  if (!call.writes_triangle()) return {0, count(call.shape.m)};
+  if (call.uplo == TESSERA_LOWER) return {column, count(call.shape.m)};
+  return {0, column + 1};
+}
+
+template <class T>
+std::string spelled(std::complex<long double> value) {
+  const auto real = static_cast<RealOf<T>>(value.real());
+  if (is_real<T>) return fmt::format("{}", real);
+  return fmt::format("{}{:+}j", real, static_cast<RealOf<T>>(value.imag()));
+}
 
 }  // namespace
 
-double Shape::flops() const {
-  return 2 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k);
-}
-
-double Shape::bytes(Type type) const {
-  const auto real = [](auto value) { return static_cast<double>(value); };
-  return (real(m) * real(k) + real(k) * real(n) + real(m) * real(n)) * real(size_of(type));
-}
-
-std::string Shape::name() const {
-  return m == n && n == k ? std::to_string(m) : fmt::format("{}x{}x{}", m, n, k);
-}
-
-Problem::Problem(Type type, Shape shape)
-    : type_(type),
-      shape_(shape),
-      a_(count(shape.m, shape.k) * size_of(type)),
-      b_(count(shape.k, shape.n) * size_of(type)),
-      c_(count(shape.m, shape.n) * size_of(type)) {
-  with_element(type, [this]<class T>(T) { generate<T>(); });
+Problem::Problem(const Call& call)
+    : call_(call),
+      a_(count(call.a().size(), call.count) * size_of(call.type)),
+      b_(count(call.b().size(), call.count) * size_of(call.type)),
+      c_(count(call.shape.m * call.shape.n, call.count) * size_of(call.type)) {
+  with_element(call.type, [this]<class T>(T) { generate<T>(); });
 }
 
 template <class T>
 void Problem::generate() {
-  const std::size_t m = count(shape_.m);
-  const std::size_t n = count(shape_.n);
-  const std::size_t k = count(shape_.k);
+  const std::size_t m = count(call_.shape.m);
+  const std::size_t n = count(call_.shape.n);
+  const std::size_t k = count(call_.shape.k);
   std::mt19937_64 random(m + n + k);
-  fill<T>(a_, random);
-  fill<T>(b_, random);
+  fill<RealOf<T>>(a_, random);
+  fill<RealOf<T>>(b_, random);
+  const bool solves = call_.routine == TESSERA_TRSM;
+  if (solves) condition(reinterpret_cast<T*>(a_.data()), k);
   signs_.resize(n);
   for (double& sign : signs_) sign = random() % 2 == 0 ? 1 : -1;
 
-  std::vector<double> row_squares(m);
-  std::vector<double> column_squares(n);
-  double b_square = 0;
-  for (std::size_t p = 0; p < k; ++p) {
-    for (std::size_t i = 0; i < m; ++i) row_squares[i] += square(a<T>()[i + p * m]);
+  // One entry of a solution costs as much as all its sums.
+  const std::size_t last = count(call_.count) - 1;
+  if (!solves) {
+    samples_ = {{0, 0, 0, {}}, {0, m - 1, 0, {}}, {last, 0, n - 1, {}}, {last, m - 1, n - 1, {}}};
+    while (samples_.size() < sample_count) {
+      samples_.push_back({random() % (last + 1), random() % m, random() % n, {}});
+    }
   }
-  for (std::size_t j = 0; j < n; ++j) {
-    for (std::size_t p = 0; p < k; ++p) column_squares[j] += square(b<T>()[p + j * k]);
-    b_square += column_squares[j];
+  for (Sample& sample : samples_) {
+    const auto [first, end] = written_rows(call_, sample.column);
+    if (sample.row < first || sample.row >= end) std::swap(sample.row, sample.column);
   }
+  sums_.resize(count(call_.shape.m, call_.count));
+  for (std::size_t item = 0; item <= last; ++item) expect<T>(item);
+}
 
-  // The random signs make a row's errors add in squares, which gives |a_i| |B|_F for its sum.
-  const double unit = allowance * std::numeric_limits<T>::epsilon();
-  const auto sums = times(a<T>(), shape_.m, shape_.m, times(b<T>(), shape_.k, shape_.k, signs_));
-  sums_.reserve(m);
-  for (std::size_t i = 0; i < m; ++i) {
-    sums_.push_back({sums[i], unit * std::sqrt(row_squares[i] * b_square)});
-  }
-
-  const auto sample = [&](std::size_t i, std::size_t j) {
-    Wide<T> entry = 0;
-    for (std::size_t p = 0; p < k; ++p) entry += Wide<T>{a<T>()[i + p * m]} * b<T>()[p + j * k];
-    samples_.push_back({static_cast<std::int64_t>(i),
-                        static_cast<std::int64_t>(j),
-                        {entry, unit * std::sqrt(row_squares[i] * column_squares[j])}});
-  };
-  sample(0, 0);
-  sample(m - 1, 0);
-  sample(0, n - 1);
-  sample(m - 1, n - 1);
-  while (samples_.size() < sample_count) {
-    const std::size_t row = random() % m;
-    sample(row, random() % n);
+template <class T>
+void Problem::expect(std::size_t item) {
+  const double unit = allowance * std::numeric_limits<RealOf<T>>::epsilon();
+  // The diagonal of a rank-k update sums squares, whose mean is not zero, so its error grows with
+  // k.
+  const double diagonal_unit =
+      call_.info().form == Form::rank_k ? unit * std::sqrt(static_cast<double>(call_.shape.k)) : 0;
+  const std::vector<Wide<T>> x(signs_.begin(), signs_.end());
+  for (const Term<T>& term : terms_of(call_, a<T>() + item * count(call_.a().size()),
+                                      b<T>() + item * count(call_.b().size()))) {
+    const auto& [left, right] = term;
+    // The conditioned triangle's norms stand for those of its inverse, which are no larger.
+    const std::vector<double> row_squares = left.row_squares();
+    const std::vector<double> column_squares = right.transpose(false).row_squares();
+    const double square = std::accumulate(column_squares.begin(), column_squares.end(), 0.0);
+    const std::vector<Wide<T>> sums = call_.writes_triangle()
+                                          ? triangle_times(term, call_.uplo == TESSERA_LOWER, x)
+                                          : left.times(right.times(x));
+    // The random signs make a row's errors add in squares, which gives |a_i| |B|_F for its sum.
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      Expected& sum = sums_[item * sums.size() + i];
+      sum.value += sums[i];
+      sum.tolerance += unit * std::sqrt(row_squares[i] * square) + diagonal_unit * row_squares[i];
+    }
+    for (auto& [of, i, j, expected] : samples_) {
+      if (of != item) continue;
+      for (std::size_t p = 0; p < right.rows; ++p) expected.value += left(i, p) * right(p, j);
+      expected.tolerance +=
+          (unit + (i == j ? diagonal_unit : 0)) * std::sqrt(row_squares[i] * column_squares[j]);
+    }
   }
 }
 
-void Problem::poison(void* result, std::int64_t leading_dimension) const {
-  for (std::int64_t j = 0; j < shape_.n; ++j) {
-    // All ones is a NaN in every floating-point type.
-    std::memset(static_cast<std::byte*>(result) + count(leading_dimension, j) * size_of(type_),
-                0xFF, count(shape_.m) * size_of(type_));
+void Problem::reset(void* result, std::int64_t leading_dimension) const {
+  const std::size_t bytes = count(call_.shape.m) * size_of(call_.type);
+  const std::size_t stride = count(leading_dimension) * size_of(call_.type);
+  for (std::size_t j = 0; j < count(call_.shape.n, call_.count); ++j) {
+    std::byte* const column = static_cast<std::byte*>(result) + j * stride;
+    if (call_.in_place()) {
+      std::memcpy(column, b_.data() + j * bytes, bytes);
+    } else {
+      std::memset(column, 0xFF, bytes);  // all ones is a NaN in every floating-point type
+    }
   }
 }
 
 template <class T>
-std::string Problem::check(const T* result, std::int64_t leading_dimension) const {
-  // Written so that a NaN fails.
-  const auto matches = [](long double value, const Expected& expected) {
-    return std::abs(value - expected.value) <= expected.tolerance;
+std::string Problem::check(const T* result, std::size_t leading_dimension) const {
+  const std::size_t m = count(call_.shape.m);
+  const std::size_t n = count(call_.shape.n);
+  const auto name = [this](std::size_t item) {
+    return call_.count > 1 ? fmt::format("C[{}]", item) : call_.in_place() ? "B" : "C";
   };
-  for (const auto& [row, column, expected] : samples_) {
-    const T entry = result[row + column * leading_dimension];
+  // Written so that a NaN fails.
+  const auto matches = [](std::complex<long double> value, const Expected& expected) {
+    return std::norm(value - expected.value) <= expected.tolerance * expected.tolerance;
+  };
+  for (const auto& [item, row, column, expected] : samples_) {
+    const Wide<T> entry = result[row + (item * n + column) * leading_dimension];
     if (!matches(entry, expected)) {
-      return fmt::format("C({}, {}) is {} but should be {}", row, column, entry,
-                         static_cast<T>(expected.value));
+      return fmt::format("{}({}, {}) is {} but should be {}", name(item), row, column,
+                         spelled<T>(entry), spelled<T>(expected.value));
     }
   }
-  const auto sums = times(result, shape_.m, leading_dimension, signs_);
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    if (!matches(sums[i], sums_[i])) {
-      return fmt::format("row {} of C is off by {:.3g} where rounding explains {:.3g}", i,
-                         static_cast<double>(std::abs(sums[i] - sums_[i].value)),
-                         sums_[i].tolerance);
+  const auto touched = [](T entry) { return !std::isnan(std::real(entry)); };
+  std::vector<Wide<T>> sums;
+  for (std::size_t item = 0; item < count(call_.count); ++item) {
+    sums.assign(m, 0);
+    for (std::size_t j = 0; j < n; ++j) {
+      const T* const column = result + (item * n + j) * leading_dimension;
+      const auto [first, end] = written_rows(call_, j);
+      const WideReal<T> sign = signs_[j];
+      for (std::size_t i = first; i < end; ++i) sums[i] += static_cast<Wide<T>>(column[i]) * sign;
+      if (std::any_of(column, column + first, touched) ||
+          std::any_of(column + end, column + m, touched)) {
+        return fmt::format("column {} of C was written outside its triangle", j);
+      }
+    }
+    for (std::size_t i = 0; i < m; ++i) {
+      const Expected& expected = sums_[item * m + i];
+      if (matches(sums[i], expected)) continue;
+      const long double error = std::abs(std::complex<long double>(sums[i]) - expected.value);
+      return fmt::format("row {} of {} is off by {:.3g} where rounding explains {:.3g}", i,
+                         name(item), static_cast<double>(error), expected.tolerance);
     }
   }
   return {};
 }
 
 std::string Problem::fault_in(const void* result, std::int64_t leading_dimension) const {
-  return with_element(
-      type_, [&]<class T>(T) { return check(static_cast<const T*>(result), leading_dimension); });
+  return with_element(call_.type, [&]<class T>(T) {
+    return check(static_cast<const T*>(result), count(leading_dimension));
+  });
 }
 
 }  // namespace tessera::cli

@@ -1,44 +1,24 @@
-// A random product to time, and the O(n^2) check of a result.
+// Random matrices for a call, and the O(n^2) check of its result.
 #ifndef TESSERA_CLI_MEASURE_PROBLEM_HPP
 #define TESSERA_CLI_MEASURE_PROBLEM_HPP
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
+#include "measure/call.hpp"
+
 namespace tessera::cli {
 
-enum class Type : std::uint8_t { f32, f64 };
-
-inline const char* name_of(Type type) { return type == Type::f32 ? "f32" : "f64"; }
-inline std::size_t size_of(Type type) { return type == Type::f32 ? sizeof(float) : sizeof(double); }
-
-// Calls `function` with a zero of the type's element.
-template <class Function>
-auto with_element(Type type, const Function& function) {
-  return type == Type::f32 ? function(0.0F) : function(0.0);
-}
-
-// C is m by n, and k is the inner dimension.
-struct Shape {
-  std::int64_t m = 0;
-  std::int64_t n = 0;
-  std::int64_t k = 0;
-
-  [[nodiscard]] double flops() const;
-  [[nodiscard]] double bytes(Type type) const;  // of A, B and C
-  [[nodiscard]] std::string name() const;       // "512" or "300x200x100"
-  bool operator==(const Shape&) const = default;
-};
-
-// C = A B on column-major matrices without padding. The same type and shape give the same data.
+// The matrices have no padding, and the same call gives the same data. The result is always in C,
+// which an in-place routine takes for its B. A batch's results count as one wide matrix.
 class Problem {
  public:
-  Problem(Type type, Shape shape);
+  explicit Problem(const Call& call);
 
-  [[nodiscard]] Type type() const { return type_; }
-  [[nodiscard]] Shape shape() const { return shape_; }
+  [[nodiscard]] const Call& call() const { return call_; }
   template <class T>
   [[nodiscard]] const T* a() const {
     return reinterpret_cast<const T*>(a_.data());
@@ -52,36 +32,39 @@ class Problem {
     return reinterpret_cast<T*>(c_.data());
   }
 
-  // Fills a result with NaN, so that what an earlier run left there cannot pass the check.
-  void poison(void* result, std::int64_t leading_dimension) const;
+  // Fills a result with NaN, or with B for an in-place routine, so that what an earlier run left
+  // there cannot pass the check.
+  void reset(void* result, std::int64_t leading_dimension) const;
 
   // What is wrong with a result. Empty if it is right to within rounding.
   [[nodiscard]] std::string fault_in(const void* result, std::int64_t leading_dimension) const;
 
  private:
   struct Expected {
-    long double value = 0;
+    std::complex<long double> value;
     double tolerance = 0;
   };
   struct Sample {
-    std::int64_t row = 0;
-    std::int64_t column = 0;
+    std::size_t item = 0;
+    std::size_t row = 0;
+    std::size_t column = 0;
     Expected expected;
   };
 
   template <class T>
   void generate();
   template <class T>
-  [[nodiscard]] std::string check(const T* result, std::int64_t leading_dimension) const;
+  void expect(std::size_t item);
+  template <class T>
+  [[nodiscard]] std::string check(const T* result, std::size_t leading_dimension) const;
 
-  Type type_;
-  Shape shape_;
+  Call call_;
   std::vector<std::byte> a_;
   std::vector<std::byte> b_;
   std::vector<std::byte> c_;
   std::vector<double> signs_;    // the random vector x, of +1 and -1
-  std::vector<Expected> sums_;   // A (B x)
-  std::vector<Sample> samples_;  // some entries of A B
+  std::vector<Expected> sums_;   // C x for each item, over the entries that the routine writes
+  std::vector<Sample> samples_;  // some entries of C
 };
 
 }  // namespace tessera::cli

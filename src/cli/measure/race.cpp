@@ -57,8 +57,8 @@ class Entry {
 
   Timing finish() {
     if (!running_) return {};
-    if (problem_->shape().flops() >= lane_->known_flops) {
-      lane_->known_flops = problem_->shape().flops();
+    if (problem_->call().flops() >= lane_->known_flops) {
+      lane_->known_flops = problem_->call().flops();
       lane_->known_seconds = timing_.best_seconds();
     }
     return std::move(timing_);
@@ -73,7 +73,7 @@ class Entry {
   void attempt(const std::string& stage, const Step& step) {
     if (!running_) return;
     session_->progress().set_heading(
-        fmt::format("size {}, {}, {}", problem_->shape().name(), lane_->subject, stage));
+        fmt::format("size {}, {}, {}", problem_->call().size_name(), lane_->subject, stage));
     session_->progress().show("running");
     try {
       step();
@@ -93,12 +93,12 @@ class Entry {
 
   // Tries ever larger corners of the problem until they show whether it fits the time limit.
   bool affordable() {
-    const Shape shape = problem_->shape();
+    const Call& call = problem_->call();
     const double limit = lane_->time_limit;
-    for (std::int64_t edge = 16; lane_->predicted_seconds(shape) > limit; edge *= 2) {
-      const Shape corner{std::min(shape.m, edge), std::min(shape.n, edge), std::min(shape.k, edge)};
-      if (corner == shape && lane_->known_flops == 0) break;
-      if (corner == shape || lane_->known_seconds >= std::min(limit, telling_seconds)) {
+    for (std::int64_t edge = 16; lane_->predicted_seconds(call.flops()) > limit; edge *= 2) {
+      const Call corner = call.corner(edge);
+      if (corner == call && lane_->known_flops == 0) break;
+      if (corner == call || lane_->known_seconds >= std::min(limit, telling_seconds)) {
         skip("a product is predicted to take too long; --time-limit 0 runs it anyway");
         return false;
       }
@@ -108,15 +108,15 @@ class Entry {
     return true;
   }
 
-  void probe(Shape shape) {
-    Problem small(problem_->type(), shape);
+  void probe(const Call& call) {
+    Problem small(call);
     const Trial trial = lane_->contender(small);
-    lane_->known_flops = shape.flops();
+    lane_->known_flops = call.flops();
     lane_->known_seconds = no_limit;
     // Twice, since the first run may compile.
     for (int i = 0; i < 2 && running_; ++i) {
       const Run run = trial();
-      if (!run.failure.empty()) fail(fmt::format("{} (trying {})", run.failure, shape.name()));
+      if (!run.failure.empty()) fail(fmt::format("{} (trying {})", run.failure, call.size_name()));
       lane_->known_seconds = std::min(lane_->known_seconds, run.seconds);
     }
   }
@@ -131,12 +131,12 @@ class Entry {
   }
 
   void skip(const std::string& reason) {
-    session_->notes().skip(lane_->subject, reason, problem_->shape().name());
+    session_->notes().skip(lane_->subject, reason, problem_->call().size_name());
     running_ = false;
   }
 
   void fail(const std::string& reason) {
-    session_->notes().failures.push_back({lane_->subject, reason, {problem_->shape().name()}});
+    session_->notes().failures.push_back({lane_->subject, reason, {problem_->call().size_name()}});
     lane_->contender = nullptr;
     running_ = false;
   }

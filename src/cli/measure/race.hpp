@@ -26,8 +26,8 @@ struct Lane {
   double known_flops = 0;
   double known_seconds = 0;
 
-  [[nodiscard]] double predicted_seconds(Shape shape) const {
-    return known_flops > 0 ? known_seconds * shape.flops() / known_flops : no_limit;
+  [[nodiscard]] double predicted_seconds(double flops) const {
+    return known_flops > 0 ? known_seconds * flops / known_flops : no_limit;
   }
 };
 

@@ -32,7 +32,7 @@ struct Timing {
   [[nodiscard]] std::string shares() const;  // "0:0 60%, 0:1 40%"
 };
 
-inline double gflops(Shape shape, double seconds) { return shape.flops() / seconds * 1e-9; }
+inline double gflops(double flops, double seconds) { return flops / seconds * 1e-9; }
 
 // How many times as fast `timing` is as `other`: the median over the rounds that both ran.
 double speedup(const Timing& timing, const Timing& other);

@@ -67,28 +67,32 @@ class Clblast final : public Peer {
   }
 
   void prepare(Problem& problem) override {
-    const auto [m, n, k] = problem.shape();
+    const auto [m, n, k] = problem.call().shape;
     if (std::max({m * k, k * n, m * n}) > std::numeric_limits<int>::max()) {
       throw PeerUnavailable("CLBlast indexes its matrices with 32 bits");
     }
-    const std::size_t element = size_of(problem.type());
+    const std::size_t element = size_of(problem.call().type);
     resize(a_, static_cast<std::size_t>(m * k) * element);
     resize(b_, static_cast<std::size_t>(k * n) * element);
     resize(c_, static_cast<std::size_t>(m * n) * element);
-    write(c_, problem.c<std::byte>());  // the poison
+    write(c_, problem.c<std::byte>());  // the NaNs
   }
 
-  void multiply(Problem& problem) override {
-    const auto m = static_cast<std::size_t>(problem.shape().m);
-    const auto n = static_cast<std::size_t>(problem.shape().n);
-    const auto k = static_cast<std::size_t>(problem.shape().k);
+  void run(Problem& problem) override {
+    const auto m = static_cast<std::size_t>(problem.call().shape.m);
+    const auto n = static_cast<std::size_t>(problem.call().shape.n);
+    const auto k = static_cast<std::size_t>(problem.call().shape.k);
+    const Call& call = problem.call();
+    const auto op = [](tessera_transpose trans) {
+      return transposes(trans) ? clblast::Transpose::kYes : clblast::Transpose::kNo;
+    };
     cl_command_queue queue = queue_.get();
     write(a_, problem.a<std::byte>());
     write(b_, problem.b<std::byte>());
-    const clblast::StatusCode status = with_element(problem.type(), [&]<class T>(T zero) {
-      return clblast::Gemm<T>(clblast::Layout::kColMajor, clblast::Transpose::kNo,
-                              clblast::Transpose::kNo, m, n, k, 1, a_.memory.get(), 0, m,
-                              b_.memory.get(), 0, k, zero, c_.memory.get(), 0, m, &queue);
+    const clblast::StatusCode status = with_real_element(problem.call().type, [&]<class T>(T zero) {
+      return clblast::Gemm<T>(clblast::Layout::kColMajor, op(call.trans_a), op(call.trans_b), m, n,
+                              k, 1, a_.memory.get(), 0, call.a().rows, b_.memory.get(), 0,
+                              call.b().rows, zero, c_.memory.get(), 0, m, &queue);
     });
     check(static_cast<cl_int>(status), "clblast::Gemm");
     check(clEnqueueReadBuffer(queue, c_.memory.get(), CL_TRUE, 0, c_.bytes, problem.c<std::byte>(),

@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <cctype>
 #include <cstdlib>
-#include <type_traits>
 #include <utility>
 
 #include "peers/peer.hpp"
@@ -12,10 +12,54 @@
 namespace tessera::cli {
 namespace {
 
+// Fortran takes every argument by address, and then the length of each letter among them.
+template <class... Arguments>
+void fortran(void* routine, Arguments... arguments) {
+  reinterpret_cast<void (*)(Arguments...)>(routine)(arguments...);
+}
+
+char letter(std::int32_t flag) { return static_cast<char>(std::toupper(*word_for(flag))); }
+
+// The real part comes first, so `one` and `zero` also serve where a scalar is real.
 template <class T>
-using Gemm = void(const char*, const char*, const int*, const int*, const int*, const T*, const T*,
-                  const int*, const T*, const int*, const T*, T*, const int*, std::size_t,
-                  std::size_t);
+void call_blas(void* routine, Problem& problem) {
+  const Call& call = problem.call();
+  const auto m = static_cast<int>(call.shape.m);
+  const auto n = static_cast<int>(call.shape.n);
+  const auto k = static_cast<int>(call.shape.k);
+  const auto lda = static_cast<int>(call.a().rows);
+  const auto ldb = static_cast<int>(call.b().rows);
+  const char side = letter(call.side);
+  const char uplo = letter(call.uplo);
+  const char trans_a = letter(call.trans_a);
+  const char trans_b = letter(call.trans_b);
+  const char diagonal = letter(call.diagonal);
+  constexpr std::size_t length = 1;
+  const T one = 1;
+  const T zero = 0;
+  const T* const a = problem.a<T>();
+  const T* const b = problem.b<T>();
+  T* const c = problem.c<T>();
+  const Form form = call.info().form;
+  if (form == Form::symmetric) {
+    fortran(routine, &side, &uplo, &m, &n, &one, a, &lda, b, &ldb, &zero, c, &m, length, length);
+  } else if (form == Form::rank_k) {
+    fortran(routine, &uplo, &trans_a, &n, &k, &one, a, &lda, &zero, c, &m, length, length);
+  } else if (form == Form::rank_2k) {
+    fortran(routine, &uplo, &trans_a, &n, &k, &one, a, &lda, b, &ldb, &zero, c, &m, length, length);
+  } else if (form == Form::triangular) {
+    fortran(routine, &side, &uplo, &trans_a, &diagonal, &m, &n, &one, a, &lda, c, &m, length,
+            length, length, length);
+  } else if (call.routine == TESSERA_GEMMT) {
+    fortran(routine, &uplo, &trans_a, &trans_b, &n, &k, &one, a, &lda, b, &ldb, &zero, c, &m,
+            length, length, length);
+  } else {
+    for (std::int64_t i = 0; i < call.count; ++i) {
+      fortran(routine, &trans_a, &trans_b, &m, &n, &k, &one, a + i * m * k, &lda, b + i * k * n,
+              &ldb, &zero, c + i * m * n, &m, length, length);
+    }
+  }
+}
 
 template <class Function>
 Function* symbol(void* library, const char* name) {
@@ -39,21 +83,33 @@ class HostBlas final : public Peer {
                        threads(), threads() == 1 ? "" : "s");
   }
 
-  void multiply(Problem& problem) override {
-    const auto m = static_cast<int>(problem.shape().m);
-    const auto n = static_cast<int>(problem.shape().n);
-    const auto k = static_cast<int>(problem.shape().k);
-    with_element(problem.type(), [&]<class T>(T zero) {
-      const T one = 1;
-      symbol<Gemm<T>>(library_, std::is_same_v<T, float> ? "sgemm_" : "dgemm_")(
-          "N", "N", &m, &n, &k, &one, problem.a<T>(), &m, problem.b<T>(), &k, &zero, problem.c<T>(),
-          &m, 1, 1);
-    });
+  // GEMMT is an extension, which not every BLAS has.
+  [[nodiscard]] Call stand_in(const Call& call) const override {
+    if (call.routine != TESSERA_GEMMT || find(call) != nullptr) return call;
+    Call syrk = call;
+    syrk.routine = TESSERA_SYRK;
+    return syrk.fitted();
+  }
+
+  void prepare(Problem& problem) override {
+    routine_ = find(problem.call());
+    if (routine_ == nullptr) {
+      throw PeerUnavailable(fmt::format("{} has no {}", file_, problem.call().blas_name()));
+    }
+  }
+
+  void run(Problem& problem) override {
+    with_element(problem.call().type, [&]<class T>(T) { call_blas<T>(routine_, problem); });
   }
 
  private:
+  [[nodiscard]] void* find(const Call& call) const {
+    return dlsym(library_, (call.blas_name() + "_").c_str());
+  }
+
   void* library_;
   std::string file_;
+  void* routine_ = nullptr;  // of the prepared problem
 };
 
 }  // namespace

@@ -27,18 +27,21 @@ class Peer {
   // Its library and version, for the report.
   [[nodiscard]] virtual std::string description() const = 0;
 
+  // The call itself, or one with the same flops where the peer lacks its routine.
+  [[nodiscard]] virtual Call stand_in(const Call& call) const { return call; }
+
   // What a user would do once, such as allocating. Called before every product, and not timed.
   virtual void prepare(Problem& /*problem*/) {}
 
   // From the problem's A and B to its C, all in the host's memory.
-  virtual void multiply(Problem& problem) = 0;
+  virtual void run(Problem& problem) = 0;
 };
 
 // Drops the variables that hold OpenBLAS to slower kernels. They are read when it is loaded, so
 // this comes before any engine is made.
 void free_host_blas_kernels();
 
-// Both throw PeerUnavailable.
+// Both throw PeerUnavailable. CLBlast is given real GEMMs only.
 std::unique_ptr<Peer> open_host_blas();
 std::unique_ptr<Peer> open_clblast(const DeviceInfo& device);
 

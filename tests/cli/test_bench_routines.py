@@ -1,0 +1,120 @@
+"""`tessera bench` on the level-3 routines and batches: what it runs and reports."""
+
+import itertools
+import json
+
+import pytest
+
+QUICK = ["--rounds", "1", "--time-limit", "0"]
+PREFIXES = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}
+
+# At --size 40x24x16: the sizes that each routine takes, and its real flops in a real type.
+ROUTINES = {
+    "gemm": (40, 24, 16, 2 * 40 * 24 * 16),
+    "gemmt": (24, 24, 16, 24 * 24 * 16),
+    "symm": (40, 24, 40, 2 * 40 * 40 * 24),
+    "hemm": (40, 24, 40, 2 * 40 * 40 * 24),
+    "syrk": (24, 24, 16, 24 * 24 * 16),
+    "herk": (24, 24, 16, 24 * 24 * 16),
+    "syr2k": (24, 24, 16, 2 * 24 * 24 * 16),
+    "her2k": (24, 24, 16, 2 * 24 * 24 * 16),
+    "trmm": (40, 24, 40, 40 * 40 * 24),
+    "trsm": (40, 24, 40, 40 * 40 * 24),
+}
+
+
+@pytest.fixture
+def bench(tessera):
+    """The JSON report of a run on device 0:0 in which nothing failed."""
+
+    def bench(*arguments, **options):
+        done = tessera("bench", *arguments, "--json", "--devices", "0:0", *QUICK, **options)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return bench
+
+
+def assert_the_device_did_it(result):
+    row = result["rows"][0]
+    (work,) = row["work"]
+    assert work["id"] == "0:0"
+    assert work["flops"] >= result["flops"]
+    assert row["gflops"] == pytest.approx(result["flops"] / row["seconds"] / 1e9)
+
+
+@pytest.mark.parametrize("type_name", PREFIXES)
+def test_every_routine_runs_beside_the_blas(bench, tmp_path, type_name):
+    stats = tmp_path / "stats.json"
+    document = bench(
+        "all", "--type", type_name, "--size", "40x24x16", "--peers", "blas", "--stats", stats
+    )
+    is_complex, prefix = type_name.startswith("c"), PREFIXES[type_name]
+    names = [name for name in ROUTINES if is_complex or not name.startswith("he")]
+    assert [result["operation"] for result in document["results"]] == names
+    for name, result in zip(names, document["results"], strict=True):
+        *shape, flops = ROUTINES[name]
+        assert [result["m"], result["n"], result["k"]] == shape
+        assert result["flops"] == flops * (4 if is_complex else 1)
+        assert_the_device_did_it(result)
+        ours, theirs = result["rows"]
+        assert ours["over_peers"] == {"blas": pytest.approx(theirs["seconds"] / ours["seconds"])}
+        assert theirs["routine"] in (prefix + name, prefix + name.replace("gemmt", "syrk"))
+    counts = json.loads(stats.read_text())["routines"]
+    assert {name for name in counts if counts[name]["offloaded"]} == {prefix + n for n in names}
+
+
+def test_flags_combine_where_the_routine_has_them(bench):
+    flags = ["--side", "left,right", "--uplo", "upper", "--trans", "n,ct", "--diag", "unit"]
+    results = bench("trsm,HERK,hemm,gemmt", "--type", "c64", "--size", "40x24x16", *flags)[
+        "results"
+    ]
+    keys = ["operation", "side", "uplo", "trans", "diag", "k"]
+    sides = [("left", 40), ("right", 24)]
+    assert [[result.get(key) for key in keys] for result in results] == [
+        *(["trsm", s, "upper", t, "unit", k] for (s, k), t in itertools.product(sides, "nc")),
+        *(["herk", None, "upper", t, None, 16] for t in "nc"),
+        *(["hemm", s, "upper", None, None, k] for s, k in sides),
+        *(["gemmt", None, "upper", t, None, 16] for t in ["nn", "ct"]),
+    ]
+    for result in results:
+        assert_the_device_did_it(result)
+
+
+def test_a_hermitian_routine_in_a_real_type_is_the_symmetric_one(bench):
+    (result,) = bench("herk", "--size", "24", "--trans", "c")["results"]
+    assert (result["trans"], result["rows"][1]["routine"]) == ("t", "ssyrk")
+
+
+def test_a_batch_runs_beside_a_loop(bench):
+    document = bench("batched", "--size", "8x6x4", "--count", 50, "--type", "f32,c128")
+    for result, factor in zip(document["results"], [2, 8], strict=True):
+        assert (result["count"], result["flops"]) == (50, factor * 50 * 8 * 6 * 4)
+        assert_the_device_did_it(result)
+    assert [result["rows"][1]["routine"] for result in document["results"]] == ["sgemm", "zgemm"]
+    assert [note["subject"] for note in document["skipped"]] == ["clblast"]
+
+
+def test_resident_matrices_take_transposes(bench):
+    arguments = ["--resident", "--trans", "tn,nt", "--size", "40x24x16", "--peers", "none"]
+    results = bench("gemm", *arguments)["results"]
+    assert [result["trans"] for result in results] == ["tn", "nt"]
+    for result in results:
+        assert_the_device_did_it(result)
+
+
+def test_the_text_says_what_the_blas_ran(tessera):
+    arguments = ["--devices", "0:0", "--size", "16", "--count", "9", *QUICK]
+    text = tessera("bench", "gemmt,trsm,batched", *arguments).stdout
+    assert "  ssyrk, as it has no sgemmt\n" in text or "  sgemmt\n" in text
+    assert "trsm (left, lower, n, non-unit) f32, size 16\n" in text
+    assert "size 16, count 9\n" in text
+    assert "a loop over sgemm\n" in text
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_a_routine_that_the_blas_lacks_is_timed_alone(bench, build_dir, tmp_path):
+    (tmp_path / "libopenblas.so.0").symlink_to(build_dir / "tests/cli/libcareless_blas.so")
+    document = bench("trmm", "--size", "16", "--peers", "blas", env={"LD_LIBRARY_PATH": tmp_path})
+    assert [row["contender"] for row in document["results"][0]["rows"]] == ["tessera"]
+    assert [note["reason"] for note in document["skipped"]] == ["libopenblas.so.0 has no strmm"]
