@@ -32,20 +32,21 @@ typedef struct __attribute__((packed)) {
 #define LINE (64 / (int)sizeof(REAL))
 
 // sum += a b for one k.
-#define STEP(p)                                                                      \
-  {                                                                                  \
-    VECTOR column[VECTORS];                                                          \
-    UNROLLED for (int v = 0; v < VECTORS; ++v) column[v] = a[(p) * VECTORS + v];     \
-    UNROLLED for (int j = 0; j < NR; ++j) {                                          \
-      const VECTOR factor = (VECTOR)(b[(p) * NR + j]);                               \
-      UNROLLED for (int v = 0; v < VECTORS; ++v) sum[j][v] += column[v] * factor;    \
-    }                                                                                \
+#define STEP(p)                                                                   \
+  {                                                                               \
+    VECTOR column[VECTORS];                                                       \
+    UNROLLED for (int v = 0; v < VECTORS; ++v) column[v] = a[(p) * VECTORS + v];  \
+    UNROLLED for (int j = 0; j < NR; ++j) {                                       \
+      const VECTOR factor = (VECTOR)(b[(p) * NR + j]);                            \
+      UNROLLED for (int v = 0; v < VECTORS; ++v) sum[j][v] += column[v] * factor; \
+    }                                                                             \
   }
 
-// One register tile of C: c = alpha a b, plus c if `accumulate`.
+// One register tile of C: c = alpha a b, plus c if `accumulate`. Meanwhile it fetches `depth`
+// elements from `ahead` into the cache.
 static inline __attribute__((always_inline)) void multiply_panels(
     int rows, int columns, int depth, REAL alpha, __global const VECTOR* a, __global const REAL* b,
-    int accumulate, __global REAL* c, long ldc) {
+    int accumulate, __global REAL* c, long ldc, __global const REAL* ahead) {
   VECTOR sum[NR][VECTORS];
   UNROLLED for (int j = 0; j < NR; ++j) {
     UNROLLED for (int v = 0; v < VECTORS; ++v) sum[j][v] = (VECTOR)(0);
@@ -55,6 +56,8 @@ static inline __attribute__((always_inline)) void multiply_panels(
 
   int left = depth;
   for (; left >= 4; left -= 4, a += 4 * VECTORS, b += 4 * NR) {
+    FETCH(ahead);
+    ahead += 4;
     STEP(0) STEP(1) STEP(2) STEP(3)
   }
   for (; left > 0; --left, a += VECTORS, b += NR) STEP(0)
@@ -101,8 +104,10 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void gemm_packed(
       __global const REAL* b_panel = b + p * padded_n + (long)j * depth;
       for (int i = first_row; i < end_row; i += MR) {
         __global const REAL* a_panel = a + p * padded_m + (long)i * depth;
+        // The tiles of this panel of B share the fetching of the next.
+        __global const REAL* ahead = b_panel + (NR + (i - first_row) / MR % NR) * depth;
         multiply_panels(m - i, n - j, depth, alpha, (__global const VECTOR*)a_panel, b_panel,
-                        accumulate || p > 0, c + c_offset + i + j * ldc, ldc);
+                        accumulate || p > 0, c + c_offset + i + j * ldc, ldc, ahead);
       }
     }
   }

@@ -28,17 +28,16 @@
 #define SLICE_STEP(position, along_k) ((along_k) ? (position) % DEPTH : (position) / EDGE)
 
 // This work-item's part of the slice at (first_row, first_p) of an operand of `rows` by k.
-#define LOAD(into, from, ld, along_k, first_row, rows, first_p)                            \
-  UNROLLED for (int l = 0; l < LOADS; ++l) {                                               \
-    const int i = (first_row) + SLICE_ROW(item + l * ITEMS, along_k);                      \
-    const int p = (first_p) + SLICE_STEP(item + l * ITEMS, along_k);                       \
-    into[l] = i < (rows) && p < k ? from[(along_k) ? p + i * ld : i + p * ld] : (REAL)0;   \
+#define LOAD(into, from, ld, along_k, first_row, rows, first_p)                          \
+  UNROLLED for (int l = 0; l < LOADS; ++l) {                                             \
+    const int i = (first_row) + SLICE_ROW(item + l * ITEMS, along_k);                    \
+    const int p = (first_p) + SLICE_STEP(item + l * ITEMS, along_k);                     \
+    into[l] = i < (rows) && p < k ? from[(along_k) ? p + i * ld : i + p * ld] : (REAL)0; \
   }
 
-#define STORE(slice, from, along_k)                                                        \
-  UNROLLED for (int l = 0; l < LOADS; ++l) {                                               \
-    slice[SLICE_STEP(item + l * ITEMS, along_k)][SLICE_ROW(item + l * ITEMS, along_k)] =   \
-        from[l];                                                                           \
+#define STORE(slice, from, along_k)                                                               \
+  UNROLLED for (int l = 0; l < LOADS; ++l) {                                                      \
+    slice[SLICE_STEP(item + l * ITEMS, along_k)][SLICE_ROW(item + l * ITEMS, along_k)] = from[l]; \
   }
 
 // C = alpha A B, plus C if `accumulate`. An operand is `along_k` if k is its contiguous direction.

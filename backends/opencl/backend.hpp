@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,10 +34,18 @@ struct Discovery {
 // A broken platform or device is reported, and never keeps the others from being found.
 Discovery discover();
 
+// What the host lends a device.
+struct Surroundings {
+  Crew& crew;
+  std::optional<int> core;  // on which its threads are to stay
+  std::string cache_dir;
+  Log log;
+};
+
 // The device once for each memory mode. They share one context and its compiled programs.
 std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,
-                                          std::span<const MemoryMode> modes, Crew& crew,
-                                          const std::string& cache_dir, Log log);
+                                          std::span<const MemoryMode> modes,
+                                          const Surroundings& surroundings);
 
 bool have_clblast();
 

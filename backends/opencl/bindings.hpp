@@ -25,7 +25,10 @@ decltype(auto) translating(Body&& body) {
   try {
     return body();
   } catch (const cl::Error& error) {
-    throw Failure(Fault::device, "{}", describe(error));
+    // Some drivers allocate at first use, so any call may be the one that finds no memory.
+    const bool full =
+        error.err() == CL_MEM_OBJECT_ALLOCATION_FAILURE || error.err() == CL_OUT_OF_HOST_MEMORY;
+    throw Failure(full ? Fault::memory : Fault::device, "{}", describe(error));
   }
 }
 

@@ -20,7 +20,7 @@ Address address_of(const Buffer* buffer) {
 
 class OpenclDevice final : public Device {
  public:
-  OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode, Crew& crew);
+  OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode, const Surroundings& surroundings);
   ~OpenclDevice() override;
 
   [[nodiscard]] const DeviceInfo& info() const override { return context_->info(); }
@@ -49,19 +49,22 @@ class OpenclDevice final : public Device {
   std::unique_ptr<Lanes> lanes_;
 };
 
-OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode, Crew& crew)
+OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
+                           const Surroundings& surroundings)
     : context_(std::move(context)), mode_(mode) {
   for (std::size_t lane = 0; lane < lane_count; ++lane) queues_.push_back(context_->make_queue());
   memory_ =
-      mode == MemoryMode::svm ? make_svm_memory(context_, crew) : make_copy_memory(context_, crew);
+      (mode == MemoryMode::svm ? make_svm_memory : make_copy_memory)(context_, surroundings.crew);
   for (const Type type : all_types) {
     if (!info().has(type)) continue;
     kernels_[type] = {nullptr, make_packed_kernels(*context_, type),
                       make_tiled_kernels(*context_, type), make_clblast_kernels(*context_, type)};
   }
-  lanes_ = std::make_unique<Lanes>([this](const Command& command, Completion& completion) {
-    translating([&] { execute(command, completion); });
-  });
+  lanes_ = std::make_unique<Lanes>(
+      [this](const Command& command, Completion& completion) {
+        translating([&] { execute(command, completion); });
+      },
+      surroundings.core);
 }
 
 OpenclDevice::~OpenclDevice() {
@@ -193,14 +196,14 @@ void OpenclDevice::compute(const Command& command) {
 }  // namespace
 
 std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,
-                                          std::span<const MemoryMode> modes, Crew& crew,
-                                          const std::string& cache_dir, Log log) {
+                                          std::span<const MemoryMode> modes,
+                                          const Surroundings& surroundings) {
   return translating([&] {
-    const auto context = std::make_shared<Context>(found, cache_dir, log);
+    const auto context = std::make_shared<Context>(found, surroundings.cache_dir, surroundings.log);
     const auto lock = context->enter();
     std::vector<std::unique_ptr<Device>> devices;
     for (const MemoryMode mode : modes)
-      devices.push_back(std::make_unique<OpenclDevice>(context, mode, crew));
+      devices.push_back(std::make_unique<OpenclDevice>(context, mode, surroundings));
     return devices;
   });
 }

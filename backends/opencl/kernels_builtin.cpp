@@ -83,8 +83,8 @@ PackedShape packed_shape(const Context& context, Type type) {
   const Index size = size_of(type);
   // Three vectors by four columns fill AVX2's 16 registers; AVX-512 has 32, and a larger L2 cache.
   const bool wide = vector_bytes == 64;
-  PackedShape shape{vector_bytes / size, 3, wide ? 8 : 4, type == Type::f32 ? 512 : 384, 0, 1024};
-  const Index cached_bytes = (wide ? 512 : 288) << 10;
+  PackedShape shape{vector_bytes / size, 3, wide ? 8 : 4, 512, 0, 1024};
+  const Index cached_bytes = (wide ? 512 : 256) << 10;
   shape.block_rows = cached_bytes / (shape.depth * size) / shape.rows() * shape.rows();
   // A work-item must stay under the limit on its loops that `max_depth` stands for.
   if (context.info().max_depth < DeviceInfo().max_depth) {

@@ -23,7 +23,9 @@ std::mutex& library_mutex() {
   return mutex;
 }
 
-int users = 0;  // under that mutex
+// Under that mutex.
+int users = 0;
+int dead = 0;
 
 class ClblastKernels final : public Kernels {
  public:
@@ -31,9 +33,12 @@ class ClblastKernels final : public Kernels {
   ~ClblastKernels() override {
     if (!used_) return;
     // Its global cache of programs would keep our contexts alive for good. It can only be cleared
-    // whole, so that waits until nothing of ours would have to compile again.
+    // whole, which makes the other engines compile again, so a few dead contexts may gather first.
+    constexpr int most_dead = 8;
     const std::lock_guard lock(library_mutex());
-    if (--users == 0) clblast::ClearCache();
+    if (--users > 0 && ++dead < most_dead) return;
+    dead = 0;
+    clblast::ClearCache();
   }
 
   // For larger products it copies all three operands into a padded form.

@@ -1,5 +1,5 @@
 // The C ABI: the one place where exceptions become status codes.
-#include <cxxabi.h>
+#include <pthread.h>
 #include <tessera/tessera.h>
 
 #include <algorithm>
@@ -48,8 +48,21 @@ tessera_status status_of(Fault fault) {
   return statuses[static_cast<std::size_t>(fault)];
 }
 
+// Devices work in a call's memory until it returns, so pthread_cancel has to wait for that.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
 template <class Body>
 tessera_status guarded(Body body) {
+  const Uncancellable whole;
   try {
     body();
     return TESSERA_OK;
@@ -59,8 +72,6 @@ tessera_status guarded(Body body) {
     return fail(TESSERA_OUT_OF_MEMORY, "the host is out of memory");
   } catch (const std::exception& error) {
     return fail(TESSERA_INTERNAL_ERROR, error.what());
-  } catch (const abi::__forced_unwind&) {
-    throw;  // The thread is being cancelled, and stopping that aborts the process.
   } catch (...) {
     return fail(TESSERA_INTERNAL_ERROR, "an unknown exception");
   }
@@ -140,8 +151,8 @@ tessera_status tessera_engine_create(const tessera_settings* settings, tessera_e
 }
 
 tessera_status tessera_engine_destroy(tessera_engine* engine) {
-  const std::unique_ptr<tessera_engine> owner(engine);
   return guarded([&] {
+    const std::unique_ptr<tessera_engine> owner(engine);
     if (owner) owner->engine->finish();
   });
 }
@@ -202,7 +213,9 @@ tessera_status tessera_matrix_create(tessera_engine* engine, tessera_type type,
   });
 }
 
-void tessera_matrix_destroy(tessera_matrix* matrix) { delete matrix; }
+void tessera_matrix_destroy(tessera_matrix* matrix) {
+  guarded([&] { delete matrix; });
+}
 
 tessera_status tessera_matrix_map(tessera_matrix* matrix, tessera_access access, void** data,
                                   int64_t* leading_dimension) {

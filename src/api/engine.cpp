@@ -127,7 +127,7 @@ bool Engine::run(Product product, const MatrixUse& matrices) {
   const double all_flops = product.box().flops();
   bool offloaded = false;
 
-  // Every round after the first is what failed devices have left, so it has fewer workers.
+  // Every round after the first is what failed devices have left, so it has fewer or smaller ones.
   for (bool first = true; !undone.empty() && !workers.empty(); first = false) {
     if (!first) product = matrices.as_seen(product, nullptr);
     const Plan plan = first ? make_plan(product, workers, matrices)

@@ -83,7 +83,7 @@ void Fleet::keep_corrections() {
   for (const Type type : all_types) {
     for (const Worker& worker : coordinator_.workers(type)) {
       const Device& device = *worker.device;
-      cache_.correct(CalibrationCache::key_of(device, type, forced_family(device)),
+      cache_.correct(CalibrationCache::key_of(device, type, forced_family(device), worker.budget),
                      worker.model.correction);
     }
   }
@@ -120,13 +120,13 @@ void Fleet::prepare(Type type, const Progress& progress) {
 // Measures the member for a type. The first time, that also decides its memory mode.
 void Fleet::enlist(std::size_t index, Type type, const Progress& progress) {
   Member& member = members_[index];
-  if (member.modes.empty()) open(member);
+  if (member.modes.empty()) open(index);
   std::unique_ptr<Device>* best = nullptr;
   CostModel model;
   std::exception_ptr error;
   for (std::unique_ptr<Device>& mode : member.modes) {
     try {
-      CostModel measured = model_of(*mode, type, progress);
+      CostModel measured = model_of(*mode, type, member.budget, progress);
       if (best != nullptr && !is_faster(measured, model, type)) continue;
       best = &mode;
       model = std::move(measured);
@@ -143,7 +143,8 @@ void Fleet::enlist(std::size_t index, Type type, const Progress& progress) {
                       {index, &device, member.budget, std::move(model), member.weight});
 }
 
-void Fleet::open(Member& member) {
+void Fleet::open(std::size_t index) {
+  Member& member = members_[index];
   if (member.found == 0) {
     member.modes.push_back(host::open(crew()));
     return;
@@ -152,24 +153,35 @@ void Fleet::open(Member& member) {
   std::vector<MemoryMode> modes;
   if (!has_svm || configuration_.memory != MemoryMode::svm) modes.push_back(MemoryMode::copy);
   if (has_svm && configuration_.memory != MemoryMode::copy) modes.push_back(MemoryMode::svm);
-  member.modes = opencl::open(discovery_.devices[member.found - 1], modes, crew(),
-                              configuration_.cache_dir, configuration_.log);
+  // When single-threaded devices fill every core, the system often wakes two on the same core and
+  // takes milliseconds to part them. So each gets its own, and does its own copies there.
+  const bool pinned =
+      std::ssize(members_) == usable_cores() &&
+      std::ranges::all_of(members_, [&](const Member& one) {
+        return found_[one.found].kind == DeviceKind::cpu && found_[one.found].compute_units == 1;
+      });
+  member.modes = opencl::open(
+      discovery_.devices[member.found - 1], modes,
+      {pinned ? no_crew_ : crew(), pinned ? std::optional(static_cast<int>(index)) : std::nullopt,
+       configuration_.cache_dir, configuration_.log});
 }
 
 std::optional<Family> Fleet::forced_family(const Device& device) const {
   return device.info().kind == DeviceKind::host ? std::nullopt : configuration_.kernel;
 }
 
-CostModel Fleet::model_of(Device& device, Type type, const Progress& progress) {
+CostModel Fleet::model_of(Device& device, Type type, Index budget, const Progress& progress) {
   const std::optional<Family> family = forced_family(device);
-  const std::string key = CalibrationCache::key_of(device, type, family);
+  const std::string key = CalibrationCache::key_of(device, type, family, budget);
   if (auto cached = cache_.load(key, family ? std::vector{*family} : device.families(type)))
     return *cached;
   const Calibration measured = while_reporting(
-      progress, fmt::format("measuring device {} for {}", device.info().id, name_of(type)),
-      [&] { return calibrate(device, type, family, configuration_.log); });
+      progress, fmt::format("measuring device {} for {}", device.info().id, name_of(type)), [&] {
+        return calibrate(device, type, family, CalibrationCache::measuring_budget(budget),
+                         configuration_.log);
+      });
   if (measured.model.profiles.empty()) throw Failure(Fault::device, "{}", measured.error);
-  if (measured.complete) cache_.store(key, measured.model);
+  cache_.store(key, measured.model, measured.complete);
   return measured.model;
 }
 
@@ -189,7 +201,7 @@ double Fleet::break_even(Type type, const Progress& progress) {
     const std::lock_guard lock(preparing_);
     try {
       const std::unique_ptr<Device> host = host::open(crew());
-      host_rate = model_of(*host, type, progress).fastest().best_rate();
+      host_rate = model_of(*host, type, physical_memory() / 2, progress).fastest().best_rate();
     } catch (const Failure&) {
       return break_even_[type] = 1;  // There is no host BLAS to stay on.
     }

@@ -60,8 +60,8 @@ class Fleet {
  private:
   void prepare(Type type, const Progress& progress);
   void enlist(std::size_t index, Type type, const Progress& progress);
-  void open(Member& member);
-  CostModel model_of(Device& device, Type type, const Progress& progress);
+  void open(std::size_t index);
+  CostModel model_of(Device& device, Type type, Index budget, const Progress& progress);
   [[nodiscard]] std::optional<Family> forced_family(const Device& device) const;
   Crew& crew();
   void observe(const Event& event);
@@ -80,6 +80,7 @@ class Fleet {
 
   // The coordinator holds buffers of the members' devices, which copy with the crew.
   std::optional<Crew> crew_;
+  Crew no_crew_{1};
   std::deque<Member> members_;
   Coordinator coordinator_;
 };

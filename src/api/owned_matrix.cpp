@@ -52,11 +52,13 @@ Matrix OwnedMatrix::view() const {
 }
 
 void OwnedMatrix::hand_over(bool to_device, bool writing) {
-  if (!changes_hands()) return;
-  if (machinery_is_lost()) {
+  // Only a CPU driver's shared memory is ordinary memory, of which a child gets its own copy.
+  if (home_.buffer && machinery_is_lost() &&
+      (changes_hands() || home_.device->info().kind != DeviceKind::cpu)) {
     throw Failure(Fault::device,
                   "the matrix lies in a device's memory, which a forked child cannot reach");
   }
+  if (!changes_hands()) return;
   const double start = now();
   const Index bytes = to_device ? home_.buffer->to_device() : home_.buffer->to_host(writing);
   const double seconds = now() - start;

@@ -95,6 +95,7 @@ struct Command {
 struct Completion {
   std::uint64_t ticket = 0;
   bool failed = false;
+  bool out_of_memory = false;  // is why it failed
   std::string error;
   double seconds = 0;
   double map_seconds = 0;  // the part of `seconds` spent mapping and unmapping

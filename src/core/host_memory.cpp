@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 
 #include "core/error.hpp"
 
@@ -47,6 +49,28 @@ void discard_pages(void* memory, Index bytes) {
   advise(memory, bytes, sysconf(_SC_PAGESIZE), MADV_DONTNEED);
 }
 
-Index physical_memory() { return Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
+Index physical_memory() {
+  static const Index bytes = [] {
+    Index least = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+    const auto obey = [&](const std::string& file) {
+      Index limit = 0;
+      if (std::ifstream(file) >> limit && limit > 0) least = std::min(least, limit);
+    };
+    // Each line ends in a group's path; the limits of the groups above it hold too.
+    std::ifstream groups("/proc/self/cgroup");
+    for (std::string line; std::getline(groups, line);) {
+      const bool unified = line.starts_with("0::");
+      if (!unified && line.find(":memory:") == std::string::npos) continue;
+      std::string path = line.substr(line.find(':', line.find(':') + 1) + 1) + '/';
+      for (std::size_t end = path.rfind('/'); end != std::string::npos; end = path.rfind('/')) {
+        path.resize(end);
+        obey(unified ? "/sys/fs/cgroup" + path + "/memory.max"
+                     : "/sys/fs/cgroup/memory" + path + "/memory.limit_in_bytes");
+      }
+    }
+    return least;
+  }();
+  return bytes;
+}
 
 }  // namespace tessera

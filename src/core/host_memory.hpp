@@ -23,6 +23,7 @@ void prefer_huge_pages(void* memory, Index bytes);
 // Returns the pages of memory that is about to be freed to the system, which `free` often does not.
 void discard_pages(void* memory, Index bytes);
 
+// That of the machine, or the limit of the container or job if that is less.
 Index physical_memory();
 
 }  // namespace tessera

@@ -3,15 +3,17 @@
 #include <exception>
 
 #include "core/clock.hpp"
+#include "core/error.hpp"
 #include "core/threads.hpp"
 
 namespace tessera {
 
-Lanes::Lanes(Executor executor) : executor_(std::move(executor)) {
+Lanes::Lanes(Executor executor, std::optional<int> core) : executor_(std::move(executor)) {
   constexpr std::array names{"tessera-upload", "tessera-compute", "tessera-commit"};
   try {
     for (std::size_t lane = 0; lane < lane_count; ++lane) {
       queues_[lane].thread = start_thread(names[lane], [this, lane] { serve(queues_[lane]); });
+      if (core) pin_thread(queues_[lane].thread, *core);
     }
   } catch (...) {
     stop();
@@ -61,7 +63,9 @@ Completion Lanes::execute(const Command& command) const noexcept {
   try {
     executor_(command, completion);
   } catch (const std::exception& error) {
+    const auto* failure = dynamic_cast<const Failure*>(&error);
     completion.failed = true;
+    completion.out_of_memory = failure != nullptr && failure->fault() == Fault::memory;
     try {
       completion.error = error.what();
     } catch (const std::bad_alloc&) {

@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -18,7 +19,8 @@ class Lanes {
   // Runs one command to its end and fills in what it moved, or throws.
   using Executor = std::function<void(const Command&, Completion&)>;
 
-  explicit Lanes(Executor executor);
+  // With `core`, all three threads stay on it.
+  explicit Lanes(Executor executor, std::optional<int> core = std::nullopt);
   Lanes(const Lanes&) = delete;
   Lanes& operator=(const Lanes&) = delete;
   ~Lanes();

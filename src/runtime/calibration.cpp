@@ -4,8 +4,10 @@
 #include <cmath>
 #include <condition_variable>
 #include <mutex>
+#include <numeric>
 #include <vector>
 
+#include "core/clock.hpp"
 #include "core/error.hpp"
 #include "core/host_memory.hpp"
 
@@ -110,9 +112,18 @@ class Trial final : private CompletionSink {
   std::optional<Completion> completion_;
 };
 
-void measure_link(Device& device, Type type, Profile& profile) {
+bool fits(const Device& device, Type type, Family family, Index edge, Index budget) {
+  const Matrix square = Matrix::borrow(nullptr, type, edge, edge, edge);
+  const Footprint bytes = device.footprint({square, square, square}, family);
+  return std::reduce(bytes.begin(), bytes.end()) <= budget &&
+         std::ranges::max(bytes) <= device.info().max_allocation_bytes;
+}
+
+void measure_link(Device& device, Type type, Index budget, Profile& profile) {
   Trial tiny(device, type, profile.family, 1, 1, 1);
+  const double start = now();
   profile.launch_seconds = tiny.time_kernel();
+  if (profile.family == Family::clblast) profile.start_seconds = now() - start;
   profile.transfer_latency = tiny.time(lane_upload, role_a, repeats);
   if (device.memory_mode() == MemoryMode::host) {
     // Only the sums of a split k pass through a buffer here, and they are small.
@@ -133,14 +144,14 @@ void measure_link(Device& device, Type type, Profile& profile) {
     };
     profile.upload_bandwidth = bandwidth(up);
     profile.download_bandwidth = bandwidth(down);
-    if (up > long_enough) break;
+    if (up > long_enough || !fits(device, type, profile.family, 4 * edge, budget)) break;
   }
 }
 
-Profile measure(Device& device, Type type, Family family) {
+Profile measure(Device& device, Type type, Family family, Index budget) {
   Profile profile;
   profile.family = family;
-  measure_link(device, type, profile);
+  measure_link(device, type, budget, profile);
   // Ragged in every direction, so that the check covers the edges.
   Trial(device, type, family, 29, 11, 19).time_kernel();
 
@@ -153,22 +164,23 @@ Profile measure(Device& device, Type type, Family family) {
     profile.rates.push_back(
         {static_cast<double>(edge),
          profile.rates.empty() ? rate : std::max(rate, profile.rates.back().rate)});
-    const Index next_tile = 4 * edge * edge * size_of(type);
-    const bool fits =
-        next_tile <= info.max_allocation_bytes / 2 && 12 * next_tile <= info.memory_bytes;
-    if (seconds - profile.launch_seconds > long_enough || !fits) break;
+    if (seconds - profile.launch_seconds > long_enough ||
+        !fits(device, type, family, 2 * edge, budget))
+      break;
   }
   return profile;
 }
 
 }  // namespace
 
-Calibration calibrate(Device& device, Type type, std::optional<Family> family, Log log) {
+Calibration calibrate(Device& device, Type type, std::optional<Family> family, Index budget,
+                      Log log) {
   const DeviceInfo& info = device.info();
   Calibration result;
   for (const Family candidate : family ? std::vector{*family} : device.families(type)) {
     try {
-      const Profile& profile = result.model.profiles.emplace_back(measure(device, type, candidate));
+      const Profile& profile =
+          result.model.profiles.emplace_back(measure(device, type, candidate, budget));
       log(LogLevel::info,
           "device {}, {} mode, {} {}: {:.3g} GFLOP/s, {:.3g} GB/s in, {:.3g} GB/s out", info.id,
           name_of(device.memory_mode()), name_of(type), name_of(candidate),

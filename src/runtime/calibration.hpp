@@ -16,7 +16,8 @@ struct Calibration {
 };
 
 // Measures one family, or without `family` each that has a chance of being the fastest.
-Calibration calibrate(Device& device, Type type, std::optional<Family> family, Log log);
+Calibration calibrate(Device& device, Type type, std::optional<Family> family, Index budget,
+                      Log log);
 
 // Whether a device is faster in the memory mode that `first` measures than in that of `second`.
 bool is_faster(const CostModel& first, const CostModel& second, Type type);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "core/threads.hpp"
@@ -38,7 +39,8 @@ Profile read_profile(const json& entry, const std::vector<Family>& allowed) {
                   .rates = {},
                   .transfer_latency = within(entry.at("transfer_latency"), 0, 100),
                   .upload_bandwidth = within(entry.at("upload_bandwidth"), 1e2, 1e15),
-                  .download_bandwidth = within(entry.at("download_bandwidth"), 1e2, 1e15)};
+                  .download_bandwidth = within(entry.at("download_bandwidth"), 1e2, 1e15),
+                  .start_seconds = within(entry.at("start_seconds"), 0, 1e4)};
   double edge = 0;
   for (const json& point : entry.at("rates")) {
     edge = within(point.at(0), edge + 1, 1e6);
@@ -49,18 +51,24 @@ Profile read_profile(const json& entry, const std::vector<Family>& allowed) {
 
 }  // namespace
 
-std::string CalibrationCache::key_of(const Device& device, Type type,
-                                     std::optional<Family> family) {
+Index CalibrationCache::measuring_budget(Index budget) {
+  Index bytes = Index{1} << 30;
+  while (bytes > budget) bytes /= 8;
+  return bytes;
+}
+
+std::string CalibrationCache::key_of(const Device& device, Type type, std::optional<Family> family,
+                                     Index budget) {
   const DeviceInfo& info = device.info();
-  return fmt::format("{} | {} | {} | {} | {} units | {} cores | {} {} | {} | {}", TESSERA_VERSION,
-                     info.platform, info.name, info.driver, info.compute_units, usable_cores(),
-                     name_of(device.memory_mode()), name_of(device.svm_in_use()), name_of(type),
-                     family ? name_of(*family) : "auto");
+  return fmt::format("{} | {} | {} | {} | {} units | {} cores | {} {} | {} | {} | {} bytes",
+                     TESSERA_VERSION, info.platform, info.name, info.driver, info.compute_units,
+                     usable_cores(), name_of(device.memory_mode()), name_of(device.svm_in_use()),
+                     name_of(type), family ? name_of(*family) : "auto", measuring_budget(budget));
 }
 
 std::optional<CostModel> CalibrationCache::load(const std::string& key,
                                                 const std::vector<Family>& allowed) {
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  if (const auto found = known_.find(key); found != known_.end()) return found->second.model;
   const std::optional<std::string> text = folder_.load(key);
   if (!text) return std::nullopt;
   try {
@@ -77,16 +85,25 @@ std::optional<CostModel> CalibrationCache::load(const std::string& key,
     model.correction = within(body.at("correction"), least_correction, most_correction);
     for (const json& entry : body.at("profiles"))
       model.profiles.push_back(read_profile(entry, allowed));
-    if (model.profiles.empty()) return std::nullopt;
-    return known_[key] = model;
+    const auto expires = body.at("expires").get<std::int64_t>();
+    if (model.profiles.empty() || (expires != 0 && expires < std::time(nullptr)))
+      return std::nullopt;
+    known_[key] = {model, expires};
+    return model;
   } catch (const std::exception&) {
     return std::nullopt;
   }
 }
 
-void CalibrationCache::store(const std::string& key, const CostModel& model) {
-  known_[key] = model;
-  json body{{"correction", std::clamp(model.correction, least_correction, most_correction)}};
+void CalibrationCache::store(const std::string& key, const CostModel& model, bool complete) {
+  constexpr std::int64_t day = 86400;
+  write(key, known_[key] = {model, complete ? 0 : std::time(nullptr) + day});
+}
+
+void CalibrationCache::write(const std::string& key, const Entry& entry) {
+  const CostModel& model = entry.model;
+  json body{{"expires", entry.expires},
+            {"correction", std::clamp(model.correction, least_correction, most_correction)}};
   for (const Profile& profile : model.profiles) {
     json rates;
     for (const RatePoint& point : profile.rates) rates.push_back({point.edge, point.rate});
@@ -95,7 +112,8 @@ void CalibrationCache::store(const std::string& key, const CostModel& model) {
                                 {"rates", rates},
                                 {"transfer_latency", profile.transfer_latency},
                                 {"upload_bandwidth", profile.upload_bandwidth},
-                                {"download_bandwidth", profile.download_bandwidth}});
+                                {"download_bandwidth", profile.download_bandwidth},
+                                {"start_seconds", profile.start_seconds}});
   }
   folder_.store(key, text_of({{"version", format_version},
                               {"device", key},
@@ -106,11 +124,11 @@ void CalibrationCache::store(const std::string& key, const CostModel& model) {
 void CalibrationCache::correct(const std::string& key, double correction) {
   const auto found = known_.find(key);
   if (found == known_.end()) return;
-  CostModel model = found->second;
+  CostModel& model = found->second.model;
   correction = std::clamp(correction, least_correction, most_correction);
   if (std::abs(std::log(correction / model.correction)) < 0.05) return;
   model.correction = correction;
-  store(key, model);
+  write(key, found->second);
 }
 
 }  // namespace tessera

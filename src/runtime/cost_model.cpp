@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/error.hpp"
 
@@ -37,6 +38,8 @@ void CostModel::observe(Family family, const Box& box, double seconds) {
   // Short kernels say little, and no single one may say much: a machine has its stalls.
   constexpr double telling_seconds = 0.2;
   constexpr double heaviest_weight = 0.3;
+  // A family's first kernel waits for its program to be loaded or compiled.
+  if (!std::exchange(has_run[static_cast<std::size_t>(family)], true)) return;
   const double predicted = kernel_seconds(profile(family), box);
   const double weight = std::min(heaviest_weight, std::max(seconds, predicted) / telling_seconds);
   correction *= std::pow(std::clamp(seconds / predicted, 0.25, 4.0), weight);

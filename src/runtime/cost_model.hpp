@@ -22,6 +22,8 @@ struct Profile {
   double transfer_latency = 0;
   double upload_bandwidth = 1;  // bytes per second
   double download_bandwidth = 1;
+  // Before the first kernel, of a family whose programs are not in the disk cache.
+  double start_seconds = 0;
 
   [[nodiscard]] double rate(const Box& box) const;
   [[nodiscard]] double best_rate() const;
@@ -39,11 +41,16 @@ struct Profile {
 struct CostModel {
   std::vector<Profile> profiles;  // empty if no kernel works
   double correction = 1;          // of kernel times: what completions show over what was predicted
+  std::array<bool, family_names.size()> has_run{};  // in this engine
 
   [[nodiscard]] const Profile& profile(Family family) const;
   [[nodiscard]] const Profile& fastest() const;
   [[nodiscard]] double kernel_seconds(const Profile& profile, const Box& box) const {
     return correction * profile.kernel_seconds(box);
+  }
+
+  [[nodiscard]] double start_seconds(const Profile& profile) const {
+    return has_run[static_cast<std::size_t>(profile.family)] ? 0 : profile.start_seconds;
   }
 
   // Learns from a kernel that has run.

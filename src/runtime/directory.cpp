@@ -10,6 +10,7 @@ namespace tessera {
 namespace {
 
 constexpr std::uint64_t spare_lifetime = 4;  // in jobs
+constexpr Index least_idle_limit = Index{256} << 20;
 constexpr Index searched_tiles = 64;
 constexpr std::array all_roles{role_a, role_b, role_c, role_scratch};
 
@@ -146,9 +147,12 @@ void Directory::end_job(std::uint64_t job) {
     if (entry.job == job) drop(entry);
   }
   ++jobs_ended_;
+  // An engine may now rest for hours, while others need the device.
+  const Index idle_limit = std::max(device_.info().memory_bytes / 16, least_idle_limit);
   for (auto position = spares_.begin(); position != spares_.end();) {
     const auto spare = position++;
-    if (jobs_ended_ - spare->second.since > spare_lifetime) release(spare);
+    const bool hoarding = pinned_bytes_ == 0 && allocated_bytes_ > idle_limit;
+    if (hoarding || jobs_ended_ - spare->second.since > spare_lifetime) release(spare);
   }
 }
 

@@ -60,6 +60,10 @@ class Directory {
   // Releases all that is not pinned.
   void release_idle();
 
+  // Only while it holds nothing.
+  void set_budget(Index budget) { budget_ = budget; }
+  [[nodiscard]] Index budget() const { return budget_; }
+  [[nodiscard]] Index allocated_bytes() const { return allocated_bytes_; }
   [[nodiscard]] Index peak_bytes() const { return peak_bytes_; }
 
  private:

@@ -16,8 +16,8 @@ double sum_of(std::span<const double> values) {
 std::vector<Range> cut(Range whole, std::span<const double> weights) {
   const double total = sum_of(weights);
   Index waiting = std::ranges::count_if(weights, [](double weight) { return weight > 0; });
-  // Cuts on cache lines, where that disturbs the proportions by under a percent.
-  const Index multiple = whole.count >= 1024 * waiting ? 16 : 1;
+  // Cuts on whole vectors, where that disturbs the proportions by under a percent.
+  const Index multiple = whole.count >= 512 * waiting ? 8 : 1;
   std::vector<Range> pieces;
   double so_far = 0;
   Index start = 0;

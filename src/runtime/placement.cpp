@@ -30,7 +30,7 @@ std::optional<Share> place_chain(const Product& product, const Share& chain, dou
   const double seconds = tasks * (upload + taker.model.kernel_seconds(profile, tile)) +
                          tasks / steps * profile.download_seconds(bytes[role_c]);
   if (taker_seconds + seconds >= owner_seconds) return std::nullopt;
-  share->lookahead = steps * upload;
+  share->lookahead = taker.device->info().runs_on_host_cores() ? 0 : steps * upload;
   return share;
 }
 

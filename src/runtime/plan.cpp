@@ -47,8 +47,11 @@ Plan tile_all(const Product& product, std::span<const Box> boxes, std::span<cons
   seconds.assign(workers.size(), 0);
   for (std::size_t i = 0; i < workers.size(); ++i) {
     if (boxes[i].empty()) continue;
-    const TimedShare timed = tile_box(product, boxes[i], workers[i], rules);
-    plan.shares.push_back(timed.share);
+    TimedShare timed = tile_box(product, boxes[i], workers[i], rules);
+    const bool tapers = rules.shared && workers[i].device->info().runs_on_host_cores();
+    for (const Share& piece : tapers ? taper(timed, workers[i].model) : std::vector{timed.share}) {
+      plan.shares.push_back(piece);
+    }
     seconds[i] = timed.seconds;
     plan.seconds = std::max(plan.seconds, timed.seconds);
   }
@@ -70,6 +73,7 @@ void try_rectangles(const Product& product, std::span<const Worker> workers, Til
     const std::vector<Box> boxes = partition_by_pace(product.box(), paces);
     if (std::ranges::count(boxes, false, &Box::empty) < 2 && round > 0) return;
     keep_faster(best, tile_all(product, boxes, workers, rules, seconds));
+    if (std::ranges::min(seconds) > 0.995 * std::ranges::max(seconds) && round > 0) return;
     for (std::size_t i = 0; i < workers.size(); ++i) {
       if (!boxes[i].empty())
         paces[i] = paces[i].scaled(seconds[i] / seconds_of(paces[i], boxes[i]));

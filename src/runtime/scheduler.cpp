@@ -13,6 +13,9 @@ namespace {
 // enough that bookkeeping stays small with the tiniest tiles.
 constexpr std::size_t least_window = 2;
 constexpr std::size_t most_window = 512;
+constexpr double long_kernel = 0.002;
+// A device that cannot hold this much is not worth another try.
+constexpr Index least_budget = Index{2} << 20;
 
 Touch touch_buffer(const Directory::Entry& entry, bool writes) {
   return {{entry.identity, {0, 1}, {0, 1}}, writes};
@@ -23,6 +26,26 @@ const Matrix& operand(const Task& task, Role role) {
 }
 
 }  // namespace
+
+bool Scheduler::Slot::hungry() const {
+  const LaneState& kernels = lanes[lane_compute];
+  // On the host's cores an early upload only takes turns with the kernel, so there the next task is
+  // bound ahead just to hide the hand-over between threads, which a long kernel can afford.
+  if (device->info().runs_on_host_cores() && kernels.queued_seconds > long_kernel) return false;
+  return kernels.queued < least_window;
+}
+
+void Scheduler::Slot::fail(bool out_of_memory) {
+  // Half of what it held when it ran out.
+  const Index budget = directory->allocated_bytes() / 2;
+  if (!lost) smaller_budget = budget >= least_budget ? budget : 0;
+  if (!out_of_memory) smaller_budget = 0;
+  lost = true;
+}
+
+bool Scheduler::Slot::drained() const {
+  return std::ranges::all_of(lanes, [](const LaneState& lane) { return lane.queued == 0; });
+}
 
 bool Scheduler::Slot::busy() const { return std::ranges::any_of(lanes, &LaneState::running); }
 
@@ -42,6 +65,7 @@ void Scheduler::attach(Device& device, Type type, Worker worker) {
     slot.directory = std::make_unique<Directory>(device, worker.budget);
     slot.device = &device;
   }
+  worker.budget = slot.directory->budget();
   slot.workers[type] = std::move(worker);
 }
 
@@ -94,7 +118,7 @@ void Scheduler::complete(const Completion& completion, double time) {
              .peak_bytes = slot.directory->peak_bytes(),
              .failed = completion.failed,
              .error = completion.error});
-  slot.lost |= completion.failed;
+  if (completion.failed) slot.fail(completion.out_of_memory);
   retire(completion.ticket);
   advance();
 }
@@ -125,8 +149,7 @@ void Scheduler::fill(std::size_t device) {
     Job* job = next_job(device);
     if (job == nullptr) return;
     const double waiting = kernels.queued_seconds - (kernels.running ? kernels.running_seconds : 0);
-    if (kernels.queued >= least_window && waiting >= job->operation.current_share(device).lookahead)
-      return;
+    if (!slot.hungry() && waiting >= job->operation.current_share(device).lookahead) return;
 
     const Task task = *job->operation.peek(device);
     std::optional<Directory::Reservation> reservation;
@@ -134,9 +157,17 @@ void Scheduler::fill(std::size_t device) {
       reservation = slot.directory->reserve(task, job->identity_);
     } catch (const Failure& failure) {
       observer_({.device = device, .failed = true, .error = failure.what()});
-      slot.lost = true;
+      slot.fail(failure.fault() == Fault::memory);
     }
-    if (!reservation) return;
+    if (!reservation) {
+      // A plan made before the budget shrank may not fit it. The job is given back, to be planned
+      // again.
+      if (!slot.lost && slot.drained()) {
+        slot.smaller_budget = slot.directory->budget();
+        slot.lost = true;
+      }
+      return;
+    }
     job->operation.pop(device);
     admit(device, *job, task, *reservation);
   }
@@ -148,7 +179,7 @@ Job* Scheduler::next_job(std::size_t device) {
   for (Job* job : jobs_) {
     if (job->operation.peek(device) != nullptr) return job;
   }
-  if (slot.lanes[lane_compute].queued >= least_window) return nullptr;
+  if (!slot.hungry()) return nullptr;
   for (Job* job : jobs_) {
     if (std::ranges::count(job->takers, device) > 0 && take_chain(device, *job)) return job;
   }
@@ -298,15 +329,21 @@ bool Scheduler::wind_down(std::size_t device) {
       retire(ticket);
     }
   }
-  if (std::ranges::any_of(slot.lanes, [](const LaneState& lane) { return lane.queued > 0; }))
-    return dropped;
+  if (!slot.drained()) return dropped;
   for (const auto& [identity, chain] : slot.chains) {
     chain.job->undone.push_back(chain.box);
     if (chain.sum != nullptr) slot.directory->unpin(*chain.sum);
   }
   slot.chains.clear();
   slot.holder = nullptr;
+  slot.open_chains = 0;
   if (slot.directory) slot.directory->release_idle();
+  if (slot.smaller_budget > 0) {
+    slot.directory->set_budget(slot.smaller_budget);
+    for (Worker& worker : slot.workers.values) worker.budget = slot.smaller_budget;
+    slot.smaller_budget = 0;
+    slot.lost = false;
+  }
   return dropped;
 }
 

@@ -96,7 +96,13 @@ class Scheduler {
     std::size_t open_chains = 0;
     double busy_since = 0;
     bool lost = false;
+    // If not 0 the device has only run out of memory, and comes back with this once it is quiet.
+    Index smaller_budget = 0;
 
+    void fail(bool out_of_memory);
+    [[nodiscard]] bool drained() const;
+
+    [[nodiscard]] bool hungry() const;  // for a task, whatever its uploads need
     [[nodiscard]] bool busy() const;
     [[nodiscard]] double backlog(Lane lane, double time) const;
   };

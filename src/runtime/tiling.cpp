@@ -185,15 +185,20 @@ void Search::try_sum_blocks(Share share, const Memory& memory, const Pipeline& p
 
 // Returns the share's time.
 double Search::consider(Share share, const Pipeline& pipeline) {
-  double seconds = pipeline.seconds(share);
+  // Starting a family is paid once, and a program that calls at all tends to call again.
+  constexpr double expected_calls = 10;
+  double seconds =
+      pipeline.seconds(share) +
+      worker_.model.start_seconds(worker_.model.profile(share.family)) / expected_calls;
   const auto steps = static_cast<double>(ceil_div(box_.depth.count, share.tile_depth));
   // Estimates are off by some percent, and only whole chains can move to mend that.
-  if (rules_.shared) seconds += std::min(0.04 * seconds, 0.25 * steps * pipeline.kernel);
+  if (rules_.shared && pipeline.overlaps)
+    seconds += std::min(0.04 * seconds, 0.25 * steps * pipeline.kernel);
   if (!best_ || seconds < (same_tiles(share, best_->share) ? 1 : worthwhile) * best_->seconds) {
     // Two panels ahead; and as far again as the kernels wait in all, since a link that holds them
     // up must not rest while they catch up.
-    share.lookahead = 2 * steps * std::max(pipeline.upload_a, pipeline.upload_b);
     if (pipeline.overlaps) {
+      share.lookahead = 2 * steps * std::max(pipeline.upload_a, pipeline.upload_b);
       const double kernels = pipeline.kernel * box_.flops() / share.first_tile().flops();
       share.lookahead += std::max(0.0, pipeline.seconds(share) - kernels);
     }
@@ -239,6 +244,36 @@ TimedShare tile_box(const Product& product, const Box& box, const Worker& worker
       Fault::setting,
       "device-memory is {} bytes, too little for the {} kernel on device {} ({}); raise it",
       worker.budget, name_of(worker.model.fastest().family), info.id, info.name);
+}
+
+std::vector<Share> taper(TimedShare& timed, const CostModel& model) {
+  const Share& share = timed.share;
+  const bool by_rows = share.box.rows.count > share.box.columns.count;
+  Range Box::* side = by_rows ? &Box::rows : &Box::columns;
+  const Index tile = by_rows ? share.tile_rows : share.tile_columns;
+  const auto kernels = [&](const Share& piece) {
+    return piece.box.flops() / piece.first_tile().flops() *
+           model.kernel_seconds(model.profile(piece.family), piece.first_tile());
+  };
+  const double longest = 1.05 * timed.seconds;
+  std::vector<Share> pieces{share};
+  while ((pieces.back().box.*side).count >= std::max(2 * granule, (share.box.*side).count / 24)) {
+    // Whole tiles while there are two or more, and then halves.
+    const Range left = pieces.back().box.*side;
+    const Index count = left.count >= 2 * tile ? left.count / 2 / tile * tile
+                                               : round_up(left.count / 2, granule / 2);
+    Share front = pieces.back();
+    Share back = front;
+    front.box.*side = {left.first, count};
+    back.box.*side = {left.first + count, left.count - count};
+    // Narrow tiles are slower.
+    const double seconds = timed.seconds + kernels(front) + kernels(back) - kernels(pieces.back());
+    if (seconds > longest) break;
+    timed.seconds = seconds;
+    pieces.back() = front;
+    pieces.push_back(back);
+  }
+  return pieces;
 }
 
 std::optional<Share> adopt_chain(const Product& product, Share chain, const Worker& worker) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <vector>
 
 #include "core/device.hpp"
 #include "core/operation.hpp"
@@ -33,6 +34,12 @@ struct TilingRules {
 // tile.
 TimedShare tile_box(const Product& product, const Box& box, const Worker& worker,
                     TilingRules rules);
+
+// The same work in pieces that halve, the other edges of its tiles unchanged. A device on the
+// host's cores is fastest with few large tasks, yet only small ones let several devices end
+// together.
+// Adds what that costs to the time.
+std::vector<Share> taper(TimedShare& timed, const CostModel& model);
 
 // Another device's chain as a share for this one. Its tiles stay as they are if they fit, since
 // this device may hold some of them already.

@@ -1,6 +1,7 @@
 // Engines under threads, across fork, and over the life of a process.
 #include <doctest/doctest.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -161,6 +162,18 @@ TEST_CASE("fork") {
   int status = -1;
   REQUIRE(waitpid(child, &status, 0) == child);
   CHECK(status == 0);
+}
+
+TEST_CASE("a cancelled thread ends its call first") {
+  const Rig rig;
+  Product product({.type = TESSERA_F32, .m = 700, .n = 700, .k = 700, .beta = 1});
+  product.remember_inputs();
+  std::thread([&] {
+    pthread_cancel(pthread_self());  // It takes effect at the first wait that allows it.
+    product.call(rig);
+  }).join();
+  CHECK(product.exact_error() == std::string());
+  rig.expect_work_on_target();
 }
 
 // For the driver to run with the caches in whatever state it has put them.

@@ -35,6 +35,10 @@ def test_fork(conformance, on, mode):
     conformance(case="fork", env=on("packed", mode))
 
 
+def test_thread_cancellation(conformance, on):
+    conformance(case="a cancelled thread ends its call first", env=on("packed", "svm"))
+
+
 def with_numbers(number):
     """Keeps a JSON file's shape, with every measured value replaced; other files become noise."""
 

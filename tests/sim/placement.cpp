@@ -80,6 +80,41 @@ TEST_CASE("a device that is slower than believed loses work to the others") {
   CHECK(simulate(devices, shape(n, n, n)).seconds <= 1.08 * cube_flops / 1.25e12);
 }
 
+TEST_CASE("a device that runs out of memory comes back with a smaller budget") {
+  bool failed = false;
+  Simulator simulator(std::array{device_of({1e13, 1e10})}, {},
+                      [&](std::size_t, const Command& command, Completion& completion) {
+                        if (command.lane == lane_compute && !std::exchange(failed, true))
+                          completion.failed = completion.out_of_memory = true;
+                      });
+  const Product product = shape(8192, 8192, 8192);
+  const std::vector<Worker> before = simulator.workers(Type::f64);
+  const auto run = [&](const Plan& plan) {
+    Gemm operation(product, 1);
+    for (const Share& share : plan.shares) operation.add(share);
+    Job job(product, operation);
+    simulator.run(std::array{&job});
+    return job.undone;
+  };
+  const Plan plan = plan_by_speed(product, before, std::nullopt);
+  CHECK_FALSE(run(plan).empty());
+  const std::vector<Worker> after = simulator.workers(Type::f64);
+  REQUIRE(after.size() == 1);
+  CHECK(after[0].budget < product.a.bytes());
+  // A plan for the old budget is given back, and a new one runs to its end.
+  CHECK_FALSE(run(plan).empty());
+  CHECK(run(plan_by_speed(product, after, std::nullopt)).empty());
+}
+
+TEST_CASE("two devices on the host's cores end together, though one is slower than believed") {
+  std::vector<SimulatedDevice> devices = machine_of(std::vector<Card>(2, {1e11, 2e10}));
+  for (SimulatedDevice& device : devices) device.info.kind = DeviceKind::cpu;
+  devices[1].actual = device_of({0.8e11, 2e10}).actual;
+  const Outcome outcome = simulate(devices, shape(4096, 4096, 4096));
+  CHECK(outcome.lane_seconds[0][lane_compute] ==
+        doctest::Approx(outcome.lane_seconds[1][lane_compute]).epsilon(0.03));
+}
+
 TEST_CASE("A and B cross the link once while memory lasts") {
   const Outcome outcome = simulate(machine_of(std::array{Card{1e13, 1e10}}), shape(n, n, n));
   CHECK(outcome.bytes_in[0] == n * n * 2 * 8);
