@@ -1,1 +1,3 @@
 executable('placement', 'placement.cpp', dependencies: internal_dep, build_by_default: false)
+executable('drop_in', 'drop_in.cpp', link_with: blas_lib, link_depends: tessera_lib,
+  dependencies: [dl_dep, fmt_dep], build_by_default: false)

@@ -17,6 +17,7 @@ MAY_INCLUDE = {
     "backends/host": {"src/core"},
     "backends/opencl": {"src/core"},
     "src/api": {PUBLIC, "src/core", "src/ops", "src/runtime", "backends/host", "backends/opencl"},
+    "src/blas": {PUBLIC},
     "src/cli": {PUBLIC},
 }
 # `tessera bench` runs plain CLBlast as a peer.

@@ -1,0 +1,100 @@
+// What the drop-in library costs where it offloads nothing: drop_in [BLAS]
+// It times dgemm through the library, which it is linked with, beside the BLAS behind it.
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <vector>
+
+extern "C" {
+void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*,
+            const double*, const int*, const double*, const int*, const double*, double*,
+            const int*);
+void cblas_dgemm(int, int, int, int, int, int, double, const double*, int, const double*, int,
+                 double, double*, int);
+}
+
+namespace {
+
+struct Blas {
+  decltype(&dgemm_) fortran;
+  decltype(&cblas_dgemm) c;
+};
+
+struct Timing {
+  double own;    // seconds a call
+  double extra;  // through the drop-in
+  double speed;  // of the drop-in over the BLAS's own
+};
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+// Medians over pairs of short runs in alternating order, so that drift meets both sides alike.
+Timing compare(const std::array<Blas, 2>& sides, bool cblas, int n, double budget_seconds) {
+  const int ld = std::max(n, 1);
+  const double one = 1;
+  const double zero = 0;
+  const std::vector<double> a(static_cast<std::size_t>(ld) * ld, 1);
+  std::vector<double> c(a.size());
+  const int repeats = static_cast<int>(std::clamp(2e7 / ld / ld / ld, 1.0, 1e4));
+  const auto seconds_on = [&](const Blas& blas) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < repeats; ++i) {
+      if (cblas) {
+        blas.c(102, 111, 111, n, n, n, 1, a.data(), ld, a.data(), ld, 0, c.data(), ld);
+      } else {
+        blas.fortran("N", "N", &n, &n, &n, &one, a.data(), &ld, a.data(), &ld, &zero, c.data(),
+                     &ld);
+      }
+    }
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  std::vector<double> own;
+  std::vector<double> extra;
+  std::vector<double> speed;
+  for (double spent = 0; spent < budget_seconds || own.size() < 9;) {
+    std::array<double, 2> seconds{};
+    const std::size_t first = own.size() % 2;
+    for (const std::size_t side : {first, 1 - first}) seconds[side] = seconds_on(sides[side]);
+    own.push_back(seconds[0] / repeats);
+    extra.push_back((seconds[1] - seconds[0]) / repeats);
+    speed.push_back(seconds[0] / seconds[1]);
+    spent += seconds[0] + seconds[1];
+  }
+  return {median(own), median(extra), median(speed)};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // Loaded globally, it is the next library after the drop-in.
+  void* library = dlopen(argc > 1 ? argv[1] : "libopenblas.so.0", RTLD_NOW | RTLD_GLOBAL);
+  if (library == nullptr) {
+    fmt::print(stderr, "{}\n", dlerror());
+    return EXIT_FAILURE;
+  }
+  const Blas own{reinterpret_cast<decltype(&dgemm_)>(dlsym(library, "dgemm_")),
+                 reinterpret_cast<decltype(&cblas_dgemm)>(dlsym(library, "cblas_dgemm"))};
+  const std::array sides{own, Blas{dgemm_, cblas_dgemm}};
+
+  fmt::print("{:12} {:>5} {:>12} {:>12}\n", "passing on", "n", "own ns", "extra ns");
+  for (const bool cblas : {false, true}) {
+    for (const int n : {0, 4}) {
+      const Timing timing = compare(sides, cblas, n, 0.4);
+      fmt::print("{:12} {:5} {:12.1f} {:12.1f}\n", cblas ? "cblas_dgemm" : "dgemm_", n,
+                 timing.own * 1e9, timing.extra * 1e9);
+    }
+  }
+  fmt::print("\n{:12} {:>5} {:>12} {:>12}\n", "speed", "n", "own GFLOP/s", "over own");
+  for (const int n : {64, 96, 128, 192, 256, 512, 1024, 2048}) {
+    const Timing timing = compare(sides, true, n, n / 1000.0 + 0.7);
+    fmt::print("{:12} {:5} {:12.1f} {:12.3f}\n", "cblas_dgemm", n, 2e-9 * n * n * n / timing.own,
+               timing.speed);
+  }
+}

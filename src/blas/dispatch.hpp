@@ -1,0 +1,48 @@
+// Decides where a call goes: to the error handler, to the engine, or on to the program's own BLAS.
+#pragma once
+
+#include <cstdint>
+
+#include "process.hpp"
+#include "rules.hpp"
+#include "symbols.hpp"
+
+namespace tessera::blas {
+
+// A thread is `inside` while it serves a call, and the engine's threads always are. Their calls are
+// one routine using another, as the reference cblas_dgemm uses dgemm_, and go straight on.
+enum class Thread : std::uint8_t { unknown, outside, inside };
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local Thread this_thread =
+    Thread::unknown;
+
+class Inside {
+ public:
+  Inside() : before_(this_thread) { this_thread = Thread::inside; }
+  Inside(const Inside&) = delete;
+  Inside& operator=(const Inside&) = delete;
+  ~Inside() { this_thread = before_; }
+
+ private:
+  Thread before_;
+};
+
+// Above this, a shared counter and a look at the clock are lost in the time of the call itself.
+inline constexpr double unhurried_flops = 1e6;
+
+// The usual fate of a call, in a few nanoseconds: it is valid and small, and the engine counts and
+// declines it. Returns the function that it goes on to then, and otherwise null.
+inline void* declined_at_once(const Symbol& symbol, const Call& call) {
+  void* next = symbol.next.load(std::memory_order_acquire);
+  if (next == nullptr || this_thread == Thread::inside) return next;
+  tessera_engine* engine = current_engine.load(std::memory_order_acquire);
+  if (engine == nullptr || this_thread == Thread::unknown) return nullptr;
+  if (first_wrong(call) != Argument::none) return nullptr;
+  const double flops = flops_of(call);
+  if (flops >= unhurried_flops) return nullptr;
+  return library.engine_wants(engine, call.routine, call.type, flops) == 0 ? next : nullptr;
+}
+
+// For any call. Returns the function that it must go on to, or null if it has been dealt with.
+void* dispatch(Symbol& symbol, const Call& call, const void* caller);
+
+}  // namespace tessera::blas

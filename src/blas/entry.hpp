@@ -1,0 +1,141 @@
+// The body of every exported routine: its parameters' types, read into a Call or passed on.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "call.hpp"
+#include "dispatch.hpp"
+
+namespace tessera::blas {
+
+constexpr bool is_flag(Argument argument) {
+  return argument >= Argument::layout && argument <= Argument::diagonal;
+}
+constexpr bool is_integer(Argument argument) {
+  return argument >= Argument::m && argument <= Argument::ldc;
+}
+constexpr bool is_scalar(Argument argument) {
+  return argument == Argument::alpha || argument == Argument::beta;
+}
+
+template <Argument argument>
+constexpr auto& field_of(Call& call) {
+  using enum Argument;
+  // clang-format off
+  if constexpr (argument == layout) return call.layout;
+  else if constexpr (argument == side) return call.side;
+  else if constexpr (argument == uplo) return call.uplo;
+  else if constexpr (argument == trans_a) return call.trans_a;
+  else if constexpr (argument == trans_b) return call.trans_b;
+  else if constexpr (argument == diagonal) return call.diagonal;
+  else if constexpr (argument == m) return call.m;
+  else if constexpr (argument == n) return call.n;
+  else if constexpr (argument == k) return call.k;
+  else if constexpr (argument == lda) return call.lda;
+  else if constexpr (argument == ldb) return call.ldb;
+  else if constexpr (argument == ldc) return call.ldc;
+  else if constexpr (argument == alpha) return call.alpha;
+  else if constexpr (argument == beta) return call.beta;
+  else if constexpr (argument == a) return call.a;
+  else if constexpr (argument == b) return call.b;
+  else return call.c;
+  // clang-format on
+}
+
+// The CBLAS value of each Fortran letter, in either case, and 0 for any other character.
+template <Argument flag>
+inline constexpr auto value_of_letter = [] {
+  const bool transpose = flag == Argument::trans_a || flag == Argument::trans_b;
+  const char* letters = transpose                ? "NTCR"
+                        : flag == Argument::side ? "LR"
+                        : flag == Argument::uplo ? "UL"
+                                                 : "NU";
+  Call first;
+  std::array<std::uint8_t, 256> values{};
+  for (int index = 0; letters[index] != '\0'; ++index) {
+    values[letters[index]] = values[letters[index] - 'A' + 'a'] = field_of<flag>(first) + index;
+  }
+  return values;
+}();
+
+template <tessera_routine routine, tessera_type type, bool cblas, bool wide>
+class Entry {
+  using Integer = std::conditional_t<wide, std::int64_t, std::int32_t>;
+  // An integer takes a whole register or stack slot. Passing on all of it keeps those programs
+  // working whose BLAS has 64-bit integers under the plain names.
+  using Slot = std::conditional_t<wide, std::int64_t, std::intptr_t>;
+  using Real = std::conditional_t<is_single(type), float, double>;
+
+  static constexpr Signature signature = signature_of(routine);
+  static constexpr std::size_t first = cblas ? 0 : 1;
+  static constexpr std::size_t count = index_of(routine, Argument::none) - first;
+  static constexpr std::size_t letters = cblas ? 0 : std::ranges::count_if(signature, is_flag) - 1;
+
+  template <Argument argument>
+  using CblasType = std::conditional_t<
+      is_flag(argument), int,
+      std::conditional_t<
+          is_integer(argument), Slot,
+          std::conditional_t<is_scalar(argument) && is_real_scalar(routine, type, argument), Real,
+                             void*>>>;
+
+ public:
+  // Fortran passes everything by address.
+  template <std::size_t index>
+  using Parameter = std::conditional_t<cblas, CblasType<signature[first + index]>, void*>;
+
+  // Flattened, so that the usual call is checked in registers and never laid out in memory.
+  template <class... Values>
+  [[gnu::noinline, gnu::flatten]] static void enter(Symbol& symbol, const void* caller,
+                                                    Values... values) {
+    static_assert(sizeof...(Values) == count);
+    void* next = declined_at_once(symbol, read_all(std::make_index_sequence<count>(), values...));
+    if (next == nullptr) next = decide(symbol, caller, values...);
+    if (next != nullptr) pass_on(next, std::make_index_sequence<letters>(), values...);
+  }
+
+ private:
+  template <class... Values>
+  [[gnu::noinline, gnu::cold]] static void* decide(Symbol& symbol, const void* caller,
+                                                   Values... values) {
+    return dispatch(symbol, read_all(std::make_index_sequence<count>(), values...), caller);
+  }
+
+  template <Argument argument, class Value>
+  static void read(Call& call, const Value& value) {
+    auto& field = field_of<argument>(call);
+    if constexpr (std::is_floating_point_v<Value>) {
+      field = &value;
+    } else if constexpr (is_integer(argument) && cblas) {
+      field = static_cast<Integer>(value);
+    } else if constexpr (is_integer(argument)) {
+      field = *static_cast<const Integer*>(value);
+    } else if constexpr (is_flag(argument) && !cblas) {
+      field = value_of_letter<argument>[*static_cast<const unsigned char*>(value)];
+    } else {
+      field = value;
+    }
+  }
+
+  // The call points to those of the values that are scalars.
+  template <std::size_t... index, class... Values>
+  static Call read_all(std::index_sequence<index...> /*indices*/, const Values&... values) {
+    Call call{.routine = routine, .type = type};
+    (read<signature[first + index]>(call, values), ...);
+    return call;
+  }
+
+  // Fortran appends the length of each string. C callers leave them out, so they cannot be read,
+  // but the next routine may be compiled Fortran that owns their stack slots, so they are passed.
+  template <std::size_t... letter, class... Values>
+  static void pass_on(void* next, std::index_sequence<letter...> /*letters*/, Values... values) {
+    const Inside inside;
+    using Function = void (*)(Values..., decltype(letter)...);
+    reinterpret_cast<Function>(next)(values..., (letter * 0 + 1)...);
+  }
+};
+
+}  // namespace tessera::blas

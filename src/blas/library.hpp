@@ -1,0 +1,35 @@
+// libtessera, loaded with the first call.
+//
+// A preloaded library lands in every shell and tool that a program starts. Linking libtessera would
+// have each of them load OpenCL and CLBlast, and would force the system's libstdc++ on programs
+// that bring a newer one. So the drop-in needs only the C library, and uses nothing that lives in
+// libstdc++.
+#pragma once
+
+#include <tessera/tessera.h>
+
+#include "call.hpp"
+
+// clang-format off
+#define TESSERA_FUNCTIONS(F)                                                  \
+  F(last_error) F(free) F(setting_count) F(setting_describe)                  \
+  F(settings_create) F(settings_set) F(settings_destroy)                      \
+  F(engine_create) F(engine_wants) F(engine_stats)                            \
+  F(gemm) F(gemmt) F(symm) F(hemm) F(syrk) F(herk) F(syr2k) F(her2k) F(trmm) F(trsm)
+// clang-format on
+
+namespace tessera::blas {
+
+struct Library {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name.
+#define TESSERA_MEMBER(name) decltype(&tessera_##name) name = nullptr;
+  TESSERA_FUNCTIONS(TESSERA_MEMBER)
+#undef TESSERA_MEMBER
+
+  // Returns null, or why it failed.
+  const char* load();
+
+  tessera_status run(tessera_engine* engine, const Call& call) const;
+};
+
+}  // namespace tessera::blas

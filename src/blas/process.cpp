@@ -1,0 +1,149 @@
+#include "process.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+// What `thread_local` destructors are made of, without libstdc++. Only glibc has it.
+extern "C" [[gnu::weak]] int __cxa_thread_atexit_impl(void (*)(void*), void*, void*);
+
+namespace tessera::blas {
+
+constinit Library library;
+constinit Totals totals;
+constinit std::atomic<tessera_engine*> current_engine{nullptr};
+
+namespace {
+
+// Long enough for a first call, which compiles kernels.
+constexpr int exit_wait_milliseconds = 30'000;
+
+// `starting` guards the three after it.
+pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+bool loaded = false;
+bool forked = false;
+tessera_engine* spare = nullptr;
+
+std::atomic<bool> refused{false};
+std::atomic<bool> exiting{false};
+std::atomic<int> visits{0};
+[[gnu::tls_model("initial-exec")]] thread_local int own_visits = 0;
+
+// Returns null, or why it failed.
+const char* load() {
+  const char* error = loaded ? nullptr : library.load();
+  loaded = error == nullptr;
+  return error;
+}
+
+template <class Choose>
+tessera_engine* create_engine(Choose choose) {
+  tessera_settings* settings = nullptr;
+  tessera_engine* engine = nullptr;
+  if (library.settings_create(&settings) != TESSERA_OK) return nullptr;
+  choose(settings);
+  library.engine_create(settings, &engine);
+  library.settings_destroy(settings);
+  return engine;
+}
+
+void keep_off_parents_stats(tessera_settings* settings) {
+  const char* stats = secure_getenv("TESSERA_STATS");
+  if (forked && stats != nullptr && std::strstr(stats, "%p") == nullptr) {
+    library.settings_set(settings, "stats", "");
+  }
+}
+
+void choose_host_alone(tessera_settings* settings) {
+  for (std::size_t index = 0; index < library.setting_count(); ++index) {
+    tessera_setting_info setting{};
+    setting.size = sizeof setting;
+    library.setting_describe(index, &setting);
+    library.settings_set(settings, setting.name, "");
+  }
+  library.settings_set(settings, "devices", "host");
+}
+
+void make_engine() {
+  const char* error = load();
+  tessera_engine* engine = error == nullptr ? create_engine(keep_off_parents_stats) : nullptr;
+  if (engine == nullptr) {
+    refused = true;
+    (void)std::fprintf(stderr, "tessera: %s; the program carries on with its own BLAS\n",
+                       error != nullptr ? error : library.last_error());
+    return;
+  }
+  totals.start(library, engine);
+  current_engine = engine;
+  if (exiting) current_engine = nullptr;
+}
+
+// From here on every call is passed on, so that exit handlers and daemon threads meet no driver
+// that has already shut down.
+void begin_exit() {
+  if (exiting.exchange(true)) return;
+  current_engine = nullptr;
+  for (int waited = 0; visits > own_visits && waited < exit_wait_milliseconds; ++waited) {
+    usleep(1000);
+  }
+  totals.finish();
+}
+
+// A child makes an engine of its own, so that its calls are counted apart from its parent's.
+void begin_child() {
+  pthread_mutex_init(&starting, nullptr);
+  forked = forked || loaded;
+  visits = own_visits;
+  current_engine = nullptr;
+  totals.forget();
+}
+
+[[gnu::constructor]] void watch_process() {
+  pthread_atfork(nullptr, nullptr, begin_child);
+  // Exit handlers run newest first, and a driver's compiler keeps adding to them. The destructors
+  // of the exiting thread run before them all.
+  if (__cxa_thread_atexit_impl != nullptr && gettid() == getpid()) {
+    __cxa_thread_atexit_impl([](void*) { begin_exit(); }, nullptr, &starting);
+  }
+  (void)std::atexit(begin_exit);
+}
+
+}  // namespace
+
+tessera_engine* start_engine() {
+  if (refused || exiting) return nullptr;
+  const Visit visit;
+  pthread_mutex_lock(&starting);
+  if (current_engine == nullptr && !refused && !exiting) make_engine();
+  pthread_mutex_unlock(&starting);
+  return current_engine;
+}
+
+tessera_engine* spare_engine() {
+  pthread_mutex_lock(&starting);
+  if (spare == nullptr && load() == nullptr) spare = create_engine(choose_host_alone);
+  tessera_engine* engine = spare;
+  pthread_mutex_unlock(&starting);
+  return engine;
+}
+
+Visit::Visit() {
+  ++own_visits;
+  ++visits;
+}
+
+Visit::~Visit() {
+  --visits;
+  --own_visits;
+}
+
+// For a process that another thread than its first ends.
+void precede_drivers_at_exit() {
+  static constinit std::atomic<bool> done{false};
+  if (!done && !done.exchange(true)) (void)std::atexit(begin_exit);
+}
+
+}  // namespace tessera::blas

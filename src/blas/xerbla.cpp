@@ -1,0 +1,82 @@
+#include "xerbla.hpp"
+
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstring>
+
+// A linker exports a program's own handlers only if some library refers to them.
+extern "C" {
+[[gnu::weak]] void xerbla_();
+[[gnu::weak]] void xerbla_64_();
+[[gnu::weak]] void cblas_xerbla();
+[[gnu::weak]] void cblas_xerbla_64();
+[[gnu::weak]] void cblas_xerbla64_();
+}
+
+namespace tessera::blas {
+namespace {
+
+[[gnu::used]] constexpr std::array handlers{xerbla_, xerbla_64_, cblas_xerbla, cblas_xerbla_64,
+                                            cblas_xerbla64_};
+
+void* find(const char* name, const void* caller) {
+  void* found = dlsym(RTLD_DEFAULT, name);
+  return found != nullptr ? found : find_loaded(name, caller);
+}
+
+// OpenBLAS has a cblas_xerbla that ends the process, but itself reports through xerbla and returns.
+bool is_in_openblas(const void* address) {
+  Dl_info object{};
+  if (dladdr(address, &object) == 0) return false;
+  const char* file = std::strrchr(object.dli_fname, '/');
+  return file != nullptr && std::strstr(file, "openblas") != nullptr &&
+         std::strstr(file, ".so") != nullptr;
+}
+
+bool call_cblas_xerbla(const char* handler_name, const char* routine, std::intptr_t position,
+                       const void* caller) {
+  void* handler = find(handler_name, caller);
+  if (handler == nullptr || is_in_openblas(handler)) return false;
+  // While this is set, the reference handler takes the position for that of the transposed call.
+  if (void* row_major = find("RowMajorStrg", caller)) *static_cast<int*>(row_major) = 0;
+  using Handler = void (*)(std::intptr_t, const char*, const char*, ...);
+  reinterpret_cast<Handler>(handler)(position, routine, "");
+  return true;
+}
+
+template <class Integer>
+bool call_xerbla(const char* handler_name, const char* routine, Integer position,
+                 const void* caller) {
+  void* handler = find(handler_name, caller);
+  if (handler == nullptr) return false;
+  using Handler = void (*)(const char*, const Integer*, std::size_t);
+  reinterpret_cast<Handler>(handler)(routine, &position, std::strlen(routine));
+  return true;
+}
+
+}  // namespace
+
+void report_wrong(const Symbol& symbol, const Call& call, Argument wrong, const void* caller) {
+  const auto [cblas, wide, handler] = symbol.convention;
+  const int position = index_of(call.routine, wrong) + (cblas ? 1 : 0);
+  std::array<char, 16> buffer{};
+  const char* name = buffer.data();
+  if (cblas) {
+    (void)std::snprintf(buffer.data(), buffer.size(), "cblas_%s", symbol.routine);
+    if (call_cblas_xerbla(handler, name, position, caller)) return;
+    if (call_cblas_xerbla("cblas_xerbla", name, position, caller)) return;
+  } else {
+    (void)std::snprintf(buffer.data(), buffer.size(), "%-6s", symbol.routine);
+    for (char& letter : buffer) letter = letter >= 'a' ? static_cast<char>(letter - 32) : letter;
+    if (wide ? call_xerbla<std::int64_t>(handler, name, position, caller)
+             : call_xerbla<std::int32_t>(handler, name, position, caller)) {
+      return;
+    }
+  }
+  if (call_xerbla<std::int32_t>("xerbla_", name, position, caller)) return;
+  (void)std::fprintf(stderr, " ** On entry to %s parameter number %d had an illegal value\n", name,
+                     position);
+}
+
+}  // namespace tessera::blas
