@@ -19,6 +19,7 @@
 #include "errors.hpp"
 #include "gemm.hpp"
 #include "output.hpp"
+#include "run.hpp"
 #include "settings.hpp"
 #include "text.hpp"
 
@@ -35,6 +36,7 @@ struct Arguments {
   GemmOptions gemm;
   BenchOptions bench;
   MeasureOptions measure;
+  std::span<char*> program;
   bool json = false;
   bool markdown = false;
 };
@@ -154,6 +156,7 @@ void declare(CLI::App& app, Arguments& arguments) {
   add_measure_options(*app.add_subcommand("compare", "Time copy and SVM mode side by side"),
                       arguments.measure, {Type::f32, Type::f64});
   add_bench(app, arguments);
+  app.add_subcommand("run", "Run an unmodified program on Tessera's BLAS: run -- PROGRAM ARGS");
   const auto add_json = [&](CLI::App& command) {
     command.add_flag_callback("--json", [&] { arguments.json = true; }, "Print JSON for programs");
   };
@@ -221,6 +224,8 @@ void dispatch(const std::string& command, Arguments& arguments) {
     run_compare(arguments.measure, arguments.flags);
   } else if (command == "bench") {
     run_bench(arguments.bench, arguments.flags);
+  } else if (command == "run") {
+    run_program(arguments.program, arguments.flags, arguments.json);
   } else {
     print(arguments.markdown ? settings_markdown() : settings_help());
   }
@@ -228,6 +233,7 @@ void dispatch(const std::string& command, Arguments& arguments) {
 
 void run(std::span<char*> words) {
   Arguments arguments;
+  arguments.program = take_program(words);
   CLI::App app("Matrix products shared among OpenCL devices and the host's cores.", "tessera");
   declare(app, arguments);
   try {
