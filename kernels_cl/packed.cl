@@ -87,10 +87,15 @@ static inline __attribute__((always_inline)) void multiply_panels(
 }
 
 // C = alpha A B, plus C if `accumulate`. A work-item owns one block of C: its rows of one k block
-// of A stay in the second-level cache, and a panel of B in the first.
+// of A stay in the second-level cache, and a panel of B in the first. The third dimension runs
+// over the items of a batch.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void gemm_packed(
     int m, int n, int k, REAL alpha, __global const REAL* a, __global const REAL* b, int accumulate,
-    __global REAL* c, long c_offset, long ldc, int block_rows, int block_columns) {
+    __global REAL* c, long c_offset, long ldc, int block_rows, int block_columns,
+    long a_item_stride, long b_item_stride, long c_item_stride) {
+  a += get_global_id(2) * a_item_stride;
+  b += get_global_id(2) * b_item_stride;
+  c += get_global_id(2) * c_item_stride;
   const int first_row = get_global_id(0) * block_rows;
   const int first_column = get_global_id(1) * block_columns;
   const int end_row = min(first_row + block_rows, m);

@@ -41,10 +41,12 @@
   }
 
 // C = alpha A B, plus C if `accumulate`. An operand is `along_k` if k is its contiguous direction.
+// The third dimension runs over the items of a batch.
 __kernel __attribute__((reqd_work_group_size(GROUP, GROUP, 1))) void gemm_tiled(
     int m, int n, int k, REAL alpha, __global const REAL* a, long a_offset, long lda, int a_along_k,
     __global const REAL* b, long b_offset, long ldb, int b_along_k, int accumulate,
-    __global REAL* c, long c_offset, long ldc) {
+    __global REAL* c, long c_offset, long ldc, long a_item_stride, long b_item_stride,
+    long c_item_stride) {
   __local REAL a_slices[2][DEPTH][PITCH] __attribute__((aligned(16)));
   __local REAL b_slices[2][DEPTH][PITCH] __attribute__((aligned(16)));
   const int x = get_local_id(0);
@@ -52,8 +54,9 @@ __kernel __attribute__((reqd_work_group_size(GROUP, GROUP, 1))) void gemm_tiled(
   const int item = y * GROUP + x;
   const int first_row = get_group_id(0) * EDGE;
   const int first_column = get_group_id(1) * EDGE;
-  a += a_offset;
-  b += b_offset;
+  a += a_offset + get_global_id(2) * a_item_stride;
+  b += b_offset + get_global_id(2) * b_item_stride;
+  c += c_offset + get_global_id(2) * c_item_stride;
 
   REAL sum[PER_ITEM][PER_ITEM];
   UNROLLED for (int j = 0; j < PER_ITEM; ++j) {
@@ -90,7 +93,7 @@ __kernel __attribute__((reqd_work_group_size(GROUP, GROUP, 1))) void gemm_tiled(
       const int row = first_row + OWNED(x, i);
       const int column = first_column + OWNED(y, j);
       if (row < m && column < n) {
-        __global REAL* out = c + c_offset + row + column * ldc;
+        __global REAL* out = c + row + column * ldc;
         *out = accumulate ? alpha * sum[j][i] + *out : alpha * sum[j][i];
       }
     }

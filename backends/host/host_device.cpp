@@ -1,11 +1,12 @@
 #include "backends/host/host_device.hpp"
 
+#include "backends/host/routines.hpp"
 #include "backends/host/system_blas.hpp"
+#include "core/commit.hpp"
 #include "core/error.hpp"
 #include "core/host_memory.hpp"
 #include "core/lanes.hpp"
 #include "core/threads.hpp"
-#include "core/tile_form.hpp"
 
 namespace tessera::host {
 namespace {
@@ -26,7 +27,10 @@ class HostDevice final : public Device {
     return {Family::blas};
   }
   [[nodiscard]] Footprint footprint(const Product& tile, Family /*family*/) const override {
-    return {0, 0, tile.partial ? tile.c.bytes() : 0, 0};
+    // An epilogue or a rounding must come once, after the last step. A batch has only one step.
+    const bool sums_apart = tile.partial || (!tile.c.items.of_a_batch() &&
+                                             (tile.epilogue.any() || is_half(tile.c.type)));
+    return {0, 0, sums_apart ? tile.sum_bytes() : 0, 0};
   }
   std::unique_ptr<Buffer> allocate(Index bytes) override {
     return std::make_unique<HostBuffer>(bytes);
@@ -40,16 +44,12 @@ class HostDevice final : public Device {
     Product product = command.task.product;
     const auto* sum = static_cast<const HostBuffer*>(command.buffers[role_c]);
     if (command.lane == lane_download) {
-      commit(sum->memory.get(), product.beta, product.c, crew_);
+      commit(sum->memory.get(), product, product.box().columns, crew_);
       return;
     }
-    if (sum != nullptr) {
-      product.c.data = sum->memory.get();
-      product.c.leading_dimension = product.c.rows();
-      product.beta = 0;
-    }
+    if (sum != nullptr) product = product.into_sum(sum->memory.get());
     if (!command.task.opens) product.beta = 1;
-    gemm(product);
+    run(product);
   }
 
   DeviceInfo info_ = describe();

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <mutex>
 #include <sstream>
@@ -14,15 +15,27 @@ namespace {
 
 constexpr Index largest_int = std::numeric_limits<int>::max();
 
-template <class T>
-using FortranGemm = void (*)(const char*, const char*, const int*, const int*, const int*, const T*,
-                             const T*, const int*, const T*, const int*, const T*, T*, const int*,
-                             std::size_t, std::size_t);
+using Flag = const char*;
+using Size = const int*;
+using FortranGemm = void (*)(Flag, Flag, Size, Size, Size, const void*, const void*, Size,
+                             const void*, Size, const void*, void*, Size, std::size_t, std::size_t);
+using FortranTriangular = void (*)(Flag, Flag, Flag, Flag, Size, Size, const void*, const void*,
+                                   Size, void*, Size, std::size_t, std::size_t, std::size_t,
+                                   std::size_t);
+
+// In the orders of Formula and of Type.
+constexpr std::array routine_names{"gemm_", "trmm_", "trsm_"};
+constexpr std::array prefixes{'s', 'd', 'c', 'z'};
 
 struct Library {
   std::string name;
   std::string error;
-  PerType<void*> gemm;
+  std::array<std::array<void*, prefixes.size()>, routine_names.size()> routines{};
+
+  [[nodiscard]] void* routine_for(const Product& product) const {
+    return routines[static_cast<std::size_t>(product.formula)]
+                   [static_cast<std::size_t>(product.type())];
+  }
 };
 
 std::string describe(void* handle, const char* file) {
@@ -42,13 +55,15 @@ Library load() {
   Library library;
   for (const char* file : {TESSERA_HOST_BLAS}) {
     void* handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (handle != nullptr) {
-      library.gemm[Type::f32] = dlsym(handle, "sgemm_");
-      library.gemm[Type::f64] = dlsym(handle, "dgemm_");
-      if (std::ranges::count(library.gemm.values, nullptr) == 0) {
-        return {describe(handle, file), "", library.gemm};
+    bool complete = handle != nullptr;
+    for (std::size_t routine = 0; complete && routine < routine_names.size(); ++routine) {
+      for (std::size_t type = 0; type < prefixes.size(); ++type) {
+        library.routines[routine][type] =
+            dlsym(handle, (prefixes[type] + std::string(routine_names[routine])).c_str());
+        complete &= library.routines[routine][type] != nullptr;
       }
     }
+    if (complete) return {describe(handle, file), "", library.routines};
     library.error += fmt::format("{}{}", library.error.empty() ? "" : ", ", file);
   }
   return library;
@@ -88,34 +103,61 @@ Range Box::* too_large(const Product& product) {
   return nullptr;
 }
 
+Flag transpose_of(const Matrix& matrix) {
+  return !matrix.transposed ? "N" : matrix.conjugated ? "C" : "T";
+}
+
+// A real routine reads only the first half.
+template <class Real>
+std::complex<Real> scalar(Real /*zero*/, Scalar value) {
+  return std::complex<Real>(value);
+}
+
 }  // namespace
 
+bool blas_reads(const Matrix& matrix) {
+  return !is_half(matrix.type) && matrix.structure == Structure::general &&
+         (matrix.transposed || !matrix.conjugated);
+}
+
 void gemm(const Product& product) {
-  void* routine = library().gemm[product.type()];
-  if (const auto side = too_large(product)) {
-    Box box = product.box();
-    const Index extent = (box.*side).count;
-    box.*side = {0, extent / 2};
-    gemm(product.part(box));
-    box.*side = {extent / 2, extent - extent / 2};
-    Product rest = product.part(box);
-    if (side == &Box::depth) rest.beta = 1;
-    gemm(rest);
-    return;
-  }
-  with_type(product.type(), [&]<class T>(T) {
-    const auto m = static_cast<int>(product.c.rows());
-    const auto n = static_cast<int>(product.c.columns());
-    const auto k = static_cast<int>(product.a.columns());
-    const int lda = stride_of(product.a);
-    const int ldb = stride_of(product.b);
-    const int ldc = stride_of(product.c);
-    const auto alpha = static_cast<T>(product.alpha);
-    const auto beta = static_cast<T>(product.beta);
-    reinterpret_cast<FortranGemm<T>>(routine)(
-        product.a.transposed ? "T" : "N", product.b.transposed ? "T" : "N", &m, &n, &k, &alpha,
-        product.a.elements<T>(), &lda, product.b.elements<T>(), &ldb, &beta,
-        product.c.elements<T>(), &ldc, 1, 1);
+  const auto routine = reinterpret_cast<FortranGemm>(library().routine_for(product));
+  if (const auto side = too_large(product)) return in_halves(product, side, gemm);
+  const auto m = static_cast<int>(product.c.rows());
+  const auto n = static_cast<int>(product.c.columns());
+  const auto k = static_cast<int>(product.a.columns());
+  const int lda = stride_of(product.a);
+  const int ldb = stride_of(product.b);
+  const int ldc = stride_of(product.c);
+  with_real(product.type(), [&](auto zero) {
+    const auto alpha = scalar(zero, product.alpha);
+    const auto beta = scalar(zero, product.beta);
+    routine(transpose_of(product.a), transpose_of(product.b), &m, &n, &k, &alpha, product.a.data,
+            &lda, product.b.data, &ldb, &beta, product.c.data, &ldc, 1, 1);
+  });
+}
+
+bool blas_takes_triangle(const Product& product) {
+  const Matrix t = product.b.transpose(product.c.transposed);
+  return (t.transposed || !t.conjugated) &&
+         std::max({t.leading_dimension, product.c.leading_dimension, product.c.rows()}) <=
+             largest_int;
+}
+
+void triangular(const Product& product) {
+  const auto routine = reinterpret_cast<FortranTriangular>(library().routine_for(product));
+  // If B is a transposed view, T is on the left of the matrix that is stored.
+  const Matrix& b = product.c;
+  const Matrix t = product.b.transpose(b.transposed);
+  const auto m = static_cast<int>(b.region.rows.count);
+  const auto n = static_cast<int>(b.region.columns.count);
+  const int lda = stride_of(t);
+  const int ldb = stride_of(b);
+  with_real(product.type(), [&](auto zero) {
+    const auto alpha = scalar(zero, product.alpha);
+    routine(b.transposed ? "L" : "R", t.lower ? "L" : "U", transpose_of(t),
+            t.structure == Structure::unit_triangular ? "U" : "N", &m, &n, &alpha, t.data, &lda,
+            b.data, &ldb, 1, 1, 1, 1);
   });
 }
 

@@ -7,10 +7,14 @@
 
 namespace tessera::host {
 
-// Runs a product on the calling thread, with any 64-bit sizes. No dimension may be 0.
+bool blas_reads(const Matrix& matrix);
+// A general product of such matrices with a plain result, in any 64-bit sizes but 0.
 void gemm(const Product& product);
 
-// Such as "OpenBLAS 0.3.21 (Zen)". Both throw if no BLAS can be loaded.
+bool blas_takes_triangle(const Product& product);
+void triangular(const Product& product);
+
+// Such as "OpenBLAS 0.3.21 (Zen)". Like the routines, it throws if no BLAS can be loaded.
 const std::string& blas_name();
 
 }  // namespace tessera::host

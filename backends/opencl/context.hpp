@@ -24,6 +24,7 @@ class Context {
   [[nodiscard]] const cl::Device& device() const { return device_; }
   [[nodiscard]] const cl::Context& handle() const { return context_; }
   [[nodiscard]] bool is_pocl() const { return info_.platform == "Portable Computing Language"; }
+  [[nodiscard]] bool limits_loops() const { return info_.max_depth < DeviceInfo().max_depth; }
   [[nodiscard]] cl::CommandQueue make_queue() const { return {context_, device_}; }
 
   // To be held around every use of the driver. It locks only where that is not thread-safe.

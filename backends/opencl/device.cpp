@@ -36,7 +36,8 @@ class OpenclDevice final : public Device {
 
  private:
   [[nodiscard]] Kernels& kernels(Family family, Type type) const;
-  [[nodiscard]] std::optional<Operand> in_place(const Matrix& matrix, const Kernels& kernels) const;
+  [[nodiscard]] TileForm form_of(Family family, Type type, Role role) const;
+  [[nodiscard]] std::optional<Operand> in_place(const Matrix& matrix, Family family) const;
   void execute(const Command& command, Completion& completion);
   void upload(const Command& command, Completion& completion);
   void compute(const Command& command);
@@ -45,7 +46,8 @@ class OpenclDevice final : public Device {
   MemoryMode mode_;
   std::vector<cl::CommandQueue> queues_;  // one for each lane
   std::unique_ptr<Memory> memory_;
-  PerType<std::array<std::unique_ptr<Kernels>, family_names.size()>> kernels_;
+  PerReal<std::array<std::unique_ptr<Kernels>, family_names.size()>> kernels_;
+  std::unique_ptr<TriangularKernels> triangular_;
   std::unique_ptr<Lanes> lanes_;
 };
 
@@ -55,11 +57,13 @@ OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
   for (std::size_t lane = 0; lane < lane_count; ++lane) queues_.push_back(context_->make_queue());
   memory_ =
       (mode == MemoryMode::svm ? make_svm_memory : make_copy_memory)(context_, surroundings.crew);
-  for (const Type type : all_types) {
+  for (const Type type : real_types) {
     if (!info().has(type)) continue;
     kernels_[type] = {nullptr, make_packed_kernels(*context_, type),
-                      make_tiled_kernels(*context_, type), make_clblast_kernels(*context_, type)};
+                      make_tiled_kernels(*context_, type), make_clblast_kernels(*context_, type),
+                      nullptr};
   }
+  triangular_ = make_triangular_kernels(*context_);
   lanes_ = std::make_unique<Lanes>(
       [this](const Command& command, Completion& completion) {
         translating([&] { execute(command, completion); });
@@ -71,6 +75,7 @@ OpenclDevice::~OpenclDevice() {
   lanes_.reset();
   const auto lock = context_->enter();
   kernels_ = {};
+  triangular_.reset();
   memory_.reset();
   queues_.clear();
 }
@@ -90,8 +95,17 @@ Kernels& OpenclDevice::kernels(Family family, Type type) const {
   return *found;
 }
 
+TileForm OpenclDevice::form_of(Family family, Type type, Role role) const {
+  if (family == Family::triangular) return {.encoding = Encoding::whole};
+  TileForm form = kernels(family, type).form(role);
+  form.encoding = role == role_a ? Encoding::left : Encoding::right;
+  return form;
+}
+
 // The matrix where it lies, if the device can use it there.
-std::optional<Operand> OpenclDevice::in_place(const Matrix& matrix, const Kernels& kernels) const {
+std::optional<Operand> OpenclDevice::in_place(const Matrix& matrix, Family family) const {
+  if (!matrix.is_plain() || matrix.items.of_a_batch() || family == Family::triangular)
+    return std::nullopt;
   Operand operand{{}, 0, matrix.leading_dimension, matrix.transposed};
   const auto* home = static_cast<const HomeBuffer*>(matrix.home);
   if (home != nullptr && &home->context() == context_.get()) {
@@ -102,23 +116,25 @@ std::optional<Operand> OpenclDevice::in_place(const Matrix& matrix, const Kernel
   } else {
     return std::nullopt;
   }
-  return kernels.reaches(operand.address) ? std::optional(operand) : std::nullopt;
+  return kernels(family, matrix.type).reaches(operand.address) ? std::optional(operand)
+                                                               : std::nullopt;
 }
 
 Footprint OpenclDevice::footprint(const Product& tile, Family family) const {
-  const Kernels& chosen = kernels(family, tile.type());
   Footprint bytes{};
   for (const Role role : {role_a, role_b}) {
     const Matrix source = source_of(tile, role);
-    if (chosen.form(role).plain() && in_place(source, chosen)) continue;
-    bytes[role] = TileCopy(source, chosen.form(role)).bytes();
+    const TileForm form = form_of(family, tile.type(), role);
+    if (!form.plain() || !in_place(source, family)) bytes[role] = TileCopy(source, form).bytes();
   }
   // The old C is the checkpoint from which a failed chain is redone, so a device writes in place
   // only where that is dead, and never in the caller's own memory.
-  const std::optional<Operand> c = in_place(tile.c, chosen);
-  const bool overwrites = c && c->address.bytes > 0 && tile.beta == 0 && !tile.partial;
-  bytes[role_c] = overwrites ? 0 : tile.c.bytes();
-  bytes[role_scratch] = chosen.scratch_bytes(tile.box());
+  const std::optional<Operand> c = in_place(tile.c, family);
+  const bool overwrites =
+      c && c->address.bytes > 0 && tile.beta == 0.0 && tile.has_plain_result() && !tile.partial;
+  bytes[role_c] = overwrites ? 0 : tile.sum_bytes();
+  if (family != Family::triangular)
+    bytes[role_scratch] = kernels(family, tile.type()).scratch_bytes(tile.item(0).work());
   return bytes;
 }
 
@@ -153,8 +169,8 @@ void OpenclDevice::execute(const Command& command, Completion& completion) {
     } else if (command.lane == lane_compute) {
       compute(command);
     } else {
-      memory_->download(queues_[lane_download], address_of(command.buffers[role_c]), tile.beta,
-                        tile.c, completion);
+      memory_->download(queues_[lane_download], address_of(command.buffers[role_c]), tile,
+                        completion);
     }
   } catch (...) {
     // What was enqueued before the failure must be over before its memory is given back.
@@ -165,11 +181,12 @@ void OpenclDevice::execute(const Command& command, Completion& completion) {
 
 void OpenclDevice::upload(const Command& command, Completion& completion) {
   const Matrix source = source_of(command.task.product, command.role);
-  Kernels& chosen = kernels(command.task.family, source.type);
-  const TileForm form = chosen.form(command.role);
+  const Family family = command.task.family;
+  const TileForm form = form_of(family, source.type, command.role);
   const Address to = address_of(command.buffers[command.role]);
-  if (const std::optional<Operand> visible = in_place(source, chosen)) {
-    chosen.pack(queues_[lane_upload], *visible, source.rows(), source.columns(), form, to);
+  if (const std::optional<Operand> visible = in_place(source, family)) {
+    kernels(family, source.type)
+        .pack(queues_[lane_upload], *visible, source.rows(), source.columns(), form, to);
   } else {
     memory_->upload(queues_[lane_upload], TileCopy(source, form), to, completion);
   }
@@ -177,20 +194,31 @@ void OpenclDevice::upload(const Command& command, Completion& completion) {
 
 void OpenclDevice::compute(const Command& command) {
   const Product& tile = command.task.product;
-  Kernels& chosen = kernels(command.task.family, tile.type());
+  const Family family = command.task.family;
+  const Box work = tile.item(0).work();
   const auto operand = [&](Role role, const Matrix& matrix) -> Operand {
-    if (command.buffers[role] == nullptr) return in_place(matrix, chosen).value_or(Operand{});
-    return {address_of(command.buffers[role]), 0, matrix.region.rows.count, matrix.transposed};
+    if (command.buffers[role] == nullptr) return in_place(matrix, family).value_or(Operand{});
+    const Address address = address_of(command.buffers[role]);
+    if (role == role_c)
+      return {address, 0, work.rows.count, false, work.rows.count * work.columns.count};
+    const TileCopy copy(source_of(tile, role), form_of(family, tile.type(), role));
+    return {address, 0, copy.leading_dimension(), matrix.transposed, copy.item_stride()};
   };
-  chosen.multiply(queues_[lane_compute], {.m = tile.c.rows(),
-                                          .n = tile.c.columns(),
-                                          .k = tile.a.columns(),
-                                          .alpha = tile.alpha,
-                                          .accumulate = !command.task.opens,
-                                          .a = operand(role_a, tile.a),
-                                          .b = operand(role_b, tile.b),
-                                          .c = operand(role_c, tile.c),
-                                          .scratch = address_of(command.buffers[role_scratch])});
+  const Launch launch{.m = work.rows.count,
+                      .n = work.columns.count,
+                      .k = work.depth.count,
+                      .alpha = tile.kernel_alpha().real(),
+                      .accumulate = !command.task.opens,
+                      .a = operand(role_a, tile.a),
+                      .b = operand(role_b, tile.b),
+                      .c = operand(role_c, tile.c),
+                      .scratch = address_of(command.buffers[role_scratch]),
+                      .items = tile.c.items.count};
+  if (family == Family::triangular) {
+    triangular_->run(queues_[lane_compute], tile, launch);
+  } else {
+    kernels(family, tile.type()).multiply(queues_[lane_compute], launch);
+  }
 }
 
 }  // namespace

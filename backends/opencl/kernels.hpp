@@ -14,6 +14,7 @@ struct Operand {
   Index offset = 0;  // in elements
   Index leading_dimension = 1;
   bool transposed = false;
+  Index item_stride = 0;  // in a batch
 };
 
 // C = alpha A B, plus C if `accumulate`; otherwise C is not read. Nothing outside the m by n
@@ -28,6 +29,7 @@ struct Launch {
   Operand b;
   Operand c;
   Address scratch;
+  Index items = 1;
 };
 
 // One family for one type on one device. Making it compiles nothing; its first use does.
@@ -50,6 +52,16 @@ class Kernels {
   }
 };
 
+// The diagonal tiles of triangular products and solves, in all four types.
+class TriangularKernels {
+ public:
+  virtual ~TriangularKernels() = default;
+
+  // The operands are plain copies of the tile's, with whole elements. It blocks.
+  virtual void run(const cl::CommandQueue& queue, const Product& tile, const Launch& launch) = 0;
+};
+
+std::unique_ptr<TriangularKernels> make_triangular_kernels(Context& context);
 std::unique_ptr<Kernels> make_packed_kernels(Context& context, Type type);
 std::unique_ptr<Kernels> make_tiled_kernels(Context& context, Type type);
 // Null in a build without CLBlast.

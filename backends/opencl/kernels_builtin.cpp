@@ -1,69 +1,12 @@
-// Launches the families in kernels_cl/, with parameters that suit the device.
+// Launches the GEMM families in kernels_cl/, with parameters that suit the device.
 #include <algorithm>
-#include <array>
-#include <bit>
 
 #include "backends/opencl/kernels.hpp"
+#include "backends/opencl/lazy_kernel.hpp"
 #include "kernel_sources.hpp"
 
 namespace tessera::opencl {
 namespace {
-
-struct Real {
-  Type type;
-  double value;
-};
-
-// A kernel of a program that is built when it is first launched.
-class LazyKernel {
- public:
-  LazyKernel(Context& context, std::string_view source, std::string options, const char* name)
-      : context_(context), source_(source), options_(std::move(options)), name_(name) {}
-
-  template <class... Arguments>
-  void run(const cl::CommandQueue& queue, std::array<Index, 2> groups,
-           std::array<Index, 2> group_size, const Arguments&... arguments) {
-    if (kernel_() == nullptr) kernel_ = cl::Kernel(context_.program(source_, options_), name_);
-    cl_uint index = 0;
-    (set(index++, arguments), ...);
-    const auto range = [](Index x, Index y) {
-      return cl::NDRange(static_cast<std::size_t>(x), static_cast<std::size_t>(y));
-    };
-    cl::Event event;
-    queue.enqueueNDRangeKernel(kernel_, cl::NullRange,
-                               range(groups[0] * group_size[0], groups[1] * group_size[1]),
-                               range(group_size[0], group_size[1]), nullptr, &event);
-    await(event);
-  }
-
- private:
-  void set(cl_uint index, cl_int value) { kernel_.setArg(index, value); }
-  void set(cl_uint index, Index value) { kernel_.setArg(index, static_cast<cl_long>(value)); }
-  void set(cl_uint index, Real real) {
-    with_type(real.type, [&]<class T>(T) { kernel_.setArg(index, static_cast<T>(real.value)); });
-  }
-  void set(cl_uint index, const Address& address) {
-    if (address.object != nullptr) {
-      kernel_.setArg(index, sizeof(cl_mem), static_cast<const void*>(&address.object));
-    } else {
-      check(clSetKernelArgSVMPointer(kernel_(), index, address.pointer),
-            "clSetKernelArgSVMPointer");
-    }
-  }
-
-  Context& context_;
-  std::string_view source_;
-  std::string options_;
-  const char* name_;
-  cl::Kernel kernel_;
-};
-
-cl_int narrow(Index value) { return static_cast<cl_int>(value); }
-
-// Without -w some compilers print their warnings on the program's standard error.
-std::string common_options(Type type) {
-  return type == Type::f32 ? "-w -DREAL=float" : "-w -DREAL=double";
-}
 
 struct PackedShape {
   Index lanes;
@@ -77,17 +20,15 @@ struct PackedShape {
 };
 
 PackedShape packed_shape(const Context& context, Type type) {
-  const cl_uint floats =
-      std::bit_floor(context.device().getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>());
-  const Index vector_bytes = std::clamp<Index>(Index{4} * floats, 16, 64);
+  const Index vector = vector_bytes(context);
   const Index size = size_of(type);
   // Three vectors by four columns fill AVX2's 16 registers; AVX-512 has 32, and a larger L2 cache.
-  const bool wide = vector_bytes == 64;
-  PackedShape shape{vector_bytes / size, 3, wide ? 8 : 4, 512, 0, 1024};
+  const bool wide = vector == 64;
+  PackedShape shape{vector / size, 3, wide ? 8 : 4, 512, 0, 1024};
   const Index cached_bytes = (wide ? 512 : 256) << 10;
   shape.block_rows = cached_bytes / (shape.depth * size) / shape.rows() * shape.rows();
   // A work-item must stay under the limit on its loops that `max_depth` stands for.
-  if (context.info().max_depth < DeviceInfo().max_depth) {
+  if (context.limits_loops()) {
     shape.block_rows = shape.rows();
     shape.block_columns = 8 * shape.columns;
   }
@@ -109,7 +50,7 @@ class PackedKernels final : public Kernels {
 
   void multiply(cl::CommandQueue& queue, const Launch& launch) override {
     // Equal blocks, and several for each core so that the cores end together.
-    const Index wanted = cores_ == 1 ? 1 : 8 * cores_;
+    const Index wanted = cores_ == 1 ? 1 : ceil_div(8 * cores_, launch.items);
     const Index rows =
         round_up(ceil_div(launch.m, ceil_div(launch.m, shape_.block_rows)), shape_.rows());
     const Index down = ceil_div(launch.m, rows);
@@ -117,18 +58,20 @@ class PackedKernels final : public Kernels {
         std::max(ceil_div(launch.n, shape_.block_columns),
                  std::min(ceil_div(wanted, down), ceil_div(launch.n, 16 * shape_.columns)));
     const Index columns = round_up(ceil_div(launch.n, across), shape_.columns);
-    multiply_.run(queue, {down, ceil_div(launch.n, columns)}, {1, 1}, narrow(launch.m),
-                  narrow(launch.n), narrow(launch.k), Real{type_, launch.alpha}, launch.a.address,
-                  launch.b.address, narrow(launch.accumulate ? 1 : 0), launch.c.address,
-                  launch.c.offset, launch.c.leading_dimension, narrow(rows), narrow(columns));
+    multiply_.run(queue, {down, ceil_div(launch.n, columns), launch.items}, {1, 1},
+                  as_int(launch.m), as_int(launch.n), as_int(launch.k), Real{type_, launch.alpha},
+                  launch.a.address, launch.b.address, as_int(launch.accumulate ? 1 : 0),
+                  launch.c.address, launch.c.offset, launch.c.leading_dimension, as_int(rows),
+                  as_int(columns), launch.a.item_stride, launch.b.item_stride,
+                  launch.c.item_stride);
   }
 
   void pack(cl::CommandQueue& queue, const Operand& source, Index rows, Index columns,
             TileForm form, const Address& to) override {
     const Index span = round_up(512, form.width);
     const Index stride = source.leading_dimension;
-    pack_.run(queue, {ceil_div(rows, span), ceil_div(columns, form.depth)}, {1, 1}, narrow(rows),
-              narrow(columns), narrow(form.width), narrow(span), source.address, source.offset,
+    pack_.run(queue, {ceil_div(rows, span), ceil_div(columns, form.depth), 1}, {1, 1}, as_int(rows),
+              as_int(columns), as_int(form.width), as_int(span), source.address, source.offset,
               source.transposed ? stride : Index{1}, source.transposed ? Index{1} : stride, to);
   }
 
@@ -180,12 +123,13 @@ class TiledKernels final : public Kernels {
                   "gemm_tiled") {}
 
   void multiply(cl::CommandQueue& queue, const Launch& launch) override {
-    const auto& [m, n, k, alpha, accumulate, a, b, c, scratch] = launch;
-    multiply_.run(queue, {ceil_div(m, shape_.edge()), ceil_div(n, shape_.edge())},
-                  {shape_.group, shape_.group}, narrow(m), narrow(n), narrow(k), Real{type_, alpha},
-                  a.address, a.offset, a.leading_dimension, narrow(a.transposed ? 1 : 0), b.address,
-                  b.offset, b.leading_dimension, narrow(b.transposed ? 0 : 1),
-                  narrow(accumulate ? 1 : 0), c.address, c.offset, c.leading_dimension);
+    const auto& [m, n, k, alpha, accumulate, a, b, c, scratch, items] = launch;
+    multiply_.run(queue, {ceil_div(m, shape_.edge()), ceil_div(n, shape_.edge()), items},
+                  {shape_.group, shape_.group}, as_int(m), as_int(n), as_int(k), Real{type_, alpha},
+                  a.address, a.offset, a.leading_dimension, as_int(a.transposed ? 1 : 0), b.address,
+                  b.offset, b.leading_dimension, as_int(b.transposed ? 0 : 1),
+                  as_int(accumulate ? 1 : 0), c.address, c.offset, c.leading_dimension,
+                  a.item_stride, b.item_stride, c.item_stride);
   }
 
  private:

@@ -63,19 +63,26 @@ class ClblastKernels final : public Kernels {
     const auto transpose = [](const Operand& operand) {
       return operand.transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
     };
-    cl::Event event;
-    const clblast::StatusCode status = with_type(type_, [&]<class T>(T) {
-      const std::lock_guard lock(library_mutex());
-      if (!std::exchange(used_, true)) ++users;
-      return clblast::Gemm<T>(
-          clblast::Layout::kColMajor, transpose(launch.a), transpose(launch.b), size(launch.m),
-          size(launch.n), size(launch.k), static_cast<T>(launch.alpha), a(), size(launch.a.offset),
-          size(launch.a.leading_dimension), b(), size(launch.b.offset),
-          size(launch.b.leading_dimension), launch.accumulate ? T{1} : T{0}, c(),
-          size(launch.c.offset), size(launch.c.leading_dimension), &queue(), &event(), scratch());
-    });
-    check(static_cast<cl_int>(status), "CLBlast's GEMM");
-    await(event);
+    const auto offset = [&](const Operand& operand, Index item) {
+      return size(operand.offset + item * operand.item_stride);
+    };
+    // Its batched GEMM would allocate memory of its own, outside the budget.
+    for (Index item = 0; item < launch.items; ++item) {
+      cl::Event event;
+      const clblast::StatusCode status = with_real(type_, [&]<class T>(T) {
+        const std::lock_guard lock(library_mutex());
+        if (!std::exchange(used_, true)) ++users;
+        return clblast::Gemm<T>(clblast::Layout::kColMajor, transpose(launch.a),
+                                transpose(launch.b), size(launch.m), size(launch.n), size(launch.k),
+                                static_cast<T>(launch.alpha), a(), offset(launch.a, item),
+                                size(launch.a.leading_dimension), b(), offset(launch.b, item),
+                                size(launch.b.leading_dimension), launch.accumulate ? T{1} : T{0},
+                                c(), offset(launch.c, item), size(launch.c.leading_dimension),
+                                &queue(), &event(), scratch());
+      });
+      check(static_cast<cl_int>(status), "CLBlast's GEMM");
+      await(event);
+    }
   }
 
  private:

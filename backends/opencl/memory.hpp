@@ -43,9 +43,9 @@ class Memory {
 
   virtual void upload(const cl::CommandQueue& queue, const TileCopy& tile, const Address& to,
                       Completion& completion) = 0;
-  // C = sum + beta C, counting the columns as they are written.
-  virtual void download(const cl::CommandQueue& queue, const Address& sum, double beta,
-                        const Matrix& c, Completion& completion) = 0;
+  // Commits the sum, counting the columns as they are written.
+  virtual void download(const cl::CommandQueue& queue, const Address& sum, const Product& tile,
+                        Completion& completion) = 0;
 };
 
 std::unique_ptr<Memory> make_copy_memory(std::shared_ptr<Context> context, Crew& crew);

@@ -5,6 +5,7 @@
 
 #include "backends/opencl/memory.hpp"
 #include "backends/opencl/staging.hpp"
+#include "core/commit.hpp"
 #include "core/host_memory.hpp"
 
 namespace tessera::opencl {
@@ -64,14 +65,17 @@ class CopyMemory final : public Memory {
     ring.drain();
   }
 
-  void download(const cl::CommandQueue& queue, const Address& sum, double beta, const Matrix& c,
+  void download(const cl::CommandQueue& queue, const Address& sum, const Product& tile,
                 Completion& completion) override {
     StagingRing& ring = ring_for(outward_, queue);
-    const Index column_bytes = c.rows() * size_of(c.type);
-    const Index step = StagingRing::slot_bytes / column_bytes;
-    const Index chunks = ceil_div(c.columns(), step);
+    const Index column_bytes = tile.sum_column_bytes();
+    const Index all = tile.box().columns.count;
+    const Index unit = tile.is_batch() ? tile.c.columns() : 1;
+    static_assert(StagingRing::slot_bytes >= whole_commit_bytes);
+    const Index step = StagingRing::slot_bytes / column_bytes / unit * unit;
+    const Index chunks = ceil_div(all, step);
     const auto columns_of = [&](Index chunk) {
-      return Range{chunk * step, std::min(step, c.columns() - chunk * step)};
+      return Range{chunk * step, std::min(step, all - chunk * step)};
     };
     for (Index started = 0, chunk = 0; chunk < chunks; ++chunk) {
       for (; started < std::min(chunks, chunk + StagingRing::slot_count); ++started) {
@@ -80,7 +84,7 @@ class CopyMemory final : public Memory {
                         columns.count * column_bytes);
       }
       const Range columns = columns_of(chunk);
-      commit(ring.wait_for(chunk), beta, c.block({0, c.rows()}, columns), crew_);
+      commit(ring.wait_for(chunk), tile, columns, crew_);
       completion.columns_committed = columns.end();
       completion.bytes += columns.count * column_bytes;
     }

@@ -3,6 +3,7 @@
 
 #include "backends/opencl/memory.hpp"
 #include "core/clock.hpp"
+#include "core/commit.hpp"
 #include "core/host_memory.hpp"
 
 namespace tessera::opencl {
@@ -130,11 +131,11 @@ class SvmMemory final : public Memory {
             [&] { tile.gather({0, tile.units()}, static_cast<std::byte*>(to.pointer), crew_); });
   }
 
-  void download(const cl::CommandQueue& queue, const Address& sum, double beta, const Matrix& c,
+  void download(const cl::CommandQueue& queue, const Address& sum, const Product& tile,
                 Completion& completion) override {
-    on_host(queue, sum.pointer, c.bytes(), CL_MAP_READ, completion, [&] {
-      commit(static_cast<const std::byte*>(sum.pointer), beta, c, crew_);
-      completion.columns_committed = c.columns();
+    on_host(queue, sum.pointer, tile.sum_bytes(), CL_MAP_READ, completion, [&] {
+      commit(static_cast<const std::byte*>(sum.pointer), tile, tile.box().columns, crew_);
+      completion.columns_committed = tile.box().columns.count;
     });
   }
 

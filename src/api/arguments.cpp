@@ -2,110 +2,148 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "core/error.hpp"
 
 namespace tessera {
 namespace {
 
-struct Names {
-  const char* matrix;
-  const char* leading_dimension;
-  const char* transpose;
-};
-
-// `rows` by `columns` is the shape after the transpose.
-Matrix view_of(const Borrowed& operand, Names names, Type type, bool row_major, Index rows,
-               Index columns, bool used) {
-  const bool transposed = is_transposed(operand.transpose, names.transpose) != row_major;
-  const Index height = transposed ? columns : rows;
-  const Index width = transposed ? rows : columns;
-  const Index stride = operand.leading_dimension;
-  if (stride < height) {
-    throw Failure(Fault::argument, "{} is {} but {} has {} {}", names.leading_dimension, stride,
-                  names.matrix, height, row_major ? "columns" : "rows");
-  }
-  if (stride < 1)
-    throw Failure(Fault::argument, "{} is {} but must be at least 1", names.leading_dimension,
-                  stride);
-  if (used) {
-    const auto address = reinterpret_cast<std::uintptr_t>(operand.data);
-    if (address == 0) throw Failure(Fault::argument, "{} is a null pointer", names.matrix);
-    if (address % static_cast<std::uintptr_t>(size_of(type)) != 0) {
-      throw Failure(Fault::argument, "{} is at {}, which is not aligned for {}", names.matrix,
-                    operand.data, name_of(type));
-    }
-    const double extent =
-        static_cast<double>(stride) * static_cast<double>(width - 1) + static_cast<double>(height);
-    if (extent * static_cast<double>(size_of(type)) > 0x1p62) {
-      throw Failure(Fault::argument, "{} is {}, which with {} {} makes {} larger than any memory",
-                    names.leading_dimension, stride, width, row_major ? "rows" : "columns",
-                    names.matrix);
-    }
-  }
-  // A single column may come with any stride, which must not take part in address arithmetic.
-  return Matrix::borrow(operand.data, type, height, width,
-                        width > 1 ? stride : std::max<Index>(height, 1))
-      .transpose(transposed);
+// False for the first value, true for the second.
+bool choice(std::int32_t value, const char* name, std::int32_t first, const char* choices) {
+  if (value != first && value != first + 1)
+    throw Failure(Fault::argument, "{} is {}, but must be {}", name, value, choices);
+  return value != first;
 }
 
-// True only if two matrices surely share an element. Blocks of one array may interleave.
-bool overlap(Matrix low, Matrix high) {
-  if (std::greater()(low.data, high.data)) std::swap(low, high);
-  const auto gap = static_cast<Index>(reinterpret_cast<std::uintptr_t>(high.data) -
-                                      reinterpret_cast<std::uintptr_t>(low.data));
-  const Index column = gap / size_of(low.type) / low.leading_dimension;
-  const Index row = gap / size_of(low.type) % low.leading_dimension;
-  // The first column of `high` starts in a column of `low`, or runs on into the next.
-  return (column < low.region.columns.count && row < low.region.rows.count) ||
-         (column + 1 < low.region.columns.count &&
-          row + high.region.rows.count > low.leading_dimension);
+void check_pointer(const void* data, Type type, std::string_view name) {
+  if (data == nullptr) throw Failure(Fault::argument, "{} is a null pointer", name);
+  if (reinterpret_cast<std::uintptr_t>(data) %
+          static_cast<std::uintptr_t>(size_of(type) / parts_of(type)) !=
+      0) {
+    throw Failure(Fault::argument, "{} is at {}, which is not aligned for {}", name, data,
+                  name_of(type));
+  }
 }
 
 }  // namespace
 
 Type type_from(tessera_type type) {
-  if (type == TESSERA_F32) return Type::f32;
-  if (type == TESSERA_F64) return Type::f64;
-  throw Failure(Fault::argument, "type is {}, but must be TESSERA_F32 or TESSERA_F64", type);
+  if (type >= TESSERA_F32 && type <= TESSERA_BF16) return static_cast<Type>(type - TESSERA_F32);
+  throw Failure(Fault::argument,
+                "type is {}, but must be TESSERA_F32, TESSERA_F64, TESSERA_C64, TESSERA_C128, "
+                "TESSERA_F16 or TESSERA_BF16",
+                type);
+}
+
+Type blas_type_from(tessera_type type) {
+  if (type >= TESSERA_F32 && type <= TESSERA_C128) return type_from(type);
+  throw Failure(Fault::argument,
+                "type is {}, but for this routine must be TESSERA_F32, TESSERA_F64, TESSERA_C64 or "
+                "TESSERA_C128",
+                type);
 }
 
 bool is_row_major(tessera_layout layout) {
-  if (layout == TESSERA_ROW_MAJOR || layout == TESSERA_COLUMN_MAJOR)
-    return layout == TESSERA_ROW_MAJOR;
-  throw Failure(Fault::argument,
-                "layout is {}, but must be TESSERA_ROW_MAJOR or TESSERA_COLUMN_MAJOR", layout);
+  return !choice(layout, "layout", TESSERA_ROW_MAJOR, "TESSERA_ROW_MAJOR or TESSERA_COLUMN_MAJOR");
 }
 
 bool is_transposed(tessera_transpose transpose, const char* name) {
-  if (transpose == TESSERA_NO_TRANSPOSE) return false;
-  if (transpose == TESSERA_TRANSPOSE || transpose == TESSERA_CONJUGATE_TRANSPOSE) return true;
-  throw Failure(Fault::argument,
-                "{} is {}, but must be TESSERA_NO_TRANSPOSE, TESSERA_TRANSPOSE or "
-                "TESSERA_CONJUGATE_TRANSPOSE",
-                name, transpose);
+  return transpose == TESSERA_CONJUGATE_TRANSPOSE ||
+         choice(transpose, name, TESSERA_NO_TRANSPOSE,
+                "TESSERA_NO_TRANSPOSE, TESSERA_TRANSPOSE or TESSERA_CONJUGATE_TRANSPOSE");
 }
 
-Product borrowed_product(Type type, tessera_layout layout, Index m, Index n, Index k, double alpha,
-                         Borrowed a, Borrowed b, double beta, Borrowed c) {
-  const bool row_major = is_row_major(layout);
-  for (const auto& [name, size] : {std::pair{'m', m}, {'n', n}, {'k', k}}) {
+bool is_left(tessera_side side) {
+  return !choice(side, "side", TESSERA_LEFT, "TESSERA_LEFT or TESSERA_RIGHT");
+}
+
+Structure triangle_from(tessera_diagonal diagonal) {
+  return choice(diagonal, "diagonal", TESSERA_NON_UNIT, "TESSERA_NON_UNIT or TESSERA_UNIT")
+             ? Structure::unit_triangular
+             : Structure::triangular;
+}
+
+void check_sizes(std::initializer_list<std::pair<const char*, Index>> sizes) {
+  for (const auto& [name, size] : sizes) {
     if (size < 0) throw Failure(Fault::argument, "{} is {}, but must not be negative", name, size);
   }
-  const bool writes = m > 0 && n > 0;
-  const bool reads = writes && k > 0 && alpha != 0;
-  const Matrix left = view_of(a, {"A", "lda", "trans_a"}, type, row_major, m, k, reads);
-  const Matrix right = view_of(b, {"B", "ldb", "trans_b"}, type, row_major, k, n, reads);
-  const Matrix result = view_of(c, {"C", "ldc", ""}, type, row_major, m, n, writes);
-  if (reads && (overlap(left, result) || overlap(right, result))) {
-    throw Failure(Fault::argument, "C overlaps {}; give the result memory of its own",
-                  overlap(left, result) ? "A" : "B");
-  }
-  return product_of(alpha, left, right, beta, result);
 }
 
-Product product_of(double alpha, const Matrix& a, const Matrix& b, double beta, const Matrix& c) {
-  if (a.type != c.type || b.type != c.type) {
+Scalar scalar_from(const void* value, Type type, const char* name) {
+  if (value == nullptr) throw Failure(Fault::argument, "{} is a null pointer", name);
+  return with_real(type, [&]<class T>(T) {
+    std::array<T, 2> parts{};
+    std::memcpy(parts.data(), value, static_cast<std::size_t>(size_of(sum_of(type))));
+    return Scalar(parts[0], parts[1]);
+  });
+}
+
+Matrix view_of(const Borrowed& operand, Type type, tessera_layout layout, Index rows, Index columns,
+               bool used) {
+  const bool row_major = is_row_major(layout);
+  const bool transposed = is_transposed(operand.transpose, operand.transpose_name) != row_major;
+  const Index height = transposed ? columns : rows;
+  const Index width = transposed ? rows : columns;
+  const Index stride = operand.leading_dimension;
+  const auto letter = static_cast<char>(operand.name - 'A' + 'a');
+  if (stride < height) {
+    throw Failure(Fault::argument, "ld{} is {} but {} has {} {}", letter, stride, operand.name,
+                  height, row_major ? "columns" : "rows");
+  }
+  if (stride < 1)
+    throw Failure(Fault::argument, "ld{} is {} but must be at least 1", letter, stride);
+  if (used) {
+    check_pointer(operand.data, type, {&operand.name, 1});
+    const double extent =
+        static_cast<double>(stride) * static_cast<double>(width - 1) + static_cast<double>(height);
+    if (extent * static_cast<double>(size_of(type)) > 0x1p62) {
+      throw Failure(Fault::argument, "ld{} is {}, which with {} {} makes {} larger than any memory",
+                    letter, stride, width, row_major ? "rows" : "columns", operand.name);
+    }
+  }
+  // A single column may come with any stride, which must not take part in address arithmetic.
+  return Matrix::borrow(operand.data, type, height, width,
+                        width > 1 ? stride : std::max<Index>(height, 1))
+      .transpose(transposed)
+      .conjugate(operand.transpose == TESSERA_CONJUGATE_TRANSPOSE);
+}
+
+Matrix with_structure(Matrix view, Structure structure, tessera_uplo uplo, tessera_layout layout) {
+  view.structure = structure;
+  view.lower =
+      choice(uplo, "uplo", TESSERA_UPPER, "TESSERA_UPPER or TESSERA_LOWER") != is_row_major(layout);
+  return view;
+}
+
+bool overlap(Matrix low, Matrix high) {
+  // One triangle may hold a matrix, and the other some other data.
+  if (low.structure != Structure::general || high.structure != Structure::general) {
+    const auto holds_corner = [](const Matrix& matrix) {
+      return matrix.structure != Structure::unit_triangular;
+    };
+    return low.data == high.data && holds_corner(low) && holds_corner(high);
+  }
+  if (std::greater()(low.data, high.data)) std::swap(low, high);
+  const auto gap = static_cast<Index>(reinterpret_cast<std::uintptr_t>(high.data) -
+                                      reinterpret_cast<std::uintptr_t>(low.data));
+  const Index pitch = low.leading_dimension * size_of(low.type);
+  const Index column = gap / pitch;
+  // The first column of `high` starts in a column of `low`, or runs on into the next.
+  return (column < low.region.columns.count &&
+          gap % pitch < low.region.rows.count * size_of(low.type)) ||
+         (column + 1 < low.region.columns.count &&
+          gap % pitch + high.region.rows.count * size_of(high.type) > pitch);
+}
+
+void check_apart(const Matrix& written, char written_name, const Matrix& read, char read_name) {
+  if (!overlap(written, read)) return;
+  throw Failure(Fault::argument, "{} overlaps {}; give the result memory of its own", written_name,
+                read_name);
+}
+
+void check_shapes(const Matrix& a, const Matrix& b, const Matrix& c) {
+  if (b.type != a.type || (c.type != a.type && c.type != sum_of(a.type))) {
     throw Failure(Fault::argument, "A, B and C must have one type, but are {}, {} and {}",
                   name_of(a.type), name_of(b.type), name_of(c.type));
   }
@@ -114,14 +152,41 @@ Product product_of(double alpha, const Matrix& a, const Matrix& b, double beta, 
                   "op(A) is {} by {} and op(B) is {} by {}, which do not give C of {} by {}",
                   a.rows(), a.columns(), b.rows(), b.columns(), c.rows(), c.columns());
   }
-  // A scalar that is zero in the matrices' type must count as zero.
-  with_type(c.type, [&]<class T>(T) {
-    alpha = static_cast<T>(alpha);
-    beta = static_cast<T>(beta);
-  });
-  // A row-major C is computed as its transpose: C' = B' A'.
-  if (c.transposed) return {b.transpose(), a.transpose(), c.transpose(), alpha, beta};
-  return {a, b, c, alpha, beta};
+}
+
+Epilogue epilogue_from(const tessera_epilogue* epilogue, Type& result) {
+  if (epilogue == nullptr) return {};
+  if (epilogue->size < sizeof(tessera_epilogue)) {
+    throw Failure(Fault::argument, "epilogue->size is {}; set it to sizeof(tessera_epilogue)",
+                  epilogue->size);
+  }
+  if (epilogue->activation < TESSERA_IDENTITY || epilogue->activation > TESSERA_GELU) {
+    throw Failure(Fault::argument,
+                  "activation is {}, but must be TESSERA_IDENTITY, TESSERA_RELU or TESSERA_GELU",
+                  epilogue->activation);
+  }
+  const Type inputs = result;
+  if (epilogue->result_type != 0) {
+    const bool widens = is_half(inputs) && epilogue->result_type == TESSERA_F32;
+    if (!widens && epilogue->result_type != TESSERA_F32 + static_cast<int>(inputs)) {
+      throw Failure(Fault::argument, "result_type is {}, but must be 0 or that of A and B, {}{}",
+                    epilogue->result_type, name_of(inputs), is_half(inputs) ? ", or f32" : "");
+    }
+    result = type_from(epilogue->result_type);
+  }
+  const auto bias = [&](const void* values, const char* name) {
+    if (values != nullptr) check_pointer(values, sum_of(inputs), name);
+    return static_cast<const std::byte*>(values);
+  };
+  const Epilogue made{bias(epilogue->row_bias, "row_bias"),
+                      bias(epilogue->column_bias, "column_bias"),
+                      static_cast<Activation>(epilogue->activation)};
+  if (made.any() && is_complex(inputs)) {
+    throw Failure(Fault::argument,
+                  "the epilogue has a bias or an activation, which need a real type, not {}",
+                  name_of(inputs));
+  }
+  return made;
 }
 
 }  // namespace tessera

@@ -3,25 +3,51 @@
 
 #include <tessera/tessera.h>
 
+#include <initializer_list>
+#include <utility>
+
 #include "core/task.hpp"
 
 namespace tessera {
 
 Type type_from(tessera_type type);
+// One of the four types of the BLAS.
+Type blas_type_from(tessera_type type);
 bool is_row_major(tessera_layout layout);
 bool is_transposed(tessera_transpose transpose, const char* name);
+bool is_left(tessera_side side);
+Structure triangle_from(tessera_diagonal diagonal);
+
+void check_sizes(std::initializer_list<std::pair<const char*, Index>> sizes);
+
+// One value of the type's sums.
+Scalar scalar_from(const void* value, Type type, const char* name);
 
 // An operand in the caller's memory, as CBLAS describes it.
 struct Borrowed {
+  char name;  // 'A', 'B' or 'C'
   const void* data;
   Index leading_dimension;
   tessera_transpose transpose = TESSERA_NO_TRANSPOSE;
+  const char* transpose_name = "trans";
 };
 
-Product borrowed_product(Type type, tessera_layout layout, Index m, Index n, Index k, double alpha,
-                         Borrowed a, Borrowed b, double beta, Borrowed c);
+// `rows` by `columns` is the shape after the transpose. A matrix that is not `used` may be null.
+Matrix view_of(const Borrowed& operand, Type type, tessera_layout layout, Index rows, Index columns,
+               bool used);
+
+// The view, of which only the triangle `uplo` of the matrix as the caller sees it is stored.
+Matrix with_structure(Matrix view, Structure structure, tessera_uplo uplo, tessera_layout layout);
+
+// True only if two matrices surely share an element. Blocks of one array may interleave.
+bool overlap(Matrix low, Matrix high);
+// Throws if they do.
+void check_apart(const Matrix& written, char written_name, const Matrix& read, char read_name);
 
 // Checks that three views fit together.
-Product product_of(double alpha, const Matrix& a, const Matrix& b, double beta, const Matrix& c);
+void check_shapes(const Matrix& a, const Matrix& b, const Matrix& c);
+
+// Also sets `result`, which comes as the type of A and B, to that of C.
+Epilogue epilogue_from(const tessera_epilogue* epilogue, Type& result);
 
 }  // namespace tessera

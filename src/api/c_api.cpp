@@ -1,35 +1,21 @@
-// The C ABI: the one place where exceptions become status codes.
-#include <pthread.h>
-#include <tessera/tessera.h>
-
+// The C ABI of settings, engines and their matrices.
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 #include <new>
 
 #include "api/arguments.hpp"
-#include "api/engine.hpp"
-#include "core/error.hpp"
-
-struct tessera_settings {
-  tessera::ExplicitSettings values;
-};
-
-struct tessera_engine {
-  std::shared_ptr<tessera::Engine> engine;
-};
-
-struct tessera_matrix {
-  std::shared_ptr<tessera::Engine> engine;  // whose device may hold the memory
-  std::unique_ptr<tessera::OwnedMatrix> matrix;
-};
+#include "api/boundary.hpp"
+#include "ops/level3.hpp"
 
 namespace {
 
+using tessera::engine_of;
 using tessera::Failure;
 using tessera::Fault;
+using tessera::guarded;
+using tessera::required;
 
 // Not a string, so that reporting a lack of memory needs none.
 thread_local std::array<char, 2048> last_error{};
@@ -48,24 +34,23 @@ tessera_status status_of(Fault fault) {
   return statuses[static_cast<std::size_t>(fault)];
 }
 
-// Devices work in a call's memory until it returns, so pthread_cancel has to wait for that.
-class Uncancellable {
- public:
-  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  Uncancellable(const Uncancellable&) = delete;
-  Uncancellable& operator=(const Uncancellable&) = delete;
-  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+// Clears a result first, so that it is null after any failure.
+template <class T>
+T*& result(T** pointer, const char* name) {
+  return required(pointer, name) = nullptr;
+}
 
- private:
-  int before_ = PTHREAD_CANCEL_ENABLE;
-};
+char* copy_out(const std::string& text) {
+  char* copy = strdup(text.c_str());
+  if (copy == nullptr) throw std::bad_alloc();
+  return copy;
+}
 
-template <class Body>
-tessera_status guarded(Body body) {
-  const Uncancellable whole;
+}  // namespace
+
+tessera_status tessera::report_exception() noexcept {
   try {
-    body();
-    return TESSERA_OK;
+    throw;
   } catch (const Failure& failure) {
     return fail(status_of(failure.fault()), failure.what());
   } catch (const std::bad_alloc&) {
@@ -76,28 +61,6 @@ tessera_status guarded(Body body) {
     return fail(TESSERA_INTERNAL_ERROR, "an unknown exception");
   }
 }
-
-template <class T>
-T& required(T* pointer, const char* name) {
-  if (pointer == nullptr) throw Failure(Fault::argument, "{} is a null pointer", name);
-  return *pointer;
-}
-
-// Clears a result first, so that it is null after any failure.
-template <class T>
-T*& result(T** pointer, const char* name) {
-  return required(pointer, name) = nullptr;
-}
-
-tessera::Engine& engine_of(tessera_engine* engine) { return *required(engine, "engine").engine; }
-
-char* copy_out(const std::string& text) {
-  char* copy = strdup(text.c_str());
-  if (copy == nullptr) throw std::bad_alloc();
-  return copy;
-}
-
-}  // namespace
 
 const char* tessera_version(void) { return TESSERA_VERSION; }
 
@@ -180,28 +143,6 @@ tessera_status tessera_engine_set_progress(tessera_engine* engine, tessera_progr
   });
 }
 
-tessera_status tessera_sgemm(tessera_engine* engine, tessera_layout layout,
-                             tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
-                             int64_t n, int64_t k, float alpha, const float* a, int64_t lda,
-                             const float* b, int64_t ldb, float beta, float* c, int64_t ldc) {
-  return guarded([&] {
-    engine_of(engine).multiply(tessera::borrowed_product(tessera::Type::f32, layout, m, n, k, alpha,
-                                                         {a, lda, trans_a}, {b, ldb, trans_b}, beta,
-                                                         {c, ldc}));
-  });
-}
-
-tessera_status tessera_dgemm(tessera_engine* engine, tessera_layout layout,
-                             tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
-                             int64_t n, int64_t k, double alpha, const double* a, int64_t lda,
-                             const double* b, int64_t ldb, double beta, double* c, int64_t ldc) {
-  return guarded([&] {
-    engine_of(engine).multiply(tessera::borrowed_product(tessera::Type::f64, layout, m, n, k, alpha,
-                                                         {a, lda, trans_a}, {b, ldb, trans_b}, beta,
-                                                         {c, ldc}));
-  });
-}
-
 tessera_status tessera_matrix_create(tessera_engine* engine, tessera_type type,
                                      tessera_layout layout, int64_t rows, int64_t columns,
                                      tessera_matrix** matrix) {
@@ -251,10 +192,23 @@ tessera_status tessera_matrix_gemm(tessera_engine* engine, tessera_transpose tra
       throw Failure(Fault::argument, "C is the same matrix as {}; give the result its own",
                     c == a ? "A" : "B");
     }
-    const tessera::Product product = tessera::product_of(
-        alpha, a->matrix->view().transpose(tessera::is_transposed(trans_a, "trans_a")),
-        b->matrix->view().transpose(tessera::is_transposed(trans_b, "trans_b")), beta,
-        c->matrix->view());
-    own.multiply(product, tessera::MatrixUse(*a->matrix, *b->matrix, *c->matrix));
+    const auto operand = [](const tessera_matrix* handle, tessera_transpose transpose,
+                            const char* name) {
+      return handle->matrix->view()
+          .transpose(tessera::is_transposed(transpose, name))
+          .conjugate(transpose == TESSERA_CONJUGATE_TRANSPOSE);
+    };
+    const tessera::Matrix left = operand(a, trans_a, "trans_a");
+    const tessera::Matrix right = operand(b, trans_b, "trans_b");
+    const tessera::Matrix out = c->matrix->view();
+    tessera::check_shapes(left, right, out);
+    // A scalar that is zero in the matrices' type must count as zero.
+    const auto rounded = [&](double value) {
+      return tessera::with_real(out.type,
+                                [&]<class T>(T) { return double{static_cast<T>(value)}; });
+    };
+    own.call(tessera::Routine::gemm,
+             std::array{tessera::level3::gemm(rounded(alpha), left, right, rounded(beta), out)},
+             tessera::MatrixUse(*a->matrix, *b->matrix, *c->matrix));
   });
 }

@@ -1,16 +1,16 @@
 #include "api/engine.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "api/execution.hpp"
 #include "api/reports.hpp"
 #include "backends/host/host_device.hpp"
-#include "backends/host/system_blas.hpp"
-#include "core/clock.hpp"
+#include "core/commit.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
-#include "core/tile_form.hpp"
-#include "ops/gemm.hpp"
 
 namespace tessera {
 namespace {
@@ -18,6 +18,26 @@ namespace {
 // A core does this much in the time of the quickest round trip to a device, so smaller calls need
 // not even start OpenCL to find out.
 constexpr double never_worth_offloading = 2.0 * 128 * 128 * 128;
+
+// Loading the OpenCL drivers takes about as long as this much work on a few cores, so a program
+// first has to show that it does that much.
+constexpr double worth_starting = 1e10;
+
+// The real flops that the formula asks for.
+double nominal_flops(const Product& product) {
+  if (product.alpha == 0.0) return 0;
+  const double flops = product.work().flops();
+  return product.formula == Formula::general && product.c.structure == Structure::general
+             ? flops
+             : flops / 2;
+}
+
+std::string with_process_id(std::string path) {
+  for (std::size_t at = path.find("%p"); at != std::string::npos; at = path.find("%p", at)) {
+    path.replace(at, 2, std::to_string(getpid()));
+  }
+  return path;
+}
 
 bool names_only_host(const Configuration& configuration) {
   return configuration.devices == std::vector<std::string>{"host"};
@@ -30,6 +50,7 @@ Engine::Engine(Configuration configuration) : configuration_(std::move(configura
     throw Failure(Fault::setting,
                   "kernel is clblast, but this build has no CLBlast; use auto, packed or tiled");
   }
+  configuration_.stats = with_process_id(configuration_.stats);
   if (!configuration_.stats.empty()) check_writable(configuration_.stats);
   const bool may_be_refused =
       (!configuration_.devices.empty() && !names_only_host(configuration_)) ||
@@ -67,107 +88,76 @@ Fleet& Engine::fleet() {
   return *fleet_.load();
 }
 
-void Engine::multiply(const Product& product, const MatrixUse& matrices) {
-  RoutineTotals& totals = routines_[product.type()];
-  ++totals.calls;
-  if (product.c.rows() == 0 || product.c.columns() == 0) return;
-  if (product.alpha == 0 || product.a.columns() == 0) {
-    matrices.arrange(matrices.as_seen(product, nullptr));
-    scale(product.beta, product.c);
-  } else if (stays_on_host(product)) {
-    matrices.arrange(matrices.as_seen(product, nullptr));
-    run_on_host(product);
-  } else if (run(product, matrices)) {
-    ++totals.offloaded;
-  }
-}
-
-bool Engine::stays_on_host(const Product& product) {
-  const double flops = product.box().flops();
-  if (flops < configuration_.min_flops.value_or(never_worth_offloading) || machinery_is_lost())
-    return true;
-  if (configuration_.min_flops == 0) return false;
-  if (names_only_host(configuration_) || fleet().host_only()) return true;
-  return !configuration_.min_flops && flops < fleet().break_even(product.type(), reporter_);
-}
-
-void Engine::run_on_host(const Product& product) {
-  const double start = now();
-  host::gemm(product);
-  const double seconds = now() - start;
-  host_totals_.record(
-      {.seconds = seconds, .busy_seconds = seconds, .flops = product.box().flops()});
-}
-
-// Also settles how the plan needs `product` to be seen.
-Plan Engine::make_plan(Product& product, std::span<const Worker> workers,
-                       const MatrixUse& matrices) const {
-  const bool fixed = configuration_.split != Split::planned;
-  const Product shared =
-      matrices.as_seen(product, workers.size() == 1 ? workers.front().device : nullptr);
-  Plan best = (fixed ? plan_by_weight : plan_by_speed)(shared, workers, configuration_.tile);
-  Product seen = shared;
-  for (const Worker& worker : workers) {
-    if (fixed || workers.size() == 1 || !matrices.favours(*worker.device)) continue;
-    const Product own = matrices.as_seen(product, worker.device);
-    Plan alone = plan_by_speed(own, {&worker, 1}, configuration_.tile);
-    if (alone.seconds > best.seconds) continue;
-    best = std::move(alone);
-    seen = own;
-  }
-  product = seen;
-  return best;
-}
-
-// Returns whether an OpenCL device did part of it.
-bool Engine::run(Product product, const MatrixUse& matrices) {
-  Fleet& devices = fleet();
-  std::vector<Worker> workers = devices.workers(product.type(), reporter_);
-  std::vector<Box> undone{product.box()};
-  const double all_flops = product.box().flops();
-  bool offloaded = false;
-
-  // Every round after the first is what failed devices have left, so it has fewer or smaller ones.
-  for (bool first = true; !undone.empty() && !workers.empty(); first = false) {
-    if (!first) product = matrices.as_seen(product, nullptr);
-    const Plan plan = first ? make_plan(product, workers, matrices)
-                            : plan_boxes(product, undone, workers, configuration_.tile);
-    matrices.arrange(product);
-    if (plan.splits_k) {
-      scale(product.beta, product.c);
-      product = product.as_partial();
+void Engine::call(Routine routine, std::span<const Product> passes, const MatrixUse& matrices) {
+  const Product& first = passes.front();
+  const double flops = nominal_flops(first) * static_cast<double>(passes.size());
+  Route taken = route(first.type(), flops);
+  if (taken == Route::trivial) {
+    if (first.c.bytes() > 0) {
+      matrices.arrange(matrices.as_seen(first, nullptr));
+      commit_without_sum(first);
     }
-    Gemm operation(product, devices.members().size());
-    Job job(product, operation);
-    double flops_left = 0;
-    for (const Share& share : plan.shares) {
-      operation.add(share);
-      flops_left += share.box.flops();
-      configuration_.log(
-          LogLevel::debug, "device {}: {}x{}x{} with {} in tiles of {}x{}x{}; predicted {:.3g} s",
-          devices.found()[devices.members()[share.device].found].id, share.box.rows.count,
-          share.box.columns.count, share.box.depth.count, name_of(share.family), share.tile_rows,
-          share.tile_columns, share.tile_depth, plan.seconds);
+  } else {
+    // With min-flops 0 even the host alone works through the engine, and a type that no chosen
+    // device has earns its warning there.
+    const bool named = fleet_.load() != nullptr && !configuration_.devices.empty();
+    const bool planned = taken == Route::offloaded ||
+                         (taken == Route::no_device &&
+                          (configuration_.min_flops == 0 || (named && !fleet().has_host())));
+    Execution execution(planned ? &fleet() : nullptr, configuration_, matrices, host_totals_,
+                        reporter_);
+    for (const Product& pass : passes) execution.run(pass);
+    if (taken == Route::offloaded && !execution.offloaded()) {
+      taken = execution.fell_back() ? Route::failed : Route::host_faster;
     }
-    job.takers = plan.takers;
-    devices.coordinator().run(
-        job, [&](double done) { report("multiplying", 1 - (flops_left - done) / all_flops); });
-    offloaded |= job.offloaded;
-    undone = std::move(job.undone);
-    if (!undone.empty()) workers = devices.workers(product.type(), reporter_);
   }
+  calls_.record(routine, first.type(), taken, flops);
+}
 
-  if (!undone.empty()) matrices.arrange(matrices.as_seen(product, nullptr));
-  for (const Box& box : undone) run_on_host(product.part(box));
-  return offloaded;
+// What can be told without the devices, in a few nanoseconds.
+std::optional<Route> Engine::evident_route(Type type, double flops) const noexcept {
+  if (!(flops > 0)) return Route::trivial;
+  if (flops < configuration_.min_flops.value_or(never_worth_offloading)) return Route::small;
+  if (machinery_is_lost()) return Route::forked;
+  if (lacks_device_[type].load(std::memory_order_relaxed)) return Route::no_device;
+  return std::nullopt;
+}
+
+Route Engine::route(Type type, double flops) {
+  if (const std::optional<Route> evident = evident_route(type, flops)) return *evident;
+  const bool measured = !configuration_.min_flops;
+  if (measured && fleet_.load() == nullptr && !names_only_host(configuration_) &&
+      (flops_before_start_ += flops) < worth_starting) {
+    return Route::small;
+  }
+  if (names_only_host(configuration_) || !fleet().offers(type)) {
+    lacks_device_[type] = true;
+    return Route::no_device;
+  }
+  return measured && flops < fleet().break_even(type, reporter_) ? Route::small : Route::offloaded;
+}
+
+bool Engine::declines_at_once(Routine routine, Type type, double flops) noexcept {
+  const std::optional<Route> evident = evident_route(type, flops);
+  // Counting is most of the cost, so it is done only if somebody will read it.
+  if (evident && !configuration_.stats.empty())
+    calls_.record(routine, type, *evident, flops > 0 ? flops : 0);
+  return evident.has_value();
+}
+
+bool Engine::wants(Routine routine, Type type, double flops) {
+  const Route taken = route(type, flops);
+  if (taken != Route::offloaded && !configuration_.stats.empty())
+    calls_.record(routine, type, taken, flops);
+  return taken == Route::offloaded;
 }
 
 std::unique_ptr<OwnedMatrix> Engine::allocate(Type type, Index rows, Index columns,
                                               bool row_major) {
   const Index bytes = OwnedMatrix::bytes_for(type, rows, columns);
-  const bool may_share = bytes > 0 && configuration_.memory != MemoryMode::copy &&
-                         !machinery_is_lost() && !names_only_host(configuration_) &&
-                         !fleet().host_only();
+  const bool may_share = bytes > 0 && type == real_of(type) &&
+                         configuration_.memory != MemoryMode::copy && !machinery_is_lost() &&
+                         !names_only_host(configuration_) && fleet().offers(type);
   for (const Worker& worker :
        may_share ? fleet().workers(type, reporter_) : std::vector<Worker>()) {
     const Fleet::Member& member = fleet().members()[worker.index];
@@ -202,7 +192,7 @@ std::string Engine::describe() {
 }
 
 std::string Engine::stats() const {
-  return stats_json(routines_, host_totals_, fleet_.load(), configuration_);
+  return stats_json(calls_, host_totals_, fleet_.load(), configuration_);
 }
 
 }  // namespace tessera

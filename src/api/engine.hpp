@@ -5,12 +5,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "api/fleet.hpp"
 #include "api/owned_matrix.hpp"
 #include "api/process.hpp"
-#include "runtime/plan.hpp"
+#include "api/routing.hpp"
 
 namespace tessera {
 
@@ -21,7 +22,13 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  void multiply(const Product& product, const MatrixUse& matrices = {});
+  // One call of a routine, as the products that it comes down to.
+  void call(Routine routine, std::span<const Product> passes, const MatrixUse& matrices = {});
+
+  // For a caller that has a BLAS of its own. Where these say no, they count the call.
+  bool declines_at_once(Routine routine, Type type, double flops) noexcept;
+  bool wants(Routine routine, Type type, double flops);
+
   std::unique_ptr<OwnedMatrix> allocate(Type type, Index rows, Index columns, bool row_major);
 
   void set_progress(Progress progress);
@@ -32,15 +39,14 @@ class Engine {
 
  private:
   Fleet& fleet();
-  bool stays_on_host(const Product& product);
-  bool run(Product product, const MatrixUse& matrices);
-  Plan make_plan(Product& product, std::span<const Worker> workers,
-                 const MatrixUse& matrices) const;
-  void run_on_host(const Product& product);
+  [[nodiscard]] std::optional<Route> evident_route(Type type, double flops) const noexcept;
+  Route route(Type type, double flops);
   void report(const std::string& stage, double fraction);
 
   Configuration configuration_;
-  PerType<RoutineTotals> routines_;
+  CallTotals calls_;
+  std::atomic<double> flops_before_start_{0};
+  PerReal<std::atomic<bool>> lacks_device_;
   DeviceTotals host_totals_;
   const Progress reporter_ = [this](const std::string& stage, double fraction) {
     report(stage, fraction);

@@ -80,7 +80,7 @@ Fleet::~Fleet() {
 }
 
 void Fleet::keep_corrections() {
-  for (const Type type : all_types) {
+  for (const Type type : real_types) {
     for (const Worker& worker : coordinator_.workers(type)) {
       const Device& device = *worker.device;
       cache_.correct(CalibrationCache::key_of(device, type, forced_family(device), worker.budget),
@@ -90,7 +90,7 @@ void Fleet::keep_corrections() {
 }
 
 std::vector<Worker> Fleet::workers(Type type, const Progress& progress) {
-  if (!prepared_[type]) prepare(type, progress);
+  if (!prepared_[type]) prepare(real_of(type), progress);
   return coordinator_.workers(type);
 }
 
@@ -201,7 +201,8 @@ double Fleet::break_even(Type type, const Progress& progress) {
     const std::lock_guard lock(preparing_);
     try {
       const std::unique_ptr<Device> host = host::open(crew());
-      host_rate = model_of(*host, type, physical_memory() / 2, progress).fastest().best_rate();
+      host_rate =
+          model_of(*host, real_of(type), physical_memory() / 2, progress).fastest().best_rate();
     } catch (const Failure&) {
       return break_even_[type] = 1;  // There is no host BLAS to stay on.
     }

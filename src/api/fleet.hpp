@@ -1,6 +1,7 @@
 // The devices of one engine: found, chosen, and then opened and measured as each type is needed.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -46,8 +47,12 @@ class Fleet {
   [[nodiscard]] const std::vector<DeviceInfo>& found() const { return found_; }
   [[nodiscard]] const Selection& selection() const { return selection_; }
   [[nodiscard]] const std::deque<Member>& members() const { return members_; }
-  [[nodiscard]] bool host_only() const {
-    return members_.size() == 1 && members_.front().found == 0;
+  [[nodiscard]] bool has_host() const { return std::ranges::count(selection_.chosen, 0U) > 0; }
+  // Whether an OpenCL device with that type was chosen.
+  [[nodiscard]] bool offers(Type type) const {
+    return std::ranges::any_of(members_, [&](const Member& member) {
+      return member.found != 0 && member.weight > 0 && found_[member.found].has(type);
+    });
   }
 
   // The members that can work on a type now; a worker's index is its member's.
@@ -74,8 +79,8 @@ class Fleet {
   std::deque<DeviceTotals> totals_;
 
   std::mutex preparing_;
-  PerType<std::atomic<bool>> prepared_;
-  PerType<std::atomic<double>> break_even_;  // 0 until measured
+  PerReal<std::atomic<bool>> prepared_;
+  PerReal<std::atomic<double>> break_even_;  // 0 until measured
   CalibrationCache cache_;
 
   // The coordinator holds buffers of the members' devices, which copy with the crew.

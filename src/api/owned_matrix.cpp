@@ -117,7 +117,8 @@ Product MatrixUse::as_seen(Product product, const Device* device) const {
     }
   }
   // The host adds the old C to a sum, so then it is the host that needs it.
-  if (result_ != nullptr && result_->changes_hands() && product.beta != 0) product.c.home = nullptr;
+  if (result_ != nullptr && result_->changes_hands() && product.beta != 0.0)
+    product.c.home = nullptr;
   return product;
 }
 

@@ -47,6 +47,22 @@ Json totals_json(const DeviceInfo& info, std::string_view memory, SvmLevel svm,
           {"kernels", kernels}};
 }
 
+Json routine_json(const RoutineTotals& totals) {
+  const Index offloaded = totals.calls.front();
+  Index calls = offloaded;
+  Json kept = Json::object();
+  for (std::size_t route = 1; route < route_names.size(); ++route) {
+    const Index count = totals.calls[route];
+    if (count > 0) kept[std::string(route_names[route])] = count;
+    calls += count;
+  }
+  return {{"calls", calls},
+          {"offloaded", offloaded},
+          {"flops", totals.kept_flops + totals.offloaded_flops},
+          {"offloaded_flops", totals.offloaded_flops.load()},
+          {"kept", kept}};
+}
+
 Json member_json(const DeviceInfo& info, const Fleet::Member& member,
                  const Configuration& configuration) {
   if (const Device* device = member.device) {
@@ -94,19 +110,19 @@ std::string devices_json(const opencl::Discovery& discovery, const std::vector<D
                   {"devices", devices}});
 }
 
-std::string stats_json(const PerType<RoutineTotals>& routines, const DeviceTotals& host,
-                       const Fleet* fleet, const Configuration& configuration) {
+std::string stats_json(const CallTotals& calls, const DeviceTotals& host, const Fleet* fleet,
+                       const Configuration& configuration) {
   Json by_routine = Json::object();
   Index all_calls = 0;
   Index all_offloaded = 0;
-  for (const Type type : all_types) {
-    const Index offloaded = routines[type].offloaded;
-    const Index calls = routines[type].calls;
-    if (calls == 0) continue;
-    by_routine[type == Type::f32 ? "sgemm" : "dgemm"] = {{"calls", calls},
-                                                         {"offloaded", offloaded}};
-    all_calls += calls;
-    all_offloaded += offloaded;
+  for (std::size_t index = 0; index < routine_names.size() * type_count; ++index) {
+    const auto routine = static_cast<Routine>(index / type_count);
+    const auto type = static_cast<Type>(index % type_count);
+    const Json entry = routine_json(calls.of(routine, type));
+    if (entry["calls"] == 0) continue;
+    by_routine[name_of(routine, type)] = entry;
+    all_calls += entry["calls"].get<Index>();
+    all_offloaded += entry["offloaded"].get<Index>();
   }
   Json devices = Json::array();
   devices.push_back(totals_json(host::describe(), name_of(MemoryMode::host), SvmLevel::none, host));

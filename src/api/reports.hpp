@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/fleet.hpp"
+#include "api/routing.hpp"
 
 namespace tessera {
 
@@ -12,7 +13,7 @@ std::string devices_json(const opencl::Discovery& discovery, const std::vector<D
                          const Selection& selection);
 
 // `fleet` is null if no call has needed the devices.
-std::string stats_json(const PerType<RoutineTotals>& routines, const DeviceTotals& host,
-                       const Fleet* fleet, const Configuration& configuration);
+std::string stats_json(const CallTotals& calls, const DeviceTotals& host, const Fleet* fleet,
+                       const Configuration& configuration);
 
 }  // namespace tessera

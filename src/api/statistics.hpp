@@ -34,9 +34,4 @@ struct DeviceTotals {
   }
 };
 
-struct RoutineTotals {
-  std::atomic<Index> calls{0};
-  std::atomic<Index> offloaded{0};
-};
-
 }  // namespace tessera

@@ -46,10 +46,10 @@ struct DeviceInfo {
   bool shares_host_memory = false;
   SvmLevel svm = SvmLevel::none;
   // For a CPU device: the flop/s of one vector multiply-add per core and cycle. Otherwise 0.
-  PerType<double> nominal_rate;
+  PerReal<double> nominal_rate;
 
   [[nodiscard]] std::string platform_index() const { return id.substr(0, id.find(':')); }
-  [[nodiscard]] bool has(Type type) const { return type != Type::f64 || fp64; }
+  [[nodiscard]] bool has(Type type) const { return real_of(type) != Type::f64 || fp64; }
   [[nodiscard]] bool runs_on_host_cores() const {
     return kind == DeviceKind::host || kind == DeviceKind::cpu;
   }
@@ -73,6 +73,12 @@ class SharedBuffer {
   virtual Index to_host(bool writing) = 0;
   virtual Index to_device() = 0;
 };
+
+// A download of at most this many bytes commits all of its columns or none, and a longer one never
+// stops inside an item of a batch.
+inline constexpr Index whole_commit_bytes = Index{4} << 20;
+// The largest edge of a diagonal tile of TRMM or TRSM on an OpenCL device.
+inline constexpr Index largest_triangle = 192;
 
 // What a task needs in a device's memory.
 enum Role : std::uint8_t { role_a, role_b, role_c, role_scratch, role_count };

@@ -1,40 +1,17 @@
-// Element types, and the strided view through which everything sees a matrix or a tile of one.
+// The strided view through which everything sees a matrix, a tile of one, or a batch of them.
 #pragma once
 
-#include <array>
+#include <algorithm>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <utility>
+
+#include "core/types.hpp"
 
 namespace tessera {
 
-using Index = std::int64_t;
-
-constexpr Index ceil_div(Index value, Index step) { return (value + step - 1) / step; }
-constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
-
-enum class Type : std::uint8_t { f32, f64 };
-inline constexpr std::array all_types{Type::f32, Type::f64};
-
-// Calls `function` with a zero of the C++ type, which is how one template serves all types.
-template <class Function>
-constexpr decltype(auto) with_type(Type type, Function&& function) {
-  return type == Type::f32 ? function(float{}) : function(double{});
-}
-
-constexpr Index size_of(Type type) {
-  return with_type(type, [](auto zero) { return Index{sizeof zero}; });
-}
-constexpr std::string_view name_of(Type type) { return type == Type::f32 ? "f32" : "f64"; }
-
-// One value for each element type.
-template <class T>
-struct PerType {
-  std::array<T, all_types.size()> values{};
-  T& operator[](Type type) { return values[static_cast<std::size_t>(type)]; }
-  const T& operator[](Type type) const { return values[static_cast<std::size_t>(type)]; }
-};
+using Scalar = std::complex<double>;
 
 struct Range {
   Index first = 0;
@@ -61,6 +38,22 @@ struct Region {
 
 class SharedBuffer;
 
+// All but a general matrix have only one triangle stored.
+enum class Structure : std::uint8_t { general, symmetric, hermitian, triangular, unit_triangular };
+
+// How much of a view lies in the stored triangle. A view that touches the diagonal has `some`.
+enum class Overlap : std::uint8_t { none, some, all };
+
+// Matrices of one shape: at a fixed stride in elements, or else where the pointers say.
+struct Items {
+  Index count = 1;
+  Index stride = 0;
+  const void* const* pointers = nullptr;
+
+  // Also true of a slice of one item.
+  [[nodiscard]] bool of_a_batch() const { return stride != 0 || pointers != nullptr; }
+};
+
 // Storage is always column-major; a row-major matrix is a transposed view.
 struct Matrix {
   std::byte* data = nullptr;  // the view's first element
@@ -70,6 +63,10 @@ struct Matrix {
   bool transposed = false;
   // The device memory that holds the matrix, if its device may use it in place just now.
   const SharedBuffer* home = nullptr;
+  bool conjugated = false;
+  Structure structure = Structure::general;
+  bool lower = false;  // which triangle is stored, in the order of storage
+  Items items = {};
 
   // A whole matrix, under an identity that nothing else has had: a pointer says nothing about what
   // the caller has written since it was last seen.
@@ -80,7 +77,30 @@ struct Matrix {
   [[nodiscard]] Index columns() const { return (transposed ? region.rows : region.columns).count; }
   [[nodiscard]] Index row_stride() const { return transposed ? leading_dimension : 1; }
   [[nodiscard]] Index column_stride() const { return transposed ? 1 : leading_dimension; }
-  [[nodiscard]] Index bytes() const { return rows() * columns() * size_of(type); }
+  [[nodiscard]] Index bytes() const { return items.count * rows() * columns() * size_of(type); }
+
+  // Whether a kernel could read it as it lies.
+  [[nodiscard]] bool is_plain() const {
+    return type == real_of(type) && structure == Structure::general;
+  }
+  [[nodiscard]] bool is_triangular() const {
+    return structure == Structure::triangular || structure == Structure::unit_triangular;
+  }
+  // Of the view, transposed or not.
+  [[nodiscard]] bool is_upper() const { return lower == transposed; }
+
+  // Of a view that is not transposed: the rows of a column that lie in the stored triangle.
+  [[nodiscard]] Range stored_rows(Index column) const {
+    if (structure == Structure::general) return {0, rows()};
+    const Index diagonal = region.columns.first + column - region.rows.first;
+    const Index edge = std::clamp<Index>(lower ? diagonal : diagonal + 1, 0, rows());
+    return lower ? Range{edge, rows() - edge} : Range{0, edge};
+  }
+  [[nodiscard]] Overlap stored_part() const {
+    if (structure == Structure::general) return Overlap::all;
+    if (region.rows.overlaps(region.columns)) return Overlap::some;
+    return (region.rows.first > region.columns.first) == lower ? Overlap::all : Overlap::none;
+  }
 
   template <class T>
   [[nodiscard]] T* elements() const {
@@ -92,6 +112,16 @@ struct Matrix {
     view.transposed = transposed != really;
     return view;
   }
+
+  [[nodiscard]] Matrix conjugate(bool really = true) const {
+    Matrix view = *this;
+    view.conjugated = conjugated != (really && is_complex(type));
+    return view;
+  }
+
+  // Some items of a batch. A single matrix serves all of a batch, and stays as it is.
+  [[nodiscard]] Matrix slice(Range range) const;
+  [[nodiscard]] Matrix item(Index index) const { return slice({index, 1}); }
 
   [[nodiscard]] Matrix block(Range rows, Range columns) const {
     if (transposed) std::swap(rows, columns);

@@ -55,13 +55,17 @@ class Operation {
   virtual const Task* peek(std::size_t device) = 0;
   virtual void pop(std::size_t device) = 0;
 
-  [[nodiscard]] virtual double flops_left(std::size_t device) const = 0;
   // The share that the device's next task belongs to. There must be a next task.
   [[nodiscard]] virtual const Share& current_share(std::size_t device) const = 0;
 
-  // The last chain of the stream, as a share of its own, unless it has started.
-  [[nodiscard]] virtual std::optional<Share> last_chain(std::size_t device) const = 0;
-  virtual void drop_last_chain(std::size_t device) = 0;
+  // For operations whose chains can move to another device. The last chain of the stream, as a
+  // share of its own, unless it has started.
+  [[nodiscard]] virtual std::optional<Share> last_chain(std::size_t /*device*/) const {
+    return std::nullopt;
+  }
+  virtual void drop_last_chain(std::size_t /*device*/) {}
+  // The flops of the boxes in the stream, counted as if they were real.
+  [[nodiscard]] virtual double flops_left(std::size_t /*device*/) const { return 0; }
 
   // Ends the stream, and returns the chains that had not started.
   virtual std::vector<Box> abandon(std::size_t device) = 0;

@@ -175,7 +175,7 @@ constexpr std::array table{
             "auto: the fastest, per device, type and shape", "The kernel family of OpenCL devices",
             parse_kernel},
     Setting{"stats", "TESSERA_STATS", "a file name", "none",
-            "Where to write the totals, as JSON, when the engine ends",
+            "Where to write the totals, as JSON, when the engine ends; %p is the process id",
             parse_path<&Configuration::stats>},
     Setting{"cache-dir", "TESSERA_CACHE_DIR", "a folder", "$XDG_CACHE_HOME/tessera",
             "Where compiled programs and measurements are kept",

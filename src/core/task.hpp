@@ -9,8 +9,10 @@
 
 namespace tessera {
 
-enum class Family : std::uint8_t { blas, packed, tiled, clblast };
-inline constexpr std::array<std::string_view, 4> family_names{"blas", "packed", "tiled", "clblast"};
+// `triangular` does the diagonal tiles of TRMM and TRSM; the others are kinds of GEMM.
+enum class Family : std::uint8_t { blas, packed, tiled, clblast, triangular };
+inline constexpr std::array<std::string_view, 5> family_names{"blas", "packed", "tiled", "clblast",
+                                                              "triangular"};
 
 constexpr std::string_view name_of(Family family) {
   return family_names[static_cast<std::size_t>(family)];
@@ -31,31 +33,96 @@ struct Box {
   }
 };
 
-// C = alpha A B + beta C. C is never a transposed view.
+enum class Activation : std::uint8_t { none, relu, gelu };
+
+// What the commit adds and applies. The biases are of the type of the sums.
+struct Epilogue {
+  const std::byte* row_bias = nullptr;
+  const std::byte* column_bias = nullptr;
+  Activation activation = Activation::none;
+
+  [[nodiscard]] bool any() const {
+    return row_bias != nullptr || column_bias != nullptr || activation != Activation::none;
+  }
+};
+
+enum class Formula : std::uint8_t {
+  general,             // C = alpha A B + beta C
+  triangular_product,  // C = alpha A B, where A is C and B is triangular
+  triangular_solve,    // C = alpha A inv(B), likewise
+};
+
+// The C of a general product is not a transposed view; `upright` sees to that.
 struct Product {
   Matrix a;
   Matrix b;
   Matrix c;
-  double alpha = 1;
-  double beta = 0;
+  Scalar alpha = 1;
+  Scalar beta = 0;
   // Others add to the same elements of C, so the sum must be formed apart and then added.
   bool partial = false;
+  Epilogue epilogue = {};
+  Formula formula = Formula::general;
 
-  [[nodiscard]] Type type() const { return c.type; }
-  [[nodiscard]] Box box() const { return {{0, c.rows()}, {0, c.columns()}, {0, a.columns()}}; }
+  [[nodiscard]] Type type() const { return a.type; }
+  [[nodiscard]] bool is_batch() const { return c.items.count > 1; }
+  // The columns of a batch are those of its items, one after the other.
+  [[nodiscard]] Box box() const {
+    return {{0, c.rows()}, {0, c.columns() * c.items.count}, {0, a.columns()}};
+  }
+
+  // The real product that a kernel runs for a box. A complex one is twice as tall and twice as
+  // deep.
+  [[nodiscard]] Box work(const Box& box) const {
+    const Index parts = parts_of(type());
+    return {{0, parts * box.rows.count}, box.columns, {0, parts * box.depth.count}};
+  }
+  [[nodiscard]] Box work() const { return work(box()); }
+
+  // GEMM kernels are real, so a complex alpha waits for the commit.
+  [[nodiscard]] bool defers_alpha() const {
+    return formula == Formula::general && alpha.imag() != 0;
+  }
+  [[nodiscard]] Scalar kernel_alpha() const { return defers_alpha() ? 1 : alpha; }
+  [[nodiscard]] Scalar commit_alpha() const { return defers_alpha() ? alpha : 1; }
+
+  // Whether C is simply the sum plus beta C, everywhere.
+  [[nodiscard]] bool has_plain_result() const {
+    return c.structure == Structure::general && !is_half(c.type) && !epilogue.any();
+  }
+  [[nodiscard]] Index sum_column_bytes() const { return c.rows() * size_of(sum_of(c.type)); }
+  [[nodiscard]] Index sum_bytes() const { return sum_column_bytes() * box().columns.count; }
+
+  // The order in which the columns of a triangular product or solve can be done in place.
+  [[nodiscard]] bool goes_rightwards() const {
+    return (formula == Formula::triangular_solve) == b.is_upper();
+  }
 
   // What is left to do once C has been scaled by beta.
   [[nodiscard]] Product as_partial() const { return {a, b, c, alpha, 1, true}; }
-
-  [[nodiscard]] Product part(const Box& box) const {
-    return {a.block(box.rows, box.depth),
-            b.block(box.depth, box.columns),
-            c.block(box.rows, box.columns),
-            alpha,
-            beta,
-            partial};
-  }
+  // With a transposed C, the same as C' = B' A'.
+  [[nodiscard]] Product upright() const;
+  // The product that forms this one's sum at that address.
+  [[nodiscard]] Product into_sum(std::byte* sum) const;
+  // A batch can be cut only between items.
+  [[nodiscard]] Product part(const Box& box) const;
+  [[nodiscard]] Product item(Index index) const;
+  // Of a triangular product or solve: a box off the diagonal, as a general product.
+  [[nodiscard]] Product term(const Box& box, Scalar factor, Scalar old_factor) const;
 };
+
+// Calls `each` for the two halves of a general product.
+template <class Each>
+void in_halves(const Product& product, Range Box::* side, Each each) {
+  Box box = product.box();
+  const Index extent = (box.*side).count;
+  box.*side = {0, extent / 2};
+  each(product.part(box));
+  box.*side = {extent / 2, extent - extent / 2};
+  Product rest = product.part(box);
+  if (side == &Box::depth) rest.beta = 1;
+  each(rest);
+}
 
 // One step along k for one tile of C. The steps of a tile form a chain, which runs on one device:
 // the first step starts the sum, and after the last it is committed as C = sum + beta C.
@@ -64,8 +131,9 @@ struct Task {
   Family family = Family::blas;
   bool opens = true;
   bool closes = true;
-  std::uint64_t chain = 0;  // the same for all steps of a chain, and for no other task
-  Box chain_box;            // all that the chain computes
+  std::uint64_t chain = 0;     // the same for all steps of a chain, and for no other task
+  Box chain_box;               // all that the chain computes
+  std::uint64_t sequence = 0;  // if not 0, chains that share it commit in their order
 };
 
 }  // namespace tessera

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/elements.hpp"
+
 namespace tessera {
 namespace {
 
@@ -82,21 +84,29 @@ void pack_from_columns(const T* in, Index stride, Index rows, Index depth, Index
 
 }  // namespace
 
-TileCopy::TileCopy(const Matrix& source, TileForm form) : source_(source), form_(form) {
+TileCopy::TileCopy(const Matrix& source, TileForm form)
+    : source_(source),
+      form_(form),
+      rows_(source.rows() * (form.encoding == Encoding::left ? parts_of(source.type) : 1)),
+      columns_(source.columns() * (form.encoding == Encoding::whole ? 1 : parts_of(source.type))),
+      element_bytes_(
+          size_of(form.encoding == Encoding::whole ? sum_of(source.type) : real_of(source.type))) {
   if (form.plain()) {
-    units_ = source.rows() * source.columns();
+    units_per_item_ = rows_ * columns_;
   } else {
-    panels_per_block_ = ceil_div(source.rows(), form.width);
-    units_ = panels_per_block_ * ceil_div(source.columns(), form.depth);
+    panels_per_block_ = ceil_div(rows_, form.width);
+    units_per_item_ = panels_per_block_ * ceil_div(columns_, form.depth);
   }
 }
 
 Index TileCopy::byte_offset(Index unit) const {
-  if (form_.plain()) return unit * size_of(source_.type);
-  const Index first_column = std::min(unit / panels_per_block_ * form_.depth, source_.columns());
-  const Index depth = std::min(form_.depth, source_.columns() - first_column);
-  return (first_column * panels_per_block_ + unit % panels_per_block_ * depth) * form_.width *
-         size_of(source_.type);
+  if (form_.plain()) return unit * element_bytes_;
+  const Index own = unit % units_per_item_;
+  const Index first_column = own / panels_per_block_ * form_.depth;
+  const Index depth = std::min(form_.depth, columns_ - first_column);
+  const Index whole_columns = unit / units_per_item_ * columns_ + first_column;
+  return (whole_columns * panels_per_block_ + own % panels_per_block_ * depth) * form_.width *
+         element_bytes_;
 }
 
 Index TileCopy::units_within(Index bytes) const {
@@ -107,22 +117,95 @@ void TileCopy::gather(Range units, std::byte* out, Crew& crew) const {
   const Index origin = byte_offset(units.first);
   // Panels are read across the source's columns, and want longer runs than a plain copy.
   crew.share(units, units_within(form_.plain() ? grain_bytes : 4 * grain_bytes), [&](Range piece) {
-    std::byte* to = out + (byte_offset(piece.first) - origin);
-    if (form_.plain()) {
-      gather_plain(piece, to);
-    } else {
-      with_type(source_.type, [&]<class T>(T) { gather_panels(piece, reinterpret_cast<T*>(to)); });
+    for (Index unit = piece.first; unit < piece.end();) {
+      const Index first = unit % units_per_item_;
+      const Range own{first, std::min(units_per_item_ - first, piece.end() - unit)};
+      gather_item(source_.item(unit / units_per_item_), own, out + (byte_offset(unit) - origin));
+      unit += own.count;
     }
   });
 }
 
-void TileCopy::gather_plain(Range units, std::byte* out) const {
+void TileCopy::gather_item(const Matrix& item, Range units, std::byte* out) const {
+  if (item.is_plain()) {
+    if (form_.plain()) return gather_plain(item, units, out);
+    return with_real(item.type,
+                     [&]<class T>(T) { gather_panels(item, units, reinterpret_cast<T*>(out)); });
+  }
+  // The lambdas hold a copy of the view, which no store to `out` can then be suspected of changing.
+  with_element(item.type, [&]<class T>(T) {
+    if constexpr (is_complex_v<T>) {
+      if (form_.encoding == Encoding::left) {
+        return gather_encoded(
+            [item](Index i, Index p) {
+              const T value = element_of<T>(item, i >> 1, p >> 1);
+              return ((i ^ p) & 1) == 0 ? value.real()
+                     : (i & 1) != 0     ? value.imag()
+                                        : -value.imag();
+            },
+            units, out);
+      }
+      if (form_.encoding == Encoding::right) {
+        return gather_encoded(
+            [item](Index i, Index p) {
+              const T value = element_of<T>(item, i, p >> 1);
+              return (p & 1) == 0 ? value.real() : value.imag();
+            },
+            units, out);
+      }
+    }
+    gather_encoded([item](Index i, Index p) { return element_of<T>(item, i, p); }, units, out);
+  });
+}
+
+template <class Element>
+[[gnu::flatten]] void TileCopy::gather_encoded(Element element, Range units, std::byte* out) const {
+  using T = decltype(element(0, 0));
+  T* to = reinterpret_cast<T*>(out);
+  if (form_.plain()) {
+    const Index height = leading_dimension();
+    const bool transposed = source_.transposed;
+    for (Index unit = units.first; unit < units.end();) {
+      const Index column = unit / height;
+      const Index end = std::min(height, units.end() - column * height);
+      for (Index row = unit % height; row < end; ++row)
+        *to++ = transposed ? element(column, row) : element(row, column);
+      unit = column * height + end;
+    }
+    return;
+  }
+  // As for plain matrices: a few columns at a time across adjacent panels, unless rows are
+  // contiguous.
+  const Index width = form_.width;
+  const Index run = source_.transposed ? form_.depth : 8;
+  for (Index unit = units.first; unit < units.end();) {
+    const Index panel = unit % panels_per_block_;
+    const Index panels = std::min(panels_per_block_ - panel, units.end() - unit);
+    const Index first_column = unit / panels_per_block_ * form_.depth;
+    const Index depth = std::min(form_.depth, columns_ - first_column);
+    for (Index p0 = 0; p0 < depth; p0 += run) {
+      for (Index q = 0; q < panels; ++q) {
+        const Index first_row = (panel + q) * width;
+        const Index present = std::min(width, rows_ - first_row);
+        for (Index p = p0; p < std::min(p0 + run, depth); ++p) {
+          T* column = to + (q * depth + p) * width;
+          for (Index i = 0; i < present; ++i) column[i] = element(first_row + i, first_column + p);
+          for (Index i = present; i < width; ++i) column[i] = T{0};
+        }
+      }
+    }
+    to += panels * width * depth;
+    unit += panels;
+  }
+}
+
+void TileCopy::gather_plain(const Matrix& item, Range units, std::byte* out) const {
   const Index size = size_of(source_.type);
   const Index height = source_.region.rows.count;
   for (Index unit = units.first; unit < units.end();) {
     const Index row = unit % height;
     const Index count = std::min(height - row, units.end() - unit);
-    std::memcpy(out, source_.data + (row + unit / height * source_.leading_dimension) * size,
+    std::memcpy(out, item.data + (row + unit / height * source_.leading_dimension) * size,
                 static_cast<std::size_t>(count * size));
     out += count * size;
     unit += count;
@@ -130,7 +213,7 @@ void TileCopy::gather_plain(Range units, std::byte* out) const {
 }
 
 template <class T>
-void TileCopy::gather_panels(Range units, T* out) const {
+void TileCopy::gather_panels(const Matrix& item, Range units, T* out) const {
   const Index stride = source_.leading_dimension;
   for (Index unit = units.first; unit < units.end();) {
     const Index panel = unit % panels_per_block_;
@@ -140,7 +223,7 @@ void TileCopy::gather_panels(Range units, T* out) const {
     const Index first_column = unit / panels_per_block_ * form_.depth;
     const Index rows = std::min(panels * form_.width, source_.rows() - first_row);
     const Index depth = std::min(form_.depth, source_.columns() - first_column);
-    const T* in = source_.block({first_row, rows}, {first_column, depth}).template elements<T>();
+    const T* in = item.block({first_row, rows}, {first_column, depth}).template elements<T>();
     if (source_.transposed) {
       pack_from_rows(in, stride, rows, depth, form_.width, out);
     } else {
@@ -149,36 +232,6 @@ void TileCopy::gather_panels(Range units, T* out) const {
     out += panels * form_.width * depth;
     unit += panels;
   }
-}
-
-void commit(const std::byte* sum, double beta, const Matrix& c, Crew& crew) {
-  const Index rows = c.rows();
-  const Index grain = std::max<Index>(1, grain_bytes / (rows * size_of(c.type)));
-  crew.share({0, c.columns()}, grain, [&](Range columns) {
-    with_type(c.type, [&]<class T>(T) {
-      const auto factor = static_cast<T>(beta);
-      for (Index j = columns.first; j < columns.end(); ++j) {
-        const T* in = reinterpret_cast<const T*>(sum) + j * rows;
-        T* out = c.elements<T>() + j * c.leading_dimension;
-        if (beta == 0) {
-          std::copy_n(in, rows, out);
-        } else {
-          for (Index i = 0; i < rows; ++i) out[i] = in[i] + factor * out[i];
-        }
-      }
-    });
-  });
-}
-
-void scale(double beta, const Matrix& c) {
-  if (beta == 1) return;
-  with_type(c.type, [&]<class T>(T) {
-    const auto factor = static_cast<T>(beta);
-    for (Index j = 0; j < c.columns(); ++j) {
-      T* out = c.elements<T>() + j * c.leading_dimension;
-      for (Index i = 0; i < c.rows(); ++i) out[i] = beta == 0 ? T{0} : factor * out[i];
-    }
-  });
 }
 
 }  // namespace tessera

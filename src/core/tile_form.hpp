@@ -1,4 +1,4 @@
-// The forms that a tile takes in a device's memory, and the host's copies into and out of them.
+// The forms that a tile takes in a device's memory, and the host's copy into them.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,16 @@
 #include "core/matrix.hpp"
 
 namespace tessera {
+
+// How complex elements become real ones. With A `left` and B `right`, one real product does a
+// complex one at the same rate, and its result is the complex C as it is stored:
+//
+//     | re(c) |   | re(a) -im(a) | | re(b) |
+//     | im(c) | = | im(a)  re(a) | | im(b) |
+//
+// `right` is applied to the transpose of B. `whole` leaves complex elements as they are. Each also
+// widens f16 and bf16, applies a conjugation, and fills in the triangle that is not stored.
+enum class Encoding : std::uint8_t { left, right, whole };
 
 // Plain form (width 0) is the tile as it is stored, without the gaps between its columns.
 //
@@ -17,6 +27,7 @@ namespace tessera {
 struct TileForm {
   Index width = 0;
   Index depth = 0;
+  Encoding encoding = Encoding::left;
 
   [[nodiscard]] bool plain() const { return width == 0; }
 };
@@ -26,10 +37,16 @@ class TileCopy {
  public:
   TileCopy(const Matrix& source, TileForm form);
 
-  [[nodiscard]] Index units() const { return units_; }
+  [[nodiscard]] Index units() const { return units_per_item_ * source_.items.count; }
+  // Of a plain form, in its own elements.
+  [[nodiscard]] Index leading_dimension() const { return source_.transposed ? columns_ : rows_; }
+  // The elements from one item of a batch to the next; 0 for a matrix that serves them all.
+  [[nodiscard]] Index item_stride() const {
+    return source_.items.count == 1 ? 0 : byte_offset(units_per_item_) / element_bytes_;
+  }
   // Where a unit starts in the result. The offset of units() is the size of the whole.
   [[nodiscard]] Index byte_offset(Index unit) const;
-  [[nodiscard]] Index bytes() const { return byte_offset(units_); }
+  [[nodiscard]] Index bytes() const { return byte_offset(units()); }
   // How many units surely fit in `bytes`; at least one.
   [[nodiscard]] Index units_within(Index bytes) const;
 
@@ -37,20 +54,21 @@ class TileCopy {
   void gather(Range units, std::byte* out, Crew& crew) const;
 
  private:
-  void gather_plain(Range units, std::byte* out) const;
+  void gather_item(const Matrix& item, Range units, std::byte* out) const;
+  void gather_plain(const Matrix& item, Range units, std::byte* out) const;
   template <class T>
-  void gather_panels(Range units, T* out) const;
+  void gather_panels(const Matrix& item, Range units, T* out) const;
+  template <class Element>
+  void gather_encoded(Element element, Range units, std::byte* out) const;
 
   Matrix source_;
   TileForm form_;
+  // After encoding.
+  Index rows_;
+  Index columns_;
+  Index element_bytes_;
   Index panels_per_block_ = 0;
-  Index units_ = 0;
+  Index units_per_item_ = 0;
 };
-
-// C = sum + beta C, where `sum` is in plain form. With beta = 0, C is not read.
-void commit(const std::byte* sum, double beta, const Matrix& c, Crew& crew);
-
-// C = beta C. With beta = 0, C is not read.
-void scale(double beta, const Matrix& c);
 
 }  // namespace tessera

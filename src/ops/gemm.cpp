@@ -41,12 +41,19 @@ void Gemm::add(const Share& share) {
           ++columns;
         }
       }
+      std::erase_if(block.chains, [&](const Chain& chain) {
+        const Box box = block.box_of(chain);
+        const bool outside = product_.c.structure != Structure::general &&
+                             product_.c.block(box.rows, box.columns).stored_part() == Overlap::none;
+        if (!outside) stream.flops_left += box.flops();
+        return outside;
+      });
       // No chain ends during the lead, so the leading chains stay at the front.
-      block.share.lead_tiles = std::min(share.lead_tiles, height * width);
+      block.share.lead_tiles = std::min<Index>(share.lead_tiles, std::ssize(block.chains));
       block.share.lead_steps = std::min(share.lead_steps, block.steps() - 1);
+      if (block.chains.empty()) stream.blocks.pop_back();
     }
   }
-  stream.flops_left += share.box.flops();
 }
 
 const Task* Gemm::peek(std::size_t device) {

@@ -1,4 +1,5 @@
-// Lowers C = alpha A B + beta C into chains of tile tasks, in the order that each share asks for.
+// Lowers C = alpha A B + beta C into chains of tile tasks, in the order that each share asks
+// for. Tiles outside the stored triangle of C are left out, and a tile of a batch is some items.
 #pragma once
 
 #include <deque>

@@ -26,7 +26,7 @@ class Trial final : private CompletionSink {
  public:
   Trial(Device& device, Type type, Family family, Index m, Index n, Index k) : device_(device) {
     Product& product = command_.task.product;
-    product = {make(type, m, k, 3), make(type, k, n, 5), make(type, m, n, 1)};
+    product = Product{make(type, m, k, 3), make(type, k, n, 5), make(type, m, n, 1)};
     command_.task.family = family;
     const Footprint bytes = device.footprint(product, family);
     for (std::size_t role = 0; role < role_count; ++role) {
@@ -61,7 +61,7 @@ class Trial final : private CompletionSink {
     if (seconds < 10 * long_enough)
       seconds = std::min(seconds, time(lane_compute, role_c, repeats));
     time(lane_download, role_c, 1);
-    with_type(command_.task.product.type(), [&](auto zero) { check<decltype(zero)>(); });
+    with_real(command_.task.product.type(), [&](auto zero) { check<decltype(zero)>(); });
     return seconds;
   }
 
@@ -69,7 +69,7 @@ class Trial final : private CompletionSink {
   Matrix make(Type type, Index rows, Index columns, Index seed) {
     std::byte* data = memory_.emplace_back(allocate_host(rows * columns * size_of(type))).get();
     const Matrix matrix = Matrix::borrow(data, type, rows, columns, rows);
-    with_type(type, [&]<class T>(T) {
+    with_real(type, [&]<class T>(T) {
       for (Index i = 0; i < rows * columns; ++i) {
         matrix.elements<T>()[i] = static_cast<T>((i * seed + i / 13) % 7 - 2);
       }

@@ -25,6 +25,8 @@ double Profile::rate(const Box& box) const {
 double Profile::best_rate() const { return std::ranges::max(rates, {}, &RatePoint::rate).rate; }
 
 const Profile& CostModel::profile(Family family) const {
+  // Diagonal tiles are a small part of the work, and are not measured.
+  if (family == Family::triangular) return fastest();
   const auto found = std::ranges::find(profiles, family, &Profile::family);
   if (found == profiles.end()) throw Failure(Fault::internal, "no profile of {}", name_of(family));
   return *found;

@@ -8,33 +8,8 @@
 namespace tessera {
 namespace {
 
-double sum_of(std::span<const double> values) {
+double total_of(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
-}
-
-// Pieces in proportion. Every weight above zero gets one while there are elements to give.
-std::vector<Range> cut(Range whole, std::span<const double> weights) {
-  const double total = sum_of(weights);
-  Index waiting = std::ranges::count_if(weights, [](double weight) { return weight > 0; });
-  // Cuts on whole vectors, where that disturbs the proportions by under a percent.
-  const Index multiple = whole.count >= 512 * waiting ? 8 : 1;
-  std::vector<Range> pieces;
-  double so_far = 0;
-  Index start = 0;
-  for (const double weight : weights) {
-    Index end = start;
-    if (weight > 0) {
-      so_far += weight;
-      --waiting;
-      const double exact = so_far / total * static_cast<double>(whole.count);
-      end = std::llround(exact / static_cast<double>(multiple)) * multiple;
-      end = std::max(std::min(end, whole.count - waiting), start + 1);
-      end = waiting == 0 ? whole.count : std::min(end, whole.count);
-    }
-    pieces.push_back({whole.first + start, end - start});
-    start = end;
-  }
-  return pieces;
 }
 
 // The largest value in [0, high] that `holds`, which must hold for all smaller ones.
@@ -127,7 +102,7 @@ std::vector<Box> Strips::boxes() const {
     ends.insert(ends.begin(), end);
     widths.insert(widths.begin(), ending_at_[end].width);
   }
-  const std::vector<Range> columns = cut(whole_.columns, widths);
+  const std::vector<Range> columns = cut_in_proportion(whole_.columns, widths);
   std::vector<Box> result(paces_.size());
   for (std::size_t strip = 0; strip < ends.size(); ++strip) {
     if (columns[strip].count == 0) continue;
@@ -136,7 +111,7 @@ std::vector<Box> Strips::boxes() const {
     for (std::size_t position = first; position < ends[strip]; ++position) {
       heights.push_back(height_of(position, widths[strip]));
     }
-    const std::vector<Range> rows = cut(whole_.rows, heights);
+    const std::vector<Range> rows = cut_in_proportion(whole_.rows, heights);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       result[order_[first + i]] = {rows[i], columns[strip], whole_.depth};
     }
@@ -167,9 +142,9 @@ void halve(const Box& box, std::span<const double> weights, std::span<Box> boxes
     return;
   }
   const std::size_t middle = weights.size() / 2;
-  const std::array halves{sum_of(weights.first(middle)), sum_of(weights.subspan(middle))};
+  const std::array halves{total_of(weights.first(middle)), total_of(weights.subspan(middle))};
   Range Box::* side = box.rows.count > box.columns.count ? &Box::rows : &Box::columns;
-  const std::vector<Range> pieces = cut(box.*side, halves);
+  const std::vector<Range> pieces = cut_in_proportion(box.*side, halves);
   Box part = box;
   part.*side = pieces[0];
   halve(part, weights.first(middle), boxes.first(middle));
@@ -178,6 +153,30 @@ void halve(const Box& box, std::span<const double> weights, std::span<Box> boxes
 }
 
 }  // namespace
+
+std::vector<Range> cut_in_proportion(Range whole, std::span<const double> weights) {
+  const double total = total_of(weights);
+  Index waiting = std::ranges::count_if(weights, [](double weight) { return weight > 0; });
+  // Cuts on whole vectors, where that disturbs the proportions by under a percent.
+  const Index multiple = whole.count >= 512 * waiting ? 8 : 1;
+  std::vector<Range> pieces;
+  double so_far = 0;
+  Index start = 0;
+  for (const double weight : weights) {
+    Index end = start;
+    if (weight > 0) {
+      so_far += weight;
+      --waiting;
+      const double exact = so_far / total * static_cast<double>(whole.count);
+      end = std::llround(exact / static_cast<double>(multiple)) * multiple;
+      end = std::max(std::min(end, whole.count - waiting), start + 1);
+      end = waiting == 0 ? whole.count : std::min(end, whole.count);
+    }
+    pieces.push_back({whole.first + start, end - start});
+    start = end;
+  }
+  return pieces;
+}
 
 double Pace::seconds(double rows, double columns) const {
   const double upload = rows * upload_per_row + columns * upload_per_column;
@@ -226,7 +225,7 @@ std::vector<Box> partition_by_weight(const Box& whole, std::span<const double> w
 
 std::vector<Box> partition_depth(const Box& whole, std::span<const double> weights) {
   std::vector<Box> boxes;
-  for (const Range depth : cut(whole.depth, weights))
+  for (const Range depth : cut_in_proportion(whole.depth, weights))
     boxes.push_back({whole.rows, whole.columns, depth});
   return boxes;
 }

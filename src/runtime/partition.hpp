@@ -25,6 +25,9 @@ struct Pace {
   [[nodiscard]] Pace transposed() const;
 };
 
+// Every weight above zero gets a piece while there are elements to give.
+std::vector<Range> cut_in_proportion(Range whole, std::span<const double> weights);
+
 // All three return a box for each device, in order. It is empty for one that had better stay idle.
 
 // Rectangles of C that all end at the same, earliest time.

@@ -10,7 +10,8 @@ std::optional<Share> place_chain(const Product& product, const Share& chain, dou
   // The owner's time counts kernels alone and the taker's allows no overlap, so doubt leaves the
   // plan as it is. Otherwise a slow device could make a fast one wait.
   const Profile& profile = taker.model.fastest();
-  const double least = taker.model.correction * chain.box.flops() / profile.best_rate();
+  const double least =
+      taker.model.correction * product.work(chain.box).flops() / profile.best_rate();
   if (taker_seconds + least >= owner_seconds) return std::nullopt;
 
   std::optional<Share> share = adopt_chain(product, chain, taker);
@@ -27,8 +28,9 @@ std::optional<Share> place_chain(const Product& product, const Share& chain, dou
   for (const Role role : {role_a, role_b}) {
     if (!directory.holds(first, role)) upload += profile.upload_seconds(bytes[role]);
   }
-  const double seconds = tasks * (upload + taker.model.kernel_seconds(profile, tile)) +
-                         tasks / steps * profile.download_seconds(bytes[role_c]);
+  const double seconds =
+      tasks * (upload + taker.model.kernel_seconds(profile, product.work(tile))) +
+      tasks / steps * profile.download_seconds(bytes[role_c]);
   if (taker_seconds + seconds >= owner_seconds) return std::nullopt;
   share->lookahead = taker.device->info().runs_on_host_cores() ? 0 : steps * upload;
   return share;

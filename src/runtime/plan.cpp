@@ -24,13 +24,15 @@ Pace ideal_pace(const Product& product, const Worker& worker) {
   const Footprint bytes =
       worker.device->footprint(product.part({{0, 1}, {0, 1}, {0, 1}}), profile.family);
   const auto depth = static_cast<double>(product.a.columns());
+  const auto parts = static_cast<double>(parts_of(product.type()));
   const auto moved = [&](Role role) {
-    return bytes[role] > 0 ? static_cast<double>(size_of(product.type())) : 0;
+    return bytes[role] > 0 ? static_cast<double>(size_of(sum_of(product.type()))) : 0;
   };
   return {.fixed = profile.launch_seconds + 3 * profile.transfer_latency,
-          .kernel_per_element = 2 * depth * worker.model.correction / profile.best_rate(),
+          .kernel_per_element =
+              2 * parts * parts * depth * worker.model.correction / profile.best_rate(),
           .download_per_element = moved(role_c) / profile.download_bandwidth,
-          .upload_per_row = depth * moved(role_a) / profile.upload_bandwidth,
+          .upload_per_row = parts * depth * moved(role_a) / profile.upload_bandwidth,
           .upload_per_column = depth * moved(role_b) / profile.upload_bandwidth,
           .overlaps = !worker.device->info().runs_on_host_cores()};
 }
@@ -49,7 +51,8 @@ Plan tile_all(const Product& product, std::span<const Box> boxes, std::span<cons
     if (boxes[i].empty()) continue;
     TimedShare timed = tile_box(product, boxes[i], workers[i], rules);
     const bool tapers = rules.shared && workers[i].device->info().runs_on_host_cores();
-    for (const Share& piece : tapers ? taper(timed, workers[i].model) : std::vector{timed.share}) {
+    for (const Share& piece :
+         tapers ? taper(product, timed, workers[i].model) : std::vector{timed.share}) {
       plan.shares.push_back(piece);
     }
     seconds[i] = timed.seconds;
@@ -113,7 +116,8 @@ Plan plan_by_speed(const Product& product, std::span<const Worker> workers,
   }
   if (workers.size() == 1) return best;
   try_rectangles(product, workers, {tile, true}, best);
-  if (whole.depth.count >= 4 * std::max(whole.rows.count, whole.columns.count)) {
+  if (product.has_plain_result() &&
+      whole.depth.count >= 4 * std::max(whole.rows.count, whole.columns.count)) {
     try_depths(product, workers, {tile, true}, seconds_alone, best);
   }
   best.takers = indices_of(workers);
@@ -127,7 +131,7 @@ Plan plan_by_weight(const Product& product, std::span<const Worker> workers,
   for (const Worker& worker : workers) weights.push_back(worker.weight);
   const Index edge = std::max(whole.rows.count, whole.columns.count);
   const bool by_depth =
-      workers.size() > 1 && whole.depth.count > edge &&
+      workers.size() > 1 && product.has_plain_result() && whole.depth.count > edge &&
       edge < std::min(least_shared_edge, tile.value_or(least_shared_edge)) * std::ssize(workers);
   std::vector<double> seconds;
   return tile_all(by_depth ? product.as_partial() : product,

@@ -93,10 +93,12 @@ void Scheduler::complete(const Completion& completion, double time) {
   slot.lanes[lane].running = false;
 
   const bool computed = lane == lane_compute && !completion.failed;
-  const double flops = computed ? task.product.box().flops() : 0;
+  const double flops = computed ? task.product.work().flops() : 0;
   if (computed) {
-    slot.workers[task.product.type()].model.observe(task.family, task.product.box(),
-                                                    completion.seconds);
+    if (task.family != Family::triangular && !task.product.is_batch()) {
+      slot.workers[task.product.type()].model.observe(task.family, task.product.work(),
+                                                      completion.seconds);
+    }
     node.job->flops_done += flops;
     node.job->offloaded |= slot.device->info().kind != DeviceKind::host;
   }
@@ -196,9 +198,10 @@ bool Scheduler::take_chain(std::size_t device, Job& job) {
     if (!last) continue;
     const CostModel& model = slots_[owner].workers[type].model;
     const Box tile = last->first_tile();
-    const double seconds = slots_[owner].backlog(lane_compute, time_) +
-                           job.operation.flops_left(owner) / tile.flops() *
-                               model.kernel_seconds(model.profile(last->family), tile);
+    const double seconds =
+        slots_[owner].backlog(lane_compute, time_) +
+        job.operation.flops_left(owner) / tile.flops() *
+            model.kernel_seconds(model.profile(last->family), job.product.work(tile));
     if (seconds > latest) {
       latest = seconds;
       chain = last;
@@ -237,8 +240,10 @@ void Scheduler::admit(std::size_t device, Job& job, const Task& task,
     transfer.pins[role] = entries[role];
     transfer.commits = lane == lane_download;
     Directory::pin(*entries[role]);
-    add_node(transfer, std::array{touch_buffer(*entries[role], lane == lane_upload),
-                                  Touch{operand(task, role).region, lane == lane_download}});
+    const std::array touches{touch_buffer(*entries[role], lane == lane_upload),
+                             Touch{operand(task, role).region, transfer.commits},
+                             Touch{{task.sequence, {0, 1}, {0, 1}}, true}};
+    add_node(transfer, std::span(touches).first(transfer.commits && task.sequence != 0 ? 3 : 2));
   };
 
   std::array<Touch, 3> touches;
@@ -252,7 +257,7 @@ void Scheduler::admit(std::size_t device, Job& job, const Task& task,
   }
   Directory::Entry* sum = entries[role_c];
   Node kernel = node;
-  kernel.seconds = model.kernel_seconds(profile, task.product.box());
+  kernel.seconds = model.kernel_seconds(profile, task.product.work());
   kernel.pins = entries;
   kernel.commits = task.closes && sum == nullptr;
   add_node(kernel, touches);

@@ -86,7 +86,7 @@ class Scheduler {
 
   struct Slot {
     Device* device = nullptr;
-    PerType<Worker> workers;
+    PerReal<Worker> workers;
     std::unique_ptr<Directory> directory;
     std::array<LaneState, lane_count> lanes;
     std::unordered_map<std::uint64_t, Chain> chains;

@@ -28,7 +28,7 @@ class Simulator::Virtual final : public Device {
     Completion completion;
     completion.ticket = command.ticket;
     if (command.lane == lane_compute) {
-      completion.seconds = profile.kernel_seconds(tile.box());
+      completion.seconds = profile.kernel_seconds(tile.work());
     } else {
       completion.bytes = footprint(tile, profile.family)[command.role];
       completion.seconds = command.lane == lane_upload ? profile.upload_seconds(completion.bytes)
@@ -50,7 +50,7 @@ Simulator::Simulator(std::span<const SimulatedDevice> devices, Observer observer
   for (const SimulatedDevice& description : devices) {
     const std::size_t index = devices_.size();
     Virtual& device = *devices_.emplace_back(std::make_unique<Virtual>(*this, index, description));
-    for (const Type type : all_types) {
+    for (const Type type : real_types) {
       if (!description.info.has(type)) continue;
       scheduler_.attach(device, type,
                         {index, &device, description.budget, {{description.believed}}});

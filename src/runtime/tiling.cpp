@@ -37,6 +37,18 @@ bool same_tiles(const Share& one, const Share& other) {
          one.tile_depth == other.tile_depth;
 }
 
+// The part of a box's tiles that reach into the stored triangle of C.
+double needed_part(const Product& product, const Share& share) {
+  if (product.c.structure == Structure::general) return 1;
+  const auto rows = static_cast<double>(share.box.rows.count);
+  const auto columns = static_cast<double>(share.box.columns.count);
+  const double diagonal = std::min(rows, columns);
+  const double outside =
+      diagonal *
+      std::max(0.0, diagonal - static_cast<double>(share.tile_rows + share.tile_columns) / 2) / 2;
+  return 1 - outside / (rows * columns);
+}
+
 // The memory that a share's tiles take on its device.
 class Memory {
  public:
@@ -120,11 +132,13 @@ void Search::try_tiles(const Profile& profile, Index rows, Index columns, Index 
   const Memory memory(product_, share, worker_);
   if (!memory.holds_one_chain()) return;
   const Footprint& bytes = memory.tile_bytes();
-  const Pipeline pipeline{.upload_a = profile.upload_seconds(bytes[role_a]),
-                          .upload_b = profile.upload_seconds(bytes[role_b]),
-                          .kernel = worker_.model.kernel_seconds(profile, share.first_tile()),
-                          .download = profile.download_seconds(bytes[role_c]),
-                          .overlaps = !worker_.device->info().runs_on_host_cores()};
+  const double needed = needed_part(product_, share);
+  const Pipeline pipeline{
+      .upload_a = profile.upload_seconds(bytes[role_a]),
+      .upload_b = profile.upload_seconds(bytes[role_b]),
+      .kernel = needed * worker_.model.kernel_seconds(profile, product_.work(share.first_tile())),
+      .download = needed * profile.download_seconds(bytes[role_c]),
+      .overlaps = !worker_.device->info().runs_on_host_cores()};
   if (best_ && pipeline.busiest_lane(share) >= worthwhile * best_->seconds) return;
   try_panel_blocks(share, memory, pipeline);
   try_sum_blocks(share, memory, pipeline);
@@ -212,8 +226,10 @@ double Search::consider(Share share, const Pipeline& pipeline) {
 TimedShare tile_box(const Product& product, const Box& box, const Worker& worker,
                     TilingRules rules) {
   const DeviceInfo& info = worker.device->info();
-  const Index edge_limit = info.kind == DeviceKind::cpu ? largest_cpu_edge : largest_edge;
-  const Index depth_limit = std::min(edge_limit, info.max_depth);
+  const Index parts = parts_of(product.type());
+  const Index edge_limit =
+      info.kind == DeviceKind::cpu ? largest_cpu_edge / parts : largest_edge / parts;
+  const Index depth_limit = std::min(edge_limit, info.max_depth / parts);
   Search search(product, box, worker, rules);
 
   if (!rules.tile) {
@@ -233,27 +249,34 @@ TimedShare tile_box(const Product& product, const Box& box, const Worker& worker
     }
   }
   // The caller's tile, or a budget too tight for the usual ones: halve until something fits.
-  for (Index edge = std::min(rules.tile.value_or(edges.back() / 2), largest_edge);
+  for (Index edge = std::min(rules.tile.value_or(edges.back() / 2), largest_edge / parts);
        edge > 0 && !search.best(); edge /= 2) {
     for (const Profile& profile : worker.model.profiles) {
-      search.try_tiles(profile, edge, edge, std::min(edge, info.max_depth));
+      search.try_tiles(profile, edge, edge, std::min(edge, info.max_depth / parts));
     }
   }
   if (const std::optional<TimedShare>& best = search.best()) return *best;
-  throw Failure(
-      Fault::setting,
-      "device-memory is {} bytes, too little for the {} kernel on device {} ({}); raise it",
-      worker.budget, name_of(worker.model.fastest().family), info.id, info.name);
+  throw budget_too_small(worker);
 }
 
-std::vector<Share> taper(TimedShare& timed, const CostModel& model) {
+Failure budget_too_small(const Worker& worker) {
+  const DeviceInfo& info = worker.device->info();
+  return {Fault::setting,
+          "device-memory is {} bytes, too little for the {} kernel on device {} ({}); raise it",
+          worker.budget,
+          name_of(worker.model.fastest().family),
+          info.id,
+          info.name};
+}
+
+std::vector<Share> taper(const Product& product, TimedShare& timed, const CostModel& model) {
   const Share& share = timed.share;
   const bool by_rows = share.box.rows.count > share.box.columns.count;
   Range Box::* side = by_rows ? &Box::rows : &Box::columns;
   const Index tile = by_rows ? share.tile_rows : share.tile_columns;
   const auto kernels = [&](const Share& piece) {
     return piece.box.flops() / piece.first_tile().flops() *
-           model.kernel_seconds(model.profile(piece.family), piece.first_tile());
+           model.kernel_seconds(model.profile(piece.family), product.work(piece.first_tile()));
   };
   const double longest = 1.05 * timed.seconds;
   std::vector<Share> pieces{share};
@@ -279,7 +302,8 @@ std::vector<Share> taper(TimedShare& timed, const CostModel& model) {
 std::optional<Share> adopt_chain(const Product& product, Share chain, const Worker& worker) {
   chain.device = worker.index;
   chain.family = worker.model.fastest().family;
-  chain.tile_depth = std::min(chain.tile_depth, worker.device->info().max_depth);
+  chain.tile_depth =
+      std::min(chain.tile_depth, worker.device->info().max_depth / parts_of(product.type()));
   while (!Memory(product, chain, worker).holds_one_chain()) {
     Index& longest =
         *std::max({&chain.tile_depth, &chain.tile_rows, &chain.tile_columns},

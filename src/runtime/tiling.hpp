@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/device.hpp"
+#include "core/error.hpp"
 #include "core/operation.hpp"
 #include "runtime/cost_model.hpp"
 
@@ -35,11 +36,13 @@ struct TilingRules {
 TimedShare tile_box(const Product& product, const Box& box, const Worker& worker,
                     TilingRules rules);
 
+Failure budget_too_small(const Worker& worker);
+
 // The same work in pieces that halve, the other edges of its tiles unchanged. A device on the
 // host's cores is fastest with few large tasks, yet only small ones let several devices end
 // together.
 // Adds what that costs to the time.
-std::vector<Share> taper(TimedShare& timed, const CostModel& model);
+std::vector<Share> taper(const Product& product, TimedShare& timed, const CostModel& model);
 
 // Another device's chain as a share for this one. Its tiles stay as they are if they fit, since
 // this device may hold some of them already.

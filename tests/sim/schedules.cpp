@@ -24,7 +24,7 @@ void multiply(const Product& product) {
       for (Index p = 0; p < product.a.columns(); ++p)
         sum += at(product.a, i, p) * at(product.b, p, j);
       double& out = at(product.c, i, j);
-      out = product.alpha * sum + (product.beta == 0 ? 0 : product.beta * out);
+      out = product.alpha.real() * sum + (product.beta == 0.0 ? 0 : product.beta.real() * out);
     }
   }
 }
@@ -50,14 +50,14 @@ class Hardware {
       completion.columns_committed = completion.failed
                                          ? static_cast<Index>(random_() % 3) * tile.c.columns() / 2
                                          : tile.c.columns();
-      add(operand(role_c, tile.c), tile.beta, tile.c, completion.columns_committed);
+      add(operand(role_c, tile.c), tile.beta.real(), tile.c, completion.columns_committed);
     } else if (completion.failed) {
       buffers_.erase(command.buffers[command.lane == lane_upload ? command.role : role_c]);
     } else if (command.lane == lane_upload) {
       const Matrix& source = command.role == role_a ? tile.a : tile.b;
       add(source, 0, operand(command.role, source), source.columns());
     } else {
-      const double first = command.buffers[role_c] == nullptr ? tile.beta : 0;
+      const double first = command.buffers[role_c] == nullptr ? tile.beta.real() : 0;
       multiply({operand(role_a, tile.a), operand(role_b, tile.b), operand(role_c, tile.c),
                 tile.alpha, command.task.opens ? first : 1});
     }
@@ -100,7 +100,7 @@ struct Problem {
 
   Job& start(const Plan& plan) {
     if (plan.splits_k) {
-      for (double& value : c) value *= product.beta;
+      for (double& value : c) value *= product.beta.real();
       product = product.as_partial();
     }
     Gemm& operation = operations.emplace_back(product, device_count);

@@ -1,0 +1,77 @@
+// Launching the kernels of kernels_cl/.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "backends/opencl/memory.hpp"
+
+namespace tessera::opencl {
+
+struct Real {
+  Type type;
+  double value;
+};
+
+// A kernel of a program that is built when it is first launched.
+class LazyKernel {
+ public:
+  LazyKernel(Context& context, std::string_view source, std::string options, const char* name)
+      : context_(context), source_(source), options_(std::move(options)), name_(name) {}
+
+  template <class... Arguments>
+  void run(const cl::CommandQueue& queue, std::array<Index, 3> groups,
+           std::array<Index, 2> group_size, const Arguments&... arguments) {
+    if (kernel_() == nullptr) kernel_ = cl::Kernel(context_.program(source_, options_), name_);
+    cl_uint index = 0;
+    (set(index++, arguments), ...);
+    const auto range = [](Index x, Index y, Index z) {
+      return cl::NDRange(static_cast<std::size_t>(x), static_cast<std::size_t>(y),
+                         static_cast<std::size_t>(z));
+    };
+    cl::Event event;
+    queue.enqueueNDRangeKernel(
+        kernel_, cl::NullRange,
+        range(groups[0] * group_size[0], groups[1] * group_size[1], groups[2]),
+        range(group_size[0], group_size[1], 1), nullptr, &event);
+    await(event);
+  }
+
+ private:
+  void set(cl_uint index, cl_int value) { kernel_.setArg(index, value); }
+  void set(cl_uint index, Index value) { kernel_.setArg(index, static_cast<cl_long>(value)); }
+  void set(cl_uint index, Real real) {
+    with_real(real.type, [&]<class T>(T) { kernel_.setArg(index, static_cast<T>(real.value)); });
+  }
+  void set(cl_uint index, const Address& address) {
+    if (address.object != nullptr) {
+      kernel_.setArg(index, sizeof(cl_mem), static_cast<const void*>(&address.object));
+    } else {
+      check(clSetKernelArgSVMPointer(kernel_(), index, address.pointer),
+            "clSetKernelArgSVMPointer");
+    }
+  }
+
+  Context& context_;
+  std::string_view source_;
+  std::string options_;
+  const char* name_;
+  cl::Kernel kernel_;
+};
+
+inline cl_int as_int(Index value) { return static_cast<cl_int>(value); }
+
+// Without -w some compilers print their warnings on the program's standard error.
+inline std::string common_options(Type type) {
+  return real_of(type) == Type::f32 ? "-w -DREAL=float" : "-w -DREAL=double";
+}
+
+// The bytes of a CPU device's vector registers.
+inline Index vector_bytes(const Context& context) {
+  const cl_uint floats =
+      std::bit_floor(context.device().getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>());
+  return std::clamp<Index>(Index{4} * floats, 16, 64);
+}
+
+}  // namespace tessera::opencl

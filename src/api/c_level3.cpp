@@ -1,0 +1,344 @@
+// The C ABI of the routines on the caller's memory: each checks its arguments and names its
+// formula.
+#include "api/arguments.hpp"
+#include "api/boundary.hpp"
+#include "ops/level3.hpp"
+
+namespace tessera {
+namespace {
+
+// What all forms of GEMM have in common.
+struct GemmArguments {
+  tessera_type type;
+  tessera_layout layout;
+  tessera_transpose trans_a;
+  tessera_transpose trans_b;
+  Index m;
+  Index n;
+  Index k;
+  const void* alpha;
+  Index lda;
+  Index ldb;
+  const void* beta;
+  Index ldc;
+  const tessera_epilogue* epilogue = nullptr;
+  std::optional<tessera_uplo> uplo = std::nullopt;  // of GEMMT
+
+  // As the caller sees it, so C may be a transposed view.
+  [[nodiscard]] Product product(const void* a, const void* b, const void* c,
+                                bool any = true) const {
+    const Type inputs = type_from(type);
+    Type result = inputs;
+    check_sizes({{"m", m}, {"n", n}, {"k", k}});
+    Product made;
+    made.epilogue = epilogue_from(epilogue, result);
+    made.alpha = scalar_from(alpha, inputs, "alpha");
+    made.beta = scalar_from(beta, inputs, "beta");
+    const bool writes = any && m > 0 && n > 0;
+    const bool reads = writes && k > 0 && made.alpha != 0.0;
+    made.a = view_of({'A', a, lda, trans_a, "trans_a"}, inputs, layout, m, k, reads);
+    made.b = view_of({'B', b, ldb, trans_b, "trans_b"}, inputs, layout, k, n, reads);
+    made.c = view_of({'C', c, ldc}, result, layout, m, n, writes);
+    if (uplo) made.c = with_structure(made.c, Structure::triangular, *uplo, layout);
+    if (reads) {
+      check_apart(made.c, 'C', made.a, 'A');
+      check_apart(made.c, 'C', made.b, 'B');
+    }
+    return made;
+  }
+};
+
+tessera_status gemm(tessera_engine* engine, const GemmArguments& arguments, const void* a,
+                    const void* b, void* c) {
+  return guarded([&] {
+    engine_of(engine).call(Routine::gemm, std::array{arguments.product(a, b, c).upright()});
+  });
+}
+
+void call_batch(tessera_engine* engine, Product product, Items a, Items b, Items c) {
+  if (static_cast<double>(c.count) *
+          static_cast<double>(std::max(product.c.rows(), product.c.columns())) >
+      0x1p62) {
+    throw Failure(Fault::argument, "count is {}, which makes the batch larger than any memory",
+                  c.count);
+  }
+  product.c.items = c;
+  // What is not read may be null, and must not take part in address arithmetic.
+  if (product.alpha != 0.0 && !product.box().empty()) {
+    product.a.items = a;
+    product.b.items = b;
+  }
+  engine_of(engine).call(Routine::gemm_batched, std::array{product.upright()});
+}
+
+tessera_status symmetric_product(tessera_engine* engine, Routine routine, tessera_type type_code,
+                                 tessera_layout layout, tessera_side side, tessera_uplo uplo,
+                                 Index m, Index n, const void* alpha_at, const void* a, Index lda,
+                                 const void* b, Index ldb, const void* beta_at, void* c,
+                                 Index ldc) {
+  return guarded([&] {
+    const Type type = blas_type_from(type_code);
+    check_sizes({{"m", m}, {"n", n}});
+    const Scalar alpha = scalar_from(alpha_at, type, "alpha");
+    const Scalar beta = scalar_from(beta_at, type, "beta");
+    const bool reads = m > 0 && n > 0 && alpha != 0.0;
+    const Index order = is_left(side) ? m : n;
+    const Matrix square = with_structure(
+        view_of({'A', a, lda}, type, layout, order, order, reads),
+        routine == Routine::hemm ? Structure::hermitian : Structure::symmetric, uplo, layout);
+    const Matrix other = view_of({'B', b, ldb}, type, layout, m, n, reads);
+    const Matrix result = view_of({'C', c, ldc}, type, layout, m, n, m > 0 && n > 0);
+    if (reads) {
+      check_apart(result, 'C', square, 'A');
+      check_apart(result, 'C', other, 'B');
+    }
+    engine_of(engine).call(
+        routine, std::array{is_left(side) ? level3::gemm(alpha, square, other, beta, result)
+                                          : level3::gemm(alpha, other, square, beta, result)});
+  });
+}
+
+tessera_status rank_update(tessera_engine* engine, Routine routine, tessera_type type_code,
+                           tessera_layout layout, tessera_uplo uplo, tessera_transpose trans,
+                           Index n, Index k, const void* alpha_at, const void* a, Index lda,
+                           const void* b, Index ldb, const void* beta_at, void* c, Index ldc) {
+  return guarded([&] {
+    const Type type = blas_type_from(type_code);
+    const bool hermitian = routine == Routine::herk || routine == Routine::her2k;
+    if (is_complex(type) &&
+        trans == (hermitian ? TESSERA_TRANSPOSE : TESSERA_CONJUGATE_TRANSPOSE)) {
+      throw Failure(Fault::argument,
+                    "trans is {}, but for {} must be TESSERA_NO_TRANSPOSE or TESSERA_{}TRANSPOSE",
+                    trans, name_of(routine, type), hermitian ? "CONJUGATE_" : "");
+    }
+    check_sizes({{"n", n}, {"k", k}});
+    const Scalar alpha =
+        scalar_from(alpha_at, routine == Routine::herk ? real_of(type) : type, "alpha");
+    const Scalar beta = scalar_from(beta_at, hermitian ? real_of(type) : type, "beta");
+    const bool reads = n > 0 && k > 0 && alpha != 0.0;
+    const Matrix result =
+        with_structure(view_of({'C', c, ldc}, type, layout, n, n, n > 0),
+                       hermitian ? Structure::hermitian : Structure::symmetric, uplo, layout);
+    const auto factor = [&](const Borrowed& operand) {
+      const Matrix view = view_of(operand, type, layout, n, k, reads);
+      if (reads) check_apart(result, 'C', view, operand.name);
+      return view;
+    };
+    const Matrix first = factor({'A', a, lda, trans});
+    if (routine == Routine::syrk || routine == Routine::herk) {
+      engine_of(engine).call(routine, std::array{level3::rank_k(alpha, first, beta, result)});
+    } else {
+      engine_of(engine).call(
+          routine, level3::rank_2k(alpha, first, factor({'B', b, ldb, trans}), beta, result));
+    }
+  });
+}
+
+tessera_status triangular(tessera_engine* engine, Routine routine, tessera_type type_code,
+                          tessera_layout layout, tessera_side side, tessera_uplo uplo,
+                          tessera_transpose trans, tessera_diagonal diagonal, Index m, Index n,
+                          const void* alpha_at, const void* a, Index lda, void* b, Index ldb) {
+  return guarded([&] {
+    const Type type = blas_type_from(type_code);
+    check_sizes({{"m", m}, {"n", n}});
+    const Scalar alpha = scalar_from(alpha_at, type, "alpha");
+    const bool reads = m > 0 && n > 0 && alpha != 0.0;
+    const Index order = is_left(side) ? m : n;
+    const Matrix t =
+        with_structure(view_of({'A', a, lda, trans}, type, layout, order, order, reads),
+                       triangle_from(diagonal), uplo, layout);
+    const Matrix result = view_of({'B', b, ldb}, type, layout, m, n, m > 0 && n > 0);
+    if (reads) check_apart(result, 'B', t, 'A');
+    const Formula formula =
+        routine == Routine::trsm ? Formula::triangular_solve : Formula::triangular_product;
+    engine_of(engine).call(
+        routine, std::array{level3::triangular(formula, is_left(side), alpha, t, result)});
+  });
+}
+
+}  // namespace
+}  // namespace tessera
+
+using namespace tessera;
+
+tessera_status tessera_sgemm(tessera_engine* engine, tessera_layout layout,
+                             tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
+                             int64_t n, int64_t k, float alpha, const float* a, int64_t lda,
+                             const float* b, int64_t ldb, float beta, float* c, int64_t ldc) {
+  return gemm(engine,
+              {TESSERA_F32, layout, trans_a, trans_b, m, n, k, &alpha, lda, ldb, &beta, ldc}, a, b,
+              c);
+}
+
+tessera_status tessera_dgemm(tessera_engine* engine, tessera_layout layout,
+                             tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
+                             int64_t n, int64_t k, double alpha, const double* a, int64_t lda,
+                             const double* b, int64_t ldb, double beta, double* c, int64_t ldc) {
+  return gemm(engine,
+              {TESSERA_F64, layout, trans_a, trans_b, m, n, k, &alpha, lda, ldb, &beta, ldc}, a, b,
+              c);
+}
+
+tessera_status tessera_gemm(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                            tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
+                            int64_t n, int64_t k, const void* alpha, const void* a, int64_t lda,
+                            const void* b, int64_t ldb, const void* beta, void* c, int64_t ldc) {
+  return gemm(engine, {type, layout, trans_a, trans_b, m, n, k, alpha, lda, ldb, beta, ldc}, a, b,
+              c);
+}
+
+tessera_status tessera_gemm_fused(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                                  tessera_transpose trans_a, tessera_transpose trans_b, int64_t m,
+                                  int64_t n, int64_t k, const void* alpha, const void* a,
+                                  int64_t lda, const void* b, int64_t ldb, const void* beta,
+                                  void* c, int64_t ldc, const tessera_epilogue* epilogue) {
+  return gemm(engine,
+              {type, layout, trans_a, trans_b, m, n, k, alpha, lda, ldb, beta, ldc, epilogue}, a, b,
+              c);
+}
+
+tessera_status tessera_gemmt(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                             tessera_uplo uplo, tessera_transpose trans_a,
+                             tessera_transpose trans_b, int64_t n, int64_t k, const void* alpha,
+                             const void* a, int64_t lda, const void* b, int64_t ldb,
+                             const void* beta, void* c, int64_t ldc) {
+  return guarded([&] {
+    blas_type_from(type);
+    check_sizes({{"n", n}});
+    GemmArguments arguments{type, layout, trans_a, trans_b, n, n, k, alpha, lda, ldb, beta, ldc};
+    arguments.uplo = uplo;
+    engine_of(engine).call(Routine::gemmt, std::array{arguments.product(a, b, c).upright()});
+  });
+}
+
+tessera_status tessera_gemm_batched(tessera_engine* engine, tessera_type type,
+                                    tessera_layout layout, tessera_transpose trans_a,
+                                    tessera_transpose trans_b, int64_t m, int64_t n, int64_t k,
+                                    const void* alpha, const void* const* a, int64_t lda,
+                                    const void* const* b, int64_t ldb, const void* beta,
+                                    void* const* c, int64_t ldc, int64_t count,
+                                    const tessera_epilogue* epilogue) {
+  return guarded([&] {
+    check_sizes({{"count", count}});
+    const GemmArguments arguments{type,  layout, trans_a, trans_b, m,   n,       k,
+                                  alpha, lda,    ldb,     beta,    ldc, epilogue};
+    Product first = arguments.product(nullptr, nullptr, nullptr, false);
+    const bool writes = count > 0 && m > 0 && n > 0;
+    const bool reads = writes && k > 0 && first.alpha != 0.0;
+    if (writes) required(c, "C");
+    if (reads) required(a, "A");
+    if (reads) required(b, "B");
+    for (Index i = writes ? count - 1 : -1; i >= 0; --i) {
+      try {
+        first = arguments.product(reads ? a[i] : nullptr, reads ? b[i] : nullptr, c[i]);
+      } catch (const Failure& failure) {
+        throw Failure(failure.fault(), "in product {} of the batch, {}", i, failure.what());
+      }
+    }
+    call_batch(engine, first, {count, 0, a}, {count, 0, b}, {count, 0, c});
+  });
+}
+
+tessera_status tessera_gemm_strided_batched(
+    tessera_engine* engine, tessera_type type, tessera_layout layout, tessera_transpose trans_a,
+    tessera_transpose trans_b, int64_t m, int64_t n, int64_t k, const void* alpha, const void* a,
+    int64_t lda, int64_t stride_a, const void* b, int64_t ldb, int64_t stride_b, const void* beta,
+    void* c, int64_t ldc, int64_t stride_c, int64_t count, const tessera_epilogue* epilogue) {
+  return guarded([&] {
+    check_sizes(
+        {{"count", count}, {"stride_a", stride_a}, {"stride_b", stride_b}, {"stride_c", stride_c}});
+    const Product first =
+        GemmArguments{type, layout, trans_a, trans_b, m, n, k, alpha, lda, ldb, beta, ldc, epilogue}
+            .product(a, b, c, count > 0);
+    if (static_cast<double>(count) * static_cast<double>(std::max({stride_a, stride_b, stride_c})) >
+        0x1p58) {
+      throw Failure(Fault::argument,
+                    "count is {}, which with these strides is larger than any memory", count);
+    }
+    const auto items = [&](Index stride) { return Items{stride == 0 ? 1 : count, stride}; };
+    if (count > 1 && m > 0 && n > 0) {
+      Matrix second = first.c;
+      second.data += stride_c * size_of(second.type);
+      if (overlap(first.c, second)) {
+        throw Failure(Fault::argument, "stride_c is {}, with which the Cs overlap", stride_c);
+      }
+    }
+    call_batch(engine, first, items(stride_a), items(stride_b), {count, stride_c});
+  });
+}
+
+tessera_status tessera_symm(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                            tessera_side side, tessera_uplo uplo, int64_t m, int64_t n,
+                            const void* alpha, const void* a, int64_t lda, const void* b,
+                            int64_t ldb, const void* beta, void* c, int64_t ldc) {
+  return symmetric_product(engine, Routine::symm, type, layout, side, uplo, m, n, alpha, a, lda, b,
+                           ldb, beta, c, ldc);
+}
+
+tessera_status tessera_hemm(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                            tessera_side side, tessera_uplo uplo, int64_t m, int64_t n,
+                            const void* alpha, const void* a, int64_t lda, const void* b,
+                            int64_t ldb, const void* beta, void* c, int64_t ldc) {
+  return symmetric_product(engine, Routine::hemm, type, layout, side, uplo, m, n, alpha, a, lda, b,
+                           ldb, beta, c, ldc);
+}
+
+tessera_status tessera_syrk(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                            tessera_uplo uplo, tessera_transpose trans, int64_t n, int64_t k,
+                            const void* alpha, const void* a, int64_t lda, const void* beta,
+                            void* c, int64_t ldc) {
+  return rank_update(engine, Routine::syrk, type, layout, uplo, trans, n, k, alpha, a, lda, nullptr,
+                     0, beta, c, ldc);
+}
+
+tessera_status tessera_herk(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                            tessera_uplo uplo, tessera_transpose trans, int64_t n, int64_t k,
+                            const void* alpha, const void* a, int64_t lda, const void* beta,
+                            void* c, int64_t ldc) {
+  return rank_update(engine, Routine::herk, type, layout, uplo, trans, n, k, alpha, a, lda, nullptr,
+                     0, beta, c, ldc);
+}
+
+tessera_status tessera_syr2k(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                             tessera_uplo uplo, tessera_transpose trans, int64_t n, int64_t k,
+                             const void* alpha, const void* a, int64_t lda, const void* b,
+                             int64_t ldb, const void* beta, void* c, int64_t ldc) {
+  return rank_update(engine, Routine::syr2k, type, layout, uplo, trans, n, k, alpha, a, lda, b, ldb,
+                     beta, c, ldc);
+}
+
+tessera_status tessera_her2k(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                             tessera_uplo uplo, tessera_transpose trans, int64_t n, int64_t k,
+                             const void* alpha, const void* a, int64_t lda, const void* b,
+                             int64_t ldb, const void* beta, void* c, int64_t ldc) {
+  return rank_update(engine, Routine::her2k, type, layout, uplo, trans, n, k, alpha, a, lda, b, ldb,
+                     beta, c, ldc);
+}
+
+tessera_status tessera_trmm(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                            tessera_side side, tessera_uplo uplo, tessera_transpose trans,
+                            tessera_diagonal diagonal, int64_t m, int64_t n, const void* alpha,
+                            const void* a, int64_t lda, void* b, int64_t ldb) {
+  return triangular(engine, Routine::trmm, type, layout, side, uplo, trans, diagonal, m, n, alpha,
+                    a, lda, b, ldb);
+}
+
+tessera_status tessera_trsm(tessera_engine* engine, tessera_type type, tessera_layout layout,
+                            tessera_side side, tessera_uplo uplo, tessera_transpose trans,
+                            tessera_diagonal diagonal, int64_t m, int64_t n, const void* alpha,
+                            const void* a, int64_t lda, void* b, int64_t ldb) {
+  return triangular(engine, Routine::trsm, type, layout, side, uplo, trans, diagonal, m, n, alpha,
+                    a, lda, b, ldb);
+}
+
+int tessera_engine_wants(tessera_engine* engine, tessera_routine routine, tessera_type type,
+                         double flops) {
+  if (engine == nullptr || routine < TESSERA_GEMM || routine > TESSERA_GEMM_BATCHED ||
+      type < TESSERA_F32 || type > TESSERA_BF16)
+    return 0;
+  const auto named = static_cast<Routine>(routine);
+  if (engine->engine->declines_at_once(named, type_from(type), flops)) return 0;
+  bool wanted = false;
+  guarded([&] { wanted = engine->engine->wants(named, type_from(type), flops); });
+  return wanted ? 1 : 0;
+}

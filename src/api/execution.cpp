@@ -1,0 +1,120 @@
+#include "api/execution.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/host/routines.hpp"
+#include "core/clock.hpp"
+#include "core/commit.hpp"
+#include "ops/gemm.hpp"
+#include "ops/triangular.hpp"
+#include "runtime/strips.hpp"
+
+namespace tessera {
+
+void Execution::run(Product product) {
+  const auto available = [&] {
+    return fleet_ != nullptr ? fleet_->workers(product.type(), progress_) : std::vector<Worker>();
+  };
+  std::vector<Worker> workers = available();
+  if (workers.empty()) return run_on_host(product, {product.box()});
+  if (product.is_batch() && !batches_well(product, workers, configuration_.tile)) {
+    for (Index item = 0; item < product.c.items.count; ++item) {
+      Product single = product.item(item);
+      single.a.items = single.b.items = single.c.items = {};
+      run(single);
+    }
+    return;
+  }
+
+  const Plan plan = first_plan(product, workers);
+  matrices_.arrange(product);
+  if (plan.splits_k) {
+    commit_without_sum(product);
+    product = product.as_partial();
+  }
+  std::vector<Box> undone = run_plan(product, plan);
+
+  // Each further round is what failed devices have left, so it has fewer or smaller ones. The
+  // chains of a batch or a triangular solve cannot be cut freely, and go to the host.
+  while (!undone.empty() && !product.is_batch() && product.formula == Formula::general) {
+    workers = available();
+    if (workers.empty()) break;
+    product = matrices_.as_seen(product, nullptr);
+    matrices_.arrange(product);
+    undone = run_plan(product, plan_boxes(product, undone, workers, configuration_.tile));
+  }
+  if (!undone.empty()) run_on_host(product, std::move(undone));
+}
+
+// Also settles how the plan needs `product` to be seen.
+Plan Execution::first_plan(Product& product, std::span<const Worker> workers) const {
+  const bool fixed = configuration_.split != Split::planned;
+  if (needs_strips(product)) return plan_strips(product, workers, configuration_.tile, fixed);
+  const Product shared =
+      matrices_.as_seen(product, workers.size() == 1 ? workers.front().device : nullptr);
+  Plan best = (fixed ? plan_by_weight : plan_by_speed)(shared, workers, configuration_.tile);
+  Product seen = shared;
+  for (const Worker& worker : workers) {
+    if (fixed || workers.size() == 1 || !matrices_.favours(*worker.device)) continue;
+    const Product own = matrices_.as_seen(product, worker.device);
+    Plan alone = plan_by_speed(own, {&worker, 1}, configuration_.tile);
+    if (alone.seconds > best.seconds) continue;
+    best = std::move(alone);
+    seen = own;
+  }
+  product = seen;
+  return best;
+}
+
+// Returns what failed devices have left.
+std::vector<Box> Execution::run_plan(const Product& product, const Plan& plan) {
+  const std::size_t devices = fleet_->members().size();
+  const std::unique_ptr<Operation> operation =
+      product.formula == Formula::general
+          ? std::unique_ptr<Operation>(std::make_unique<Gemm>(product, devices))
+          : std::make_unique<Triangular>(product, devices);
+  double flops = 0;
+  for (const Share& share : plan.shares) {
+    operation->add(share);
+    flops += product.work(share.box).flops();
+    configuration_.log(
+        LogLevel::debug, "device {}: {}x{}x{} with {} in tiles of {}x{}x{}; predicted {:.3g} s",
+        fleet_->found()[fleet_->members()[share.device].found].id, share.box.rows.count,
+        share.box.columns.count, share.box.depth.count, name_of(share.family), share.tile_rows,
+        share.tile_columns, share.tile_depth, plan.seconds);
+  }
+  // About half of a triangle's box is never computed.
+  if (needs_strips(product) && !product.is_batch()) flops = product.work().flops() / 2;
+  Job job(product, *operation);
+  job.takers = plan.takers;
+  fleet_->coordinator().run(
+      job, [&](double done) { progress_("multiplying", std::min(1.0, done / flops)); });
+  offloaded_ |= job.offloaded;
+  return std::move(job.undone);
+}
+
+void Execution::run_on_host(const Product& product, std::vector<Box> boxes) {
+  fell_back_ = fleet_ != nullptr;
+  matrices_.arrange(matrices_.as_seen(product, nullptr));
+  const bool triangular = product.formula != Formula::general;
+  if (triangular) {
+    std::ranges::sort(boxes, {}, [&](const Box& box) {
+      return product.goes_rightwards() ? box.columns.first : -box.columns.first;
+    });
+  }
+  const Box whole = product.box();
+  for (const Box& box : boxes) {
+    const double start = now();
+    if (triangular) {
+      host::run_columns(product.part({box.rows, whole.columns, whole.depth}), box.columns);
+    } else {
+      host::run(product.part(box));
+    }
+    const double seconds = now() - start;
+    host_totals_.record(
+        {.seconds = seconds, .busy_seconds = seconds, .flops = product.work(box).flops()});
+  }
+}
+
+}  // namespace tessera

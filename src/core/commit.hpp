@@ -1,0 +1,19 @@
+// The host's write-back of a finished sum, which also does all that the kernels leave out.
+#pragma once
+
+#include <cstddef>
+
+#include "core/crew.hpp"
+#include "core/task.hpp"
+
+namespace tessera {
+
+// C = activation(commit_alpha sum + beta C + biases) for some of the columns of the tile's box.
+// `sum` starts at the first of them, and is column-major without gaps. With beta = 0, C is not
+// read; of a structured C, only the stored triangle is touched.
+void commit(const std::byte* sum, const Product& tile, Range columns, Crew& crew);
+
+// The same for all of C, with no sum.
+void commit_without_sum(const Product& product);
+
+}  // namespace tessera
