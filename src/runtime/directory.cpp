@@ -32,7 +32,7 @@ std::size_t Directory::Hash::operator()(const Key& key) const {
 Directory::Key Directory::key_of(const Task& task, Role role, std::uint64_t job, Index bytes) {
   if (role == role_a) return {task.product.a.region, role, task.family};
   if (role == role_b) return {task.product.b.region, role, task.family};
-  if (role == role_c) return {{task.chain, {}, {}}, role, task.family};
+  if (role == role_c) return {{task.chain, {}, {}}, role};  // plain for every family
   // Kernels run one at a time on a device, so a job's tasks share their scratch.
   return {{job, {0, bytes}, {}}, role, task.family};
 }
