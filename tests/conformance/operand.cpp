@@ -21,20 +21,12 @@ Operand::Operand(tessera_type type, tessera_layout layout, bool transposed, std:
       sentinel_(sentinel) {
   const std::int64_t count = lines_ * stride_ + 2 * margin;
   bytes_.resize(count * size_of(type));
-  for (std::int64_t at = 0; at < count; ++at) store(at, sentinel);
+  for (std::int64_t at = 0; at < count; ++at) store(at, {sentinel, sentinel});
 }
 
-double Operand::load(std::int64_t index) const {
-  if (type_ == TESSERA_F32) return reinterpret_cast<const float*>(bytes_.data())[index];
-  return reinterpret_cast<const double*>(bytes_.data())[index];
-}
-
-void Operand::store(std::int64_t index, double value) {
-  if (type_ == TESSERA_F32) {
-    reinterpret_cast<float*>(bytes_.data())[index] = static_cast<float>(value);
-  } else {
-    reinterpret_cast<double*>(bytes_.data())[index] = value;
-  }
+void Operand::copy_entry(std::int64_t row, std::int64_t column, const Operand& from) {
+  const std::int64_t start = index(row, column) * size_of(type_);
+  std::memcpy(&bytes_[start], &from.bytes_[start], size_of(type_));
 }
 
 template <class Make>
@@ -44,20 +36,32 @@ void Operand::generate(Make make) {
   }
 }
 
-void Operand::fill(double value) {
+template <class Make>
+void Operand::generate_parts(Make make) {
+  generate([&] { return Complex{make(), is_complex(type_) ? make() : 0}; });
+}
+
+void Operand::fill(Complex value) {
   generate([&] { return value; });
 }
 
 void Operand::fill_integers(std::mt19937_64& random) {
-  generate([&] { return static_cast<double>(random() % 7) - 3; });
+  generate_parts([&] { return static_cast<double>(random() % 7) - 3; });
+}
+
+void Operand::fill_nonzero_integers(std::mt19937_64& random) {
+  generate_parts([&] {
+    const auto draw = static_cast<double>(random() % 6) - 3;
+    return draw < 0 ? draw : draw + 1;
+  });
 }
 
 void Operand::fill_reals(std::mt19937_64& random) {
   std::uniform_real_distribution<double> uniform(-1, 1);
-  generate([&] { return uniform(random); });
+  generate_parts([&] { return uniform(random); });
 }
 
-bool Operand::all_equal(double value) const {
+bool Operand::all_equal(Complex value) const {
   Operand expected = *this;
   expected.fill(value);
   return same_as(expected);
@@ -66,7 +70,7 @@ bool Operand::all_equal(double value) const {
 bool Operand::sentinels_intact() const {
   const auto count = static_cast<std::int64_t>(bytes_.size()) / size_of(type_);
   const auto intact = [&](std::int64_t from, std::int64_t to) {
-    while (from < to && same(load(from), sentinel_)) ++from;
+    while (from < to && same(load(from).real(), sentinel_)) ++from;
     return from == to;
   };
   for (std::int64_t start = margin; start < count - margin; start += stride_) {

@@ -1,17 +1,15 @@
-// A test's own matrix, of either type, with sentinels around it and between its rows or columns.
+// A test's own matrix, of any type, with sentinels around it and between its rows or columns.
 #pragma once
 
-#include <tessera/tessera.h>
-
-#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <random>
+#include <span>
 #include <vector>
 
-namespace conformance {
+#include "elements.hpp"
 
-inline std::int64_t size_of(tessera_type type) { return type == TESSERA_F32 ? 4 : 8; }
+namespace conformance {
 
 using Resident = std::unique_ptr<tessera_matrix, void (*)(tessera_matrix*)>;
 
@@ -21,23 +19,34 @@ class Operand {
   Operand(tessera_type type, tessera_layout layout, bool transposed, std::int64_t rows,
           std::int64_t columns, std::int64_t padding, double sentinel);
 
-  [[nodiscard]] double operator()(std::int64_t row, std::int64_t column) const {
+  [[nodiscard]] Complex at(std::int64_t row, std::int64_t column) const {
     return load(index(row, column));
   }
-  void set(std::int64_t row, std::int64_t column, double value) {
+  [[nodiscard]] double operator()(std::int64_t row, std::int64_t column) const {
+    return at(row, column).real();
+  }
+  void set(std::int64_t row, std::int64_t column, Complex value) {
     store(index(row, column), value);
   }
-  void fill(double value);
+  // Bit for bit, from an operand of the same shape.
+  void copy_entry(std::int64_t row, std::int64_t column, const Operand& from);
+  void fill(Complex value);
   // Integers from -3 to 3, whose products are exact in any order of summation.
   void fill_integers(std::mt19937_64& random);
+  void fill_nonzero_integers(std::mt19937_64& random);
   void fill_reals(std::mt19937_64& random);
 
-  [[nodiscard]] bool all_equal(double value) const;
+  [[nodiscard]] bool all_equal(Complex value) const;
   [[nodiscard]] bool sentinels_intact() const;
   // Bit for bit, sentinels included.
   [[nodiscard]] bool same_as(const Operand& other) const;
 
   [[nodiscard]] void* data() { return bytes_.data() + margin * size_of(type_); }
+  // With the sentinels.
+  [[nodiscard]] std::span<char> bytes() { return bytes_; }
+  [[nodiscard]] tessera_type type() const { return type_; }
+  [[nodiscard]] std::int64_t rows() const { return by_rows_ ? lines_ : length_; }
+  [[nodiscard]] std::int64_t columns() const { return by_rows_ ? length_ : lines_; }
   [[nodiscard]] std::int64_t leading_dimension() const { return stride_; }
   [[nodiscard]] bool holds(const void* address) const;
 
@@ -52,10 +61,16 @@ class Operand {
   [[nodiscard]] std::int64_t index(std::int64_t row, std::int64_t column) const {
     return margin + (by_rows_ ? row * stride_ + column : row + column * stride_);
   }
-  [[nodiscard]] double load(std::int64_t index) const;
-  void store(std::int64_t index, double value);
+  [[nodiscard]] Complex load(std::int64_t index) const {
+    return load_element(type_, bytes_.data(), index);
+  }
+  void store(std::int64_t index, Complex value) {
+    store_element(type_, bytes_.data(), index, value);
+  }
   template <class Make>
   void generate(Make make);
+  template <class Make>
+  void generate_parts(Make make);
 
   tessera_type type_;
   tessera_layout layout_;
@@ -68,8 +83,5 @@ class Operand {
 
 // Throws the library's message unless the status is TESSERA_OK.
 void require_ok(tessera_status status);
-
-// Equal, or both NaN.
-inline bool same(double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); }
 
 }  // namespace conformance

@@ -3,7 +3,6 @@
 #include <doctest/doctest.h>
 
 #include <cfloat>
-#include <sstream>
 
 namespace conformance {
 namespace {
@@ -18,14 +17,6 @@ tessera_layout flipped(tessera_layout layout, bool flip) {
 
 tessera_transpose code(bool transposed) {
   return transposed ? TESSERA_TRANSPOSE : TESSERA_NO_TRANSPOSE;
-}
-
-template <class... Parts>
-std::string join(const Parts&... parts) {
-  std::ostringstream text;
-  text.precision(17);
-  (text << ... << parts);
-  return text.str();
 }
 
 std::vector<double> times(const Operand& matrix, std::int64_t rows, const std::vector<double>& x) {

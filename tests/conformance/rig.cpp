@@ -50,6 +50,12 @@ std::string variable(const char* name, const std::string& fallback) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
+std::string text_of(const Overrides& settings) {
+  std::string text;
+  for (const auto& [name, value] : settings) text += join(name, "=", value, " ");
+  return text;
+}
+
 std::int64_t edge() { return std::stoll(variable("CONFORMANCE_EDGE", "160")); }
 
 std::int64_t smallest_budget() {
@@ -90,6 +96,14 @@ Report Rig::report() const {
   Report report;
   statistics.at("calls").get_to(report.calls);
   statistics.at("offloaded").get_to(report.offloaded);
+  for (const auto& [name, entry] : statistics.at("routines").items()) {
+    Tally& tally = report.routines[name];
+    entry.at("calls").get_to(tally.calls);
+    entry.at("offloaded").get_to(tally.offloaded);
+    entry.at("flops").get_to(tally.flops);
+    entry.at("offloaded_flops").get_to(tally.offloaded_flops);
+    entry.at("kept").get_to(tally.kept);
+  }
   for (const auto& platform : description.at("platforms")) {
     const auto& error = platform.at("error");
     report.platform_errors.push_back(error.is_null() ? "" : error.get<std::string>());
@@ -116,6 +130,17 @@ std::vector<tessera_type> Rig::types() const {
   return {TESSERA_F32};
 }
 
+std::vector<tessera_type> Rig::blas_types() const {
+  if (types().size() == 1) return {TESSERA_F32, TESSERA_C64};
+  return {TESSERA_F32, TESSERA_F64, TESSERA_C64, TESSERA_C128};
+}
+
+std::vector<tessera_type> Rig::all_types() const {
+  std::vector<tessera_type> all = blas_types();
+  all.insert(all.end(), {TESSERA_F16, TESSERA_BF16});
+  return all;
+}
+
 void Rig::expect_work_on_target() const {
   const Report now = report();
   const std::string family = setting("kernel", "TESSERA_KERNEL");
@@ -129,10 +154,9 @@ void Rig::expect_work_on_target() const {
     if (!device.used) CHECK(device.tasks == 0);
     if (device.tasks == 0 || device.id == "host") continue;
     if (family != "auto") {
-      CHECK(device.kernels.contains(family));
-      for (const auto& [name, tasks] : device.kernels) {
-        CHECK(tasks == (name == family ? device.tasks : 0));
-      }
+      // The diagonal blocks of TRMM and TRSM have one kernel for all families.
+      auto kernels = device.kernels;
+      CHECK(kernels[family] + kernels["triangular"] == device.tasks);
     }
     if (mode != "auto") CHECK(device.memory == (device.offered_svm == "none" ? "copy" : mode));
     if (!level.empty()) CHECK(device.svm == (device.memory == "svm" ? level : "none"));

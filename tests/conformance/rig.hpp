@@ -4,6 +4,7 @@
 //   CONFORMANCE_EDGE   the largest edge that the device multiplies quickly (default 160)
 //   CONFORMANCE_SVM    the SVM level that the statistics must report
 //   CONFORMANCE_SEED   the seed of the random problems
+//   CONFORMANCE_FAULT  the kind of OpenCL call that fails in the suite "level3 faults"
 //   CONFORMANCE_KEEP   1 keeps every engine alive: when one ends, CLBlast must compile anew
 #pragma once
 
@@ -11,12 +12,23 @@
 
 #include <cstdint>
 #include <map>
+#include <sstream>
 #include <string>
 #include <vector>
 
 namespace conformance {
 
 using Overrides = std::map<std::string, std::string>;
+
+template <class... Parts>
+std::string join(const Parts&... parts) {
+  std::ostringstream text;
+  text.precision(17);
+  (text << ... << parts);
+  return text.str();
+}
+
+std::string text_of(const Overrides& settings);
 
 std::string variable(const char* name, const std::string& fallback = "");
 std::int64_t edge();
@@ -33,10 +45,18 @@ struct Device {
   std::map<std::string, std::int64_t> kernels;
 };
 
+// What the statistics say of one routine in one type.
+struct Tally {
+  std::int64_t calls = 0, offloaded = 0;
+  double flops = 0, offloaded_flops = 0;
+  std::map<std::string, std::int64_t> kept;
+};
+
 struct Report {
   std::vector<Device> devices;               // the host first
   std::vector<std::string> platform_errors;  // one for each platform, empty if it works
   std::int64_t calls = 0, offloaded = 0;
+  std::map<std::string, Tally> routines;
 
   [[nodiscard]] const Device& host() const { return devices.front(); }
   [[nodiscard]] const Device& on(const std::string& part_of_platform_name) const;
@@ -61,8 +81,10 @@ class Rig {
   [[nodiscard]] Report report() const;
   [[nodiscard]] bool is_host() const;
 
-  // The types that every device in use has.
+  // The types that every device in use has: the real ones, with the complex, and with the narrow.
   [[nodiscard]] std::vector<tessera_type> types() const;
+  [[nodiscard]] std::vector<tessera_type> blas_types() const;
+  [[nodiscard]] std::vector<tessera_type> all_types() const;
 
   // Only the devices asked for did work, in the family and mode asked for, and nothing failed.
   void expect_work_on_target() const;

@@ -4,38 +4,11 @@
 #include <algorithm>
 #include <array>
 
+#include "dice.hpp"
 #include "product.hpp"
 
 namespace conformance {
 namespace {
-
-class Dice {
- public:
-  Dice() : random_(std::stoull(variable("CONFORMANCE_SEED", "20"))) {}
-
-  std::int64_t between(std::int64_t low, std::int64_t high) {
-    return low + static_cast<std::int64_t>(random_() % (high - low + 1));
-  }
-  bool toss() { return between(0, 1) == 1; }
-  template <class T>
-  T one_of(const std::vector<T>& choices) {
-    return choices[between(0, std::ssize(choices) - 1)];
-  }
-  // Mostly the sizes at which kernels change their path: tiny ones, and around a power of two.
-  std::int64_t size(std::int64_t most) {
-    switch (between(0, 3)) {
-      case 0:
-        return between(1, 3);
-      case 1:
-        return std::min(most, (std::int64_t{1} << between(2, 7)) + between(-1, 1));
-      default:
-        return between(1, most);
-    }
-  }
-
- private:
-  std::mt19937_64 random_;
-};
 
 Problem random_problem(Dice& dice, const std::vector<tessera_type>& types, std::int64_t most) {
   Problem problem{.type = dice.one_of(types),
@@ -53,13 +26,6 @@ Problem random_problem(Dice& dice, const std::vector<tessera_type>& types, std::
   problem.flip_b = problem.resident && dice.toss();
   problem.seed = dice.between(1, 1'000'000);
   return problem;
-}
-
-std::string random_split(Dice& dice, std::size_t devices) {
-  if (dice.toss()) return dice.toss() ? "auto" : "even";
-  std::string weights = std::to_string(dice.between(1, 5));
-  while (--devices > 0) weights += "," + std::to_string(dice.between(1, 5));
-  return weights;
 }
 
 }  // namespace
@@ -118,9 +84,7 @@ TEST_CASE("random shapes, tiles, budgets and splits") {
     if (engine % 3 != 0) settings["tile"] = std::to_string(tile);
     const std::int64_t budget = smallest_budget() + dice.between(0, smallest_budget());
     if (engine % 2 != 0) settings["device-memory"] = std::to_string(budget);
-    std::string description;
-    for (const auto& [name, value] : settings) description.append(name + "=").append(value + " ");
-    INFO(description);
+    INFO(text_of(settings));
 
     const Rig rig(settings);
     const auto types = rig.types();
