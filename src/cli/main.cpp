@@ -114,8 +114,8 @@ void add_bench(CLI::App& app, Arguments& arguments) {
   CLI::App& bench = *app.add_subcommand("bench", "Time Tessera beside the host BLAS and CLBlast");
   bench
       .add_option("OP", options.operation,
-                  "A comma list of gemm, gemmt, symm, hemm, syrk, herk, syr2k, her2k, trmm,\n"
-                  "trsm, all (these ten) and batched")
+                  "A comma list of gemm, gemmt, symm, hemm, syrk, herk, syr2k, her2k,\n"
+                  "trmm, trsm, all (these ten) and batched")
       ->type_name("")
       ->required();
   add_measure_options(bench, arguments.measure, {Type::f32, Type::f64, Type::c64, Type::c128});

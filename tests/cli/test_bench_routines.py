@@ -81,6 +81,12 @@ def test_flags_combine_where_the_routine_has_them(bench):
         assert_the_device_did_it(result)
 
 
+def test_triangles_of_several_tiles_pass_the_check(bench):
+    for result in bench("trmm,trsm", "--size", "70x30x1", "--tile", 16)["results"]:
+        assert_the_device_did_it(result)
+        assert result["rows"][0]["work"][0]["kernels"]["triangular"] > 1
+
+
 def test_a_hermitian_routine_in_a_real_type_is_the_symmetric_one(bench):
     (result,) = bench("herk", "--size", "24", "--trans", "c")["results"]
     assert (result["trans"], result["rows"][1]["routine"]) == ("t", "ssyrk")
