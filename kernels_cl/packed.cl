@@ -88,16 +88,21 @@ static inline __attribute__((always_inline)) void multiply_panels(
 
 // C = alpha A B, plus C if `accumulate`. A work-item owns one block of C: its rows of one k block
 // of A stay in the second-level cache, and a panel of B in the first. The third dimension runs
-// over the items of a batch.
+// over the items of a batch. Only elements whose `row / parts - column` lies within the two limits
+// are wanted; the others may be left as they are.
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void gemm_packed(
     int m, int n, int k, REAL alpha, __global const REAL* a, __global const REAL* b, int accumulate,
     __global REAL* c, long c_offset, long ldc, int block_rows, int block_columns,
-    long a_item_stride, long b_item_stride, long c_item_stride) {
+    long a_item_stride, long b_item_stride, long c_item_stride, int parts, int least_below,
+    int most_below) {
   a += get_global_id(2) * a_item_stride;
   b += get_global_id(2) * b_item_stride;
   c += get_global_id(2) * c_item_stride;
   const int first_row = get_global_id(0) * block_rows;
-  const int first_column = get_global_id(1) * block_columns;
+  // Taking the blocks from both ends in turn gives each core an equal part of a triangle.
+  const int turn = get_global_id(1);
+  const int across = turn % 2 == 0 ? turn / 2 : get_global_size(1) - 1 - turn / 2;
+  const int first_column = across * block_columns;
   const int end_row = min(first_row + block_rows, m);
   const int end_column = min(first_column + block_columns, n);
   const long padded_m = (m + MR - 1) / MR * MR;
@@ -105,10 +110,19 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void gemm_packed(
 
   for (int p = 0; p < k; p += KC) {
     const int depth = min(k - p, KC);
+    const int share = min(MR * depth * NR / block_columns + 1, 16 * LINE);
     for (int j = first_column; j < end_column; j += NR) {
       __global const REAL* b_panel = b + p * padded_n + (long)j * depth;
       for (int i = first_row; i < end_row; i += MR) {
         __global const REAL* a_panel = a + p * padded_m + (long)i * depth;
+        if ((i + MR - 1) / parts - j < least_below || i / parts - (j + NR - 1) > most_below)
+          continue;
+        // With a shallow k the second-level cache has room for the next work-item's block of A.
+        if (k <= KC / 2) {
+          __global const REAL* next =
+              a_panel + block_rows * depth + (j - first_column) / NR * share;
+          for (int e = 0; e < share; e += LINE) FETCH(next + e);
+        }
         // The tiles of this panel of B share the fetching of the next.
         __global const REAL* ahead = b_panel + (NR + (i - first_row) / MR % NR) * depth;
         multiply_panels(m - i, n - j, depth, alpha, (__global const VECTOR*)a_panel, b_panel,

@@ -29,17 +29,6 @@ typedef union {
 #define RE(column) (column).vectors[0][v]
 #define IM(column) (column).vectors[COMPLEX][v]
 
-// column += x (re + i im)
-#if COMPLEX
-#define ADD_PRODUCT(column, x, re, im)         \
-  EACH {                                       \
-    RE(column) += RE(x) * (re) - IM(x) * (im); \
-    IM(column) += RE(x) * (im) + IM(x) * (re); \
-  }
-#else
-#define ADD_PRODUCT(column, x, re, im) EACH RE(column) += RE(x) * (re);
-#endif
-
 // column *= re + i im. A real factor keeps an infinite part out of the other part.
 #define SCALE(column, re, im)                               \
   EACH {                                                    \
@@ -53,10 +42,13 @@ typedef union {
   }
 
 // Rows past the edge are zeros, and are never stored.
-static inline void load(Column* column, __global const REAL* from, long stride, int rows) {
+static inline void load(Column* restrict column, __global const REAL* restrict from, long stride,
+                        int rows) {
   for (int part = 0; part < PARTS; ++part) {
     if (rows >= ROWS && stride == 1) {
       for (int i = 0; i < ROWS; ++i) column->scalars[part][i] = from[i * PARTS + part];
+    } else if (rows >= ROWS) {
+      for (int i = 0; i < ROWS; ++i) column->scalars[part][i] = from[i * stride * PARTS + part];
     } else {
       for (int i = 0; i < ROWS; ++i) {
         column->scalars[part][i] = i < rows ? from[i * stride * PARTS + part] : (REAL)0;
@@ -65,8 +57,12 @@ static inline void load(Column* column, __global const REAL* from, long stride, 
   }
 }
 
-static inline void store(const Column* column, __global REAL* to, int rows) {
-  for (int i = 0; i < min(rows, ROWS); ++i) {
+static inline void store(const Column* restrict column, __global REAL* restrict to, int rows) {
+  if (rows >= ROWS) {
+    UNROLLED for (int i = 0; i < ROWS * PARTS; ++i) to[i] = column->scalars[i % PARTS][i / PARTS];
+    return;
+  }
+  for (int i = 0; i < rows; ++i) {
     for (int part = 0; part < PARTS; ++part) to[i * PARTS + part] = column->scalars[part][i];
   }
 }
@@ -92,13 +88,32 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void triangular(
     __global REAL* out = c + (first + (long)j * m) * PARTS;
     __global const REAL* t_column = t + j * t_column_stride * PARTS;
 
-    Column terms;
-    EACH RE(terms) = IM(terms) = (VECTOR)(0);
-    for (int p = upper ? 0 : j + 1; p < (upper ? j : n); ++p) {
-      const REAL re = t_column[p * t_row_stride * PARTS];
-      const REAL im = t_column[p * t_row_stride * PARTS + COMPLEX];
-      ADD_PRODUCT(terms, x[p], re, im)
+    // Two sums, so that no multiply-add waits for the last.
+    Column terms, more;
+    EACH RE(terms) = IM(terms) = RE(more) = IM(more) = (VECTOR)(0);
+    const int end = upper ? j : n;
+    int p = upper ? 0 : j + 1;
+#if COMPLEX
+    for (; p < end; ++p) {
+      const REAL re = t_column[2 * p * t_row_stride], im = t_column[2 * p * t_row_stride + 1];
+      EACH {
+        RE(terms) += RE(x[p]) * re;
+        IM(terms) += IM(x[p]) * re;
+        RE(more) -= IM(x[p]) * im;
+        IM(more) += RE(x[p]) * im;
+      }
     }
+#else
+    for (; p + 1 < end; p += 2) {
+      const REAL one = t_column[p * t_row_stride], other = t_column[(p + 1) * t_row_stride];
+      EACH {
+        RE(terms) += RE(x[p]) * one;
+        RE(more) += RE(x[p + 1]) * other;
+      }
+    }
+    if (p < end) EACH RE(terms) += RE(x[p]) * t_column[p * t_row_stride];
+#endif
+    for (int part = 0; part < PARTS; ++part) EACH terms.vectors[part][v] += more.vectors[part][v];
     Column sum;
     load(&sum, out, 1, accumulate ? rows : 0);
 

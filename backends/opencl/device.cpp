@@ -14,6 +14,15 @@ Matrix source_of(const Product& tile, Role role) {
   return role == role_a ? tile.a : tile.b.transpose();
 }
 
+// The values of row minus column that the stored triangle has within a tile.
+Range stored_band(const Matrix& c) {
+  const Range all{-c.columns(), c.rows() + c.columns()};
+  if (c.stored_part() != Overlap::some) return all;
+  const Index diagonal = c.region.columns.first - c.region.rows.first;
+  return c.lower ? Range{diagonal, all.end() - diagonal}
+                 : Range{all.first, diagonal + 1 - all.first};
+}
+
 Address address_of(const Buffer* buffer) {
   return buffer == nullptr ? Address{} : static_cast<const TileBuffer*>(buffer)->address();
 }
@@ -213,7 +222,9 @@ void OpenclDevice::compute(const Command& command) {
                       .b = operand(role_b, tile.b),
                       .c = operand(role_c, tile.c),
                       .scratch = address_of(command.buffers[role_scratch]),
-                      .items = tile.c.items.count};
+                      .items = tile.c.items.count,
+                      .parts = parts_of(tile.type()),
+                      .wanted = stored_band(tile.c)};
   if (family == Family::triangular) {
     triangular_->run(queues_[lane_compute], tile, launch);
   } else {

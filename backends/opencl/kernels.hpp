@@ -30,6 +30,9 @@ struct Launch {
   Operand c;
   Address scratch;
   Index items = 1;
+  // Elements of C whose `row / parts - column` is outside this are not wanted, and may be skipped.
+  Index parts = 1;
+  Range wanted;
 };
 
 // One family for one type on one device. Making it compiles nothing; its first use does.

@@ -62,8 +62,9 @@ class PackedKernels final : public Kernels {
                   as_int(launch.m), as_int(launch.n), as_int(launch.k), Real{type_, launch.alpha},
                   launch.a.address, launch.b.address, as_int(launch.accumulate ? 1 : 0),
                   launch.c.address, launch.c.offset, launch.c.leading_dimension, as_int(rows),
-                  as_int(columns), launch.a.item_stride, launch.b.item_stride,
-                  launch.c.item_stride);
+                  as_int(columns), launch.a.item_stride, launch.b.item_stride, launch.c.item_stride,
+                  as_int(launch.parts), as_int(launch.wanted.first),
+                  as_int(launch.wanted.end() - 1));
   }
 
   void pack(cl::CommandQueue& queue, const Operand& source, Index rows, Index columns,
@@ -123,7 +124,7 @@ class TiledKernels final : public Kernels {
                   "gemm_tiled") {}
 
   void multiply(cl::CommandQueue& queue, const Launch& launch) override {
-    const auto& [m, n, k, alpha, accumulate, a, b, c, scratch, items] = launch;
+    const auto& [m, n, k, alpha, accumulate, a, b, c, scratch, items, parts, wanted] = launch;
     multiply_.run(queue, {ceil_div(m, shape_.edge()), ceil_div(n, shape_.edge()), items},
                   {shape_.group, shape_.group}, as_int(m), as_int(n), as_int(k), Real{type_, alpha},
                   a.address, a.offset, a.leading_dimension, as_int(a.transposed ? 1 : 0), b.address,

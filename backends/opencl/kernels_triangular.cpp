@@ -14,11 +14,11 @@ struct Shape {
   Index group;
 };
 
-// On a CPU a work-item takes enough vectors to hide the latency of a multiply-add; elsewhere, a
+// On a CPU a work-item takes as many rows as stay in the first-level cache; elsewhere, a
 // row.
 Shape shape_of(const Context& context, Type type) {
   if (context.info().kind == DeviceKind::cpu && !context.limits_loops()) {
-    return {vector_bytes(context) / size_of(real_of(type)), is_complex(type) ? 4 : 8, 1};
+    return {vector_bytes(context) / size_of(real_of(type)), is_complex(type) ? 2 : 4, 1};
   }
   return {1, 1,
           std::min<Index>(

@@ -10,8 +10,6 @@ namespace {
 
 // Large enough to be worth waking a thread for.
 constexpr Index grain_bytes = Index{256} << 10;
-// The columns that are written together into a transposed C: some cache lines' worth.
-constexpr Index band = 32;
 
 template <class T>
 T finish(T value, const Epilogue& epilogue, Index i, Index j) {
@@ -44,15 +42,6 @@ void commit_columns(const Sum<T>* sum, const Product& tile, const Matrix& c, Ran
     out = narrow<T>(has_epilogue ? finish(value, tile.epilogue, i, j) : value);
   };
 
-  if (c.transposed) {
-    for (Index first = columns.first; first < columns.end(); first += band) {
-      for (Index i = 0; i < rows; ++i) {
-        T* out = c.elements<T>() + i * c.leading_dimension;
-        for (Index j = first; j < std::min(first + band, columns.end()); ++j) put(i, j, out[j]);
-      }
-    }
-    return;
-  }
   for (Index j = columns.first; j < columns.end(); ++j) {
     T* out = c.elements<T>() + j * c.leading_dimension;
     const Range written = c.stored_rows(j);
@@ -80,6 +69,18 @@ void commit_columns(const Sum<T>* sum, const Product& tile, const Matrix& c, Ran
   }
 }
 
+// Only a triangular product or solve has a transposed C, and its sum is the result itself.
+void commit_transposed(const std::byte* sum, const Matrix& c, Range rows, Range columns) {
+  with_element(c.type, [&]<class T>(T) {
+    const Index height = c.rows();
+    for (Index i = rows.first; i < rows.end(); ++i) {
+      const T* in = reinterpret_cast<const T*>(sum) + i;
+      T* out = c.elements<T>() + i * c.leading_dimension + columns.first;
+      for (Index j = 0; j < columns.count; ++j) out[j] = in[j * height];
+    }
+  });
+}
+
 // The columns of a batch are those of its items, one after the other.
 void commit_piece(const std::byte* sum, const Product& tile, Range columns) {
   const Index width = tile.c.columns();
@@ -98,15 +99,22 @@ void commit_piece(const std::byte* sum, const Product& tile, Range columns) {
 
 void commit(const std::byte* sum, const Product& tile, Range columns, Crew& crew) {
   const Index column_bytes = tile.sum_column_bytes();
-  const Index grain = round_up(ceil_div(grain_bytes, column_bytes), tile.c.transposed ? band : 1);
+  if (tile.c.transposed) {
+    // Its rows are contiguous, so it is shared by rows.
+    crew.share({0, tile.c.rows()}, 256,
+               [&](Range rows) { commit_transposed(sum, tile.c, rows, columns); });
+    return;
+  }
+  const Index grain = ceil_div(grain_bytes, column_bytes);
   crew.share(columns, grain, [&](Range piece) {
     commit_piece(sum + (piece.first - columns.first) * column_bytes, tile, piece);
   });
 }
 
 void commit_without_sum(const Product& product) {
-  if (product.beta != 1.0 || product.epilogue.any())
-    commit_piece(nullptr, product, product.box().columns);
+  const Product upright = product.upright();
+  if (upright.beta != 1.0 || upright.epilogue.any())
+    commit_piece(nullptr, upright, upright.box().columns);
 }
 
 }  // namespace tessera
