@@ -6,6 +6,7 @@
 #include <random>
 
 #include "api/selection.hpp"
+#include "core/elements.hpp"
 #include "core/error.hpp"
 #include "core/tile_form.hpp"
 
@@ -102,6 +103,30 @@ TEST_CASE_TEMPLATE("a tile reaches its form, however the copy is cut", T, float,
     CAPTURE(round);
     REQUIRE(result == expected);
   }
+}
+
+TEST_CASE_TEMPLATE("every half value survives a round trip, and ties go to even", T, Float16,
+                   BrainFloat16) {
+  const auto value_of = [](unsigned bits) { return widen(T{static_cast<std::uint16_t>(bits)}); };
+  const unsigned infinity = narrow<T>(INFINITY).bits;
+  CHECK(value_of(infinity) == INFINITY);
+  CHECK(value_of(narrow<T>(-1.5F).bits) == -1.5F);
+  CHECK(value_of(1) == (std::is_same_v<T, Float16> ? 0x1p-24F : 0x1p-133F));
+  CHECK(std::isnan(widen(narrow<T>(NAN))));
+  int wrong = 0;
+  for (unsigned bits = 0; bits < infinity; ++bits) {
+    const float value = value_of(bits);
+    const float step =
+        bits + 1 < infinity ? value_of(bits + 1) - value : value - value_of(bits - 1);
+    const float tie = value + step / 2;
+    const bool right = step > 0 && narrow<T>(value).bits == bits &&
+                       narrow<T>(-value).bits == (bits | 0x8000) &&
+                       narrow<T>(std::nextafter(tie, 0.0F)).bits == bits &&
+                       narrow<T>(tie).bits == bits + bits % 2 &&
+                       narrow<T>(std::nextafter(tie, INFINITY)).bits == bits + 1;
+    wrong += right ? 0 : 1;
+  }
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("sizes and numbers are read as people write them") {
