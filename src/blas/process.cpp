@@ -50,11 +50,13 @@ tessera_engine* create_engine(Choose choose) {
   return engine;
 }
 
-void keep_off_parents_stats(tessera_settings* settings) {
+void choose_stats(tessera_settings* settings) {
   const char* stats = secure_getenv("TESSERA_STATS");
-  if (forked && stats != nullptr && std::strstr(stats, "%p") == nullptr) {
-    library.settings_set(settings, "stats", "");
-  }
+  const bool named = stats != nullptr && *stats != '\0';
+  // A forked child must not overwrite its parent's file.
+  if (named && (!forked || std::strstr(stats, "%p") != nullptr)) return;
+  // An engine counts the calls that it declines only if it has a file to write.
+  library.settings_set(settings, "stats", run_folder() != nullptr ? "/dev/null" : "");
 }
 
 void choose_host_alone(tessera_settings* settings) {
@@ -69,7 +71,7 @@ void choose_host_alone(tessera_settings* settings) {
 
 void make_engine() {
   const char* error = load();
-  tessera_engine* engine = error == nullptr ? create_engine(keep_off_parents_stats) : nullptr;
+  tessera_engine* engine = error == nullptr ? create_engine(choose_stats) : nullptr;
   if (engine == nullptr) {
     refused = true;
     (void)std::fprintf(stderr, "tessera: %s; the program carries on with its own BLAS\n",

@@ -80,10 +80,10 @@ constexpr double real_type_flops(const Call& call) {
     case TESSERA_GEMMT:
     case TESSERA_SYRK:
     case TESSERA_HERK:
-      return n * (n + 1) * k;
+      return n * n * k;
     case TESSERA_SYR2K:
     case TESSERA_HER2K:
-      return 2 * n * (n + 1) * k;
+      return 2 * n * n * k;
     default:
       return m * n * static_cast<double>(order_of_a(call));
   }

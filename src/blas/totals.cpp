@@ -23,9 +23,14 @@ std::int64_t milliseconds() {
 
 }  // namespace
 
-void Totals::start(const Library& library, tessera_engine* engine) {
+const char* run_folder() {
   const char* folder = secure_getenv("TESSERA_RUN_FOLDER");
-  if (folder == nullptr || *folder == '\0') return;
+  return folder != nullptr && *folder != '\0' ? folder : nullptr;
+}
+
+void Totals::start(const Library& library, tessera_engine* engine) {
+  const char* folder = run_folder();
+  if (folder == nullptr) return;
   // Not by process id, which survives an exec and repeats in a long run.
   (void)std::snprintf(path_.data(), path_.size(), "%s/XXXXXX.part", folder);
   const int file = mkostemps(path_.data(), suffix_length, O_CLOEXEC);

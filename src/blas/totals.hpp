@@ -13,6 +13,9 @@
 
 namespace tessera::blas {
 
+// Null outside `tessera run`.
+const char* run_folder();
+
 // Failures are silent: a daemon may outlive the folder.
 class Totals {
  public:
