@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import sys
 
 import pytest
 
@@ -45,7 +47,9 @@ def test_installed_layout(output, prefix):
         "bin/tessera",
         "include/tessera/tessera.h",
         "include/tessera/tessera.hpp",
+        "include/tessera/types.hpp",
         "lib/libtessera.so",
+        "lib/libtessera_blas.so",
         "lib/pkgconfig/tessera.pc",
     }
     dynamic = output("readelf", "--dynamic", prefix / "lib/libtessera.so")
@@ -60,6 +64,34 @@ def test_exports_are_exactly_the_header(output, prefix):
     symbols = [line.split() for line in listing.splitlines()]
     # An absolute symbol is the name of a version.
     assert {name.split("@")[0] for _, kind, name in symbols if kind != "A"} == declared
+
+
+def test_drop_in_exports_exactly_the_level_3_names(output, prefix):
+    common = ["gemm", "gemmt", "gemmtr", "symm", "syrk", "syr2k", "trmm", "trsm"]
+    routines = [letter + name for letter in "sdcz" for name in common]
+    routines += [letter + name for letter in "cz" for name in ("hemm", "herk", "her2k")]
+    forms = ["{}_", "{}_64_", "cblas_{}", "cblas_{}64_"]
+    forms += ["scipy_" + form for form in forms] + ["cblas_{}_64"]
+    listing = output("nm", "--dynamic", "--defined-only", prefix / "lib/libtessera_blas.so")
+    exported = {line.split()[-1] for line in listing.splitlines()}
+    assert exported == {form.format(routine) for form in forms for routine in routines}
+
+
+def test_drop_in_brings_no_library_into_a_program(output, prefix):
+    dynamic = output("readelf", "--dynamic", prefix / "lib/libtessera_blas.so")
+    needed = re.findall(r"Shared library: \[lib(.*?)\.so", dynamic)
+    assert set(needed) <= {"c", "dl", "pthread"}
+    assert "soname: [libtessera_blas.so.0]" in dynamic and "NODELETE" in dynamic
+
+
+@pytest.mark.parametrize("folder", ["moved", "with a space"])
+def test_installed_run_finds_the_drop_in(run, prefix, tmp_path, folder):
+    moved = shutil.copytree(prefix, tmp_path / folder, symlinks=True)
+    program = "import numpy as n; n.eye(9) @ n.ones((9, 9)); print(open('/proc/self/maps').read())"
+    done = run(moved / "bin/tessera", "run", "--json", "--", sys.executable, "-c", program)
+    assert json.loads(done.stderr)["routines"]["dgemm"]["calls"] == 1
+    loaded = re.findall(r" (/.*)/libtessera(?:_blas)?\.so", done.stdout)
+    assert set(loaded) == {str(moved / "lib")}
 
 
 def test_installed_command_finds_its_library(output, prefix):
@@ -83,7 +115,8 @@ def test_configure_without_the_optional_parts(output, tmp_path):
     options = [f"-D{part}=disabled" for part in ("clblast", "cli", "tests")]
     output("meson", "setup", tmp_path, ROOT, *options)
     targets = json.loads(output("meson", "introspect", "--targets", tmp_path))
-    assert [target["name"] for target in targets if target["installed"]] == ["tessera"]
+    installed = [target["name"] for target in targets if target["installed"]]
+    assert installed == ["tessera", "tessera_blas"]
     assert [target["name"] for target in targets if "/tests/" in target["defined_in"]] == []
     assert not re.search("libclblast|-lclblast", (tmp_path / "build.ninja").read_text())
 

@@ -1,0 +1,75 @@
+"""Netlib's level-3 testers, error exits included. They exit with 0 even when they fail."""
+
+import os
+import re
+
+import netlib
+import pytest
+
+REAL = ["gemm", "symm", "syrk", "syr2k", "trmm", "trsm"]
+COMPLEX = [*REAL, "hemm", "herk", "her2k"]
+TILE = 4
+# The testers' own sizes are 0, 1, 2, 3, 5 and 9. Those for C run each case in both layouts, and
+# would take minutes with them all.
+C_SIZES = None if os.environ.get("NETLIB_ALL_SIZES") else [0, 1, 2, 9]
+
+
+def routines(letter):
+    return {letter + name for name in (COMPLEX if letter in "cz" else REAL)}
+
+
+@pytest.fixture
+def tester(preloaded, tmp_path):
+    def tester(interface, letter, env, sizes=None):
+        folder = netlib.folder()
+        if interface == "fortran":
+            program, settings = f"xblat3{letter}", f"{letter}blat3.in"
+        else:
+            program, settings = f"x{letter}cblat3", f"{letter}in3"
+            # They take a variable from the reference library.
+            env = env | {"LD_LIBRARY_PATH": folder}
+        text = (folder / settings).read_text()
+        if sizes:
+            lines = f"{len(sizes)}\n{' '.join(map(str, sizes))}"
+            text, found = re.subn(r".*NUMBER OF VALUES OF N\n.*", lines, text)
+            assert found == 1
+
+        outcome = preloaded(folder / program, env=env, input=text)
+        report = outcome.stdout
+        if interface == "fortran":
+            report += (tmp_path / f"{letter}blat3.out").read_text()
+        count = len(routines(letter))
+        assert report.count("PASSED THE TESTS OF ERROR-EXITS") == count, report
+        assert report.count("PASSED") == count * (2 if interface == "fortran" else 3), report
+        assert not re.search(r"FAIL|SUSPECT|\*\*\*", report), report
+        assert "tessera" not in outcome.stderr
+
+        # Each of the tester's calls is counted once, also where CBLAS goes through Fortran.
+        made = dict.fromkeys(routines(letter), 0)
+        for name, calls in re.findall(r"(?:cblas_)?(\w+) +PASSED .*\( *(\d+) CALLS", report):
+            made[name.lower()] += int(calls)
+        assert outcome.counts("calls") == made
+        return outcome
+
+    return tester
+
+
+@pytest.mark.parametrize("memory", ["copy", "svm"])
+@pytest.mark.parametrize("interface", ["fortran", "c"])
+@pytest.mark.parametrize("letter", "sdcz")
+def test_on_two_devices(tester, forced, letter, interface, memory):
+    env = forced | {"TESSERA_MEMORY": memory, "TESSERA_TILE": TILE}
+    outcome = tester(interface, letter, env, C_SIZES if interface == "c" else None)
+    outcome.assert_devices_did_the_work()
+    assert [device["memory"] for device in outcome.stats["devices"]] == ["host", memory, memory]
+    for name, routine in outcome.stats["routines"].items():
+        assert routine["offloaded"] == routine["calls"] - routine["kept"]["trivial"] > 0, name
+        assert routine["offloaded_flops"] == routine["flops"], name
+
+
+@pytest.mark.parametrize("interface", ["fortran", "c"])
+@pytest.mark.parametrize("letter", "sdcz")
+def test_passed_on(tester, letter, interface):
+    outcome = tester(interface, letter, {})
+    assert outcome.stats["offloaded"] == 0
+    assert [(device["id"], device["tasks"]) for device in outcome.stats["devices"]] == [("host", 0)]

@@ -1,0 +1,121 @@
+"""Unmodified NumPy, from Debian and from its wheel, and SciPy, on the drop-in library."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support import runtimes
+
+# Products of integers do not go through BLAS.
+PRODUCTS = """
+import numpy as np
+random = np.random.default_rng(2)
+a, b = random.integers(-4, 5, (70, 50)), random.integers(-4, 5, (50, 90))
+for dtype, unit in (np.float32, 1), (np.float64, 1), (np.complex64, 1j), (np.complex128, 1j):
+    x, y = (a * unit).astype(dtype), b.astype(dtype)
+    assert np.array_equal(x @ y, (a @ b) * unit)
+    assert np.array_equal(np.dot(y.T, x[::2].T), (b.T @ a[::2].T) * unit)
+    assert np.array_equal(x @ x.T, (a @ a.T) * unit * unit)
+"""
+
+SCIPY = """
+import numpy as np
+from scipy.linalg import blas
+random = np.random.default_rng(3)
+a, b = random.integers(-4, 5, (2, 40, 40))
+lower = np.tril(a, -1) + np.eye(40, dtype=int)
+assert np.array_equal(blas.dgemm(2, a, b, trans_b=1), 2 * a @ b.T)
+assert np.array_equal(blas.ssymm(1, a, b, lower=1), (np.tril(a) + np.tril(a, -1).T) @ b)
+assert np.array_equal(blas.zherk(1, a * 1j), np.triu(a @ a.T))
+assert np.array_equal(blas.ctrmm(1j, lower, b, lower=1), 1j * (lower @ b))
+assert np.array_equal(blas.dtrsm(1, lower, lower @ b, lower=1), b)
+"""
+
+# LAPACK calls BLAS on blocks of one array, and from its own threads.
+FACTORISATIONS = """
+import numpy as np
+a = np.random.default_rng(4).standard_normal((200, 200))
+q, r = np.linalg.qr(a)
+assert np.allclose(np.einsum("ik,kj", q, r), a)
+assert np.allclose(np.einsum("ik,kj", np.linalg.inv(a), a), np.eye(200))
+"""
+
+SMALL = """
+import numpy as np
+assert (np.ones((500, 8, 8)) @ np.ones((8, 8)) == 8).all()
+assert (np.ones((64, 64)) @ np.ones((64, 64)) == 64).all()
+print(open("/proc/self/maps").read())
+"""
+
+LARGE = """
+import numpy as np
+a = np.ones((2500, 2500), np.float32)
+assert (a @ a.copy() == 2500).all()
+"""
+
+WORKERS = """
+import multiprocessing, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+def work(value):
+    return (np.full((60, 60), float(value)) @ np.ones((60, 60))).sum() / 60**3
+with ThreadPoolExecutor(4) as threads:
+    assert list(threads.map(work, range(12))) == list(range(12))
+with multiprocessing.get_context("fork").Pool(2) as processes:
+    assert processes.map(work, range(12)) == list(range(12))
+assert work(5) == 5
+"""
+
+
+@pytest.fixture(scope="module")
+def debian():
+    if subprocess.run(["/usr/bin/python3", "-c", "import numpy"], capture_output=True).returncode:
+        runtimes.unavailable("python3-numpy is not installed: run scripts/setup --tests")
+    return "/usr/bin/python3"
+
+
+@pytest.fixture(params=["debian", "wheel"])
+def python(request):
+    return sys.executable if request.param == "wheel" else request.getfixturevalue("debian")
+
+
+def test_products_are_offloaded(preloaded, forced, python):
+    outcome = preloaded(python, "-c", PRODUCTS, env=forced)
+    calls = {t + name: count for t in "sdcz" for name, count in (("gemm", 2), ("syrk", 1))}
+    assert outcome.counts("calls") == outcome.counts("offloaded") == calls
+    assert outcome.stderr == ""
+    outcome.assert_devices_did_the_work()
+
+
+def test_scipy_is_offloaded(preloaded, forced):
+    outcome = preloaded(sys.executable, "-c", SCIPY, env=forced)
+    calls = dict.fromkeys(["dgemm", "ssymm", "zherk", "ctrmm", "dtrsm"], 1)
+    assert outcome.counts("offloaded") == calls
+    outcome.assert_devices_did_the_work()
+
+
+def test_lapack_on_top_of_it(preloaded, forced, debian):
+    outcome = preloaded(debian, "-c", FACTORISATIONS, env=forced)
+    assert outcome.counts("offloaded")["dgemm"] > 0 < outcome.counts("offloaded")["dtrmm"]
+    assert outcome.counts("offloaded_flops") == outcome.counts("flops")
+    outcome.assert_devices_did_the_work()
+
+
+def test_small_calls_never_start_opencl(preloaded, python):
+    outcome = preloaded(python, "-c", SMALL)
+    assert outcome.stats["routines"]["dgemm"]["kept"]["small"] == outcome.stats["calls"] == 501
+    assert "libtessera.so" in outcome.stdout and "pocl" not in outcome.stdout
+    # A wheel's calls go back to the wheel's own BLAS.
+    assert ("/libopenblas" in outcome.stdout) == (python != sys.executable)
+
+
+def test_without_opencl_it_is_silent(preloaded, vendors, python):
+    outcome = preloaded(python, "-c", LARGE, env=vendors())
+    assert outcome.stats["routines"]["sgemm"]["kept"]["no_device"] == 1
+    assert (outcome.stdout, outcome.stderr) == ("", "")
+
+
+def test_threads_and_forked_workers(preloaded, forced, python):
+    outcome = preloaded(python, "-c", WORKERS, env=forced)
+    assert outcome.counts("offloaded") == {"dgemm": 13}
+    outcome.assert_devices_did_the_work()

@@ -1,0 +1,195 @@
+"""`tessera run`: the program's arguments, environment, status and signals, and the summary."""
+
+import json
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+
+FORCED = ["--devices", "0:0,0:1", "--min-flops=0", "--split", "even"]
+NO_CALLS = "tessera: no level-3 BLAS calls were seen"
+
+
+@pytest.fixture(scope="module")
+def caller(build_dir):
+    return build_dir / "tests/blas/caller"
+
+
+@pytest.fixture
+def started(build_dir, base_env):
+    """Starts a Python program under `run`, and waits for its first line."""
+    processes = []
+
+    def started(program, **options):
+        command = [build_dir / "src/cli/tessera", "run", "--", sys.executable, "-uc", program]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(command, env=base_env, text=True, **(pipes | options))
+        processes.append(process)
+        return process, process.stdout.readline()
+
+    yield started
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize("separator", [["--"], []])
+def test_arguments_and_streams_are_the_programs(tessera, separator):
+    words = ["--json", "", "--", "[a,b]", "--tile=", "run", "++", "a b"]
+    script = 'cat; printf "<%s>" "$@"'
+    done = tessera("--tile", "8", "run", *separator, "sh", "-c", script, "sh", *words, input="in")
+    assert (done.returncode, done.stdout) == (0, "in" + "".join(f"<{word}>" for word in words))
+    assert done.stderr.startswith(NO_CALLS)
+
+
+def test_settings_become_the_environment(tessera, drop_in, tmp_path):
+    env = {"LD_PRELOAD": "libm.so.6", "TESSERA_TILE": 9, "TESSERA_MEMORY": "copy"}
+    env |= {"TESSERA_SPLIT": "even", "TMPDIR": tmp_path}
+    flags = ["--tile", "7", "--split=", "--cache-dir", "here"]
+    done = tessera("run", *flags, "--", "env", "-0", env=env, cwd=tmp_path)
+    seen = dict(line.split("=", 1) for line in done.stdout.split("\0")[:-1])
+    assert seen["LD_PRELOAD"] == f"{drop_in}.0:libm.so.6"
+    assert (seen["TESSERA_TILE"], seen["TESSERA_MEMORY"]) == ("7", "copy")
+    assert seen["TESSERA_CACHE_DIR"] == str(tmp_path / "here")
+    assert "TESSERA_SPLIT" not in seen
+    assert seen["TESSERA_RUN_FOLDER"].startswith(str(tmp_path))
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "cause"),
+    [
+        (["--memory", "fast"], {}, "must be auto, copy or svm"),
+        ([], {"TESSERA_TILE": "0"}, "TESSERA_TILE"),
+        (["--devices", "7:7"], {}, "7:7"),
+        (["--stats", "/missing/stats.json"], {}, "/missing"),
+        (["--fast"], {}, "unknown option '--fast'"),
+    ],
+)
+def test_wrong_usage_starts_nothing(tessera, arguments, env, cause):
+    done = tessera("run", *arguments, "--", "echo", "started", env=env)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("arguments", [[], ["--"]])
+def test_a_program_is_needed(tessera, arguments):
+    done = tessera("run", *arguments)
+    assert done.returncode == 2 and "a program is needed" in done.stderr
+
+
+@pytest.mark.parametrize("status", [0, 1, 42, 255])
+def test_exit_status(tessera, status):
+    assert tessera("run", "--", "sh", "-c", f"exit {status}").returncode == status
+
+
+@pytest.mark.parametrize(("name", "status"), [("missing", 127), ("data", 126), (".", 126)])
+def test_a_program_that_cannot_start(tessera, tmp_path, name, status):
+    (tmp_path / "data").touch()
+    done = tessera("run", "--", f"./{name}", cwd=tmp_path)
+    assert done.returncode == status
+    assert re.fullmatch(rf"tessera: cannot run '\./{name}': .+\n", done.stderr)
+
+
+@pytest.mark.parametrize("name", ["TERM", "KILL", "SEGV", "PIPE"])
+def test_dies_by_the_programs_signal(tessera, name):
+    done = tessera("run", "--", "sh", "-c", f"ulimit -c 0; kill -{name} $$")
+    assert done.returncode == -signal.Signals[f"SIG{name}"]
+    assert done.stderr.startswith(NO_CALLS)
+
+
+@pytest.mark.parametrize("ignored", [[], ["--ignore-signal=HUP,CHLD", "--block-signal=USR1"]])
+def test_the_program_inherits_signal_state_unchanged(run, build_dir, ignored):
+    show = ["grep", "^Sig[BI]", "/proc/self/status"]
+    through = run("env", *ignored, build_dir / "src/cli/tessera", "run", "--", *show)
+    assert (through.returncode, through.stdout) == (0, run("env", *ignored, *show).stdout)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
+def test_signals_are_forwarded(started, number):
+    block = f"import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [{number}]); print()"
+    process, _ = started(f"{block}; exit(s.sigwait([{number}]) + 40)")
+    process.send_signal(number)
+    assert process.wait(60) == number + 40
+
+
+def test_an_interrupt_from_the_terminal_arrives_once(started):
+    # Signals of one number merge while they wait, so the sender tells them apart.
+    program = """
+import os, signal as s
+s.pthread_sigmask(s.SIG_BLOCK, [s.SIGINT, s.SIGUSR1])
+print()
+print(s.sigwaitinfo([s.SIGINT]).si_pid)
+s.sigwait([s.SIGUSR1])
+print(len(s.sigpending()))
+"""
+    keyboard, terminal = pty.openpty()
+
+    def take_terminal():
+        os.close(os.open(os.ttyname(terminal), os.O_RDWR))
+
+    process, _ = started(program, start_new_session=True, preexec_fn=take_terminal)
+    os.write(keyboard, b"\x03")
+    assert process.stdout.readline() == "0\n"
+    process.send_signal(signal.SIGUSR1)
+    assert (process.stdout.readline(), process.wait(60)) == ("0\n", 0)
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_killing_it_kills_the_program(started, base_env, tmp_path, monkeypatch):
+    monkeypatch.setitem(base_env, "TMPDIR", str(tmp_path))
+    process, _ = started("print(); input()")
+    process.kill()
+    assert select.select([process.stdout], [], [], 60)[0] and process.stdout.read() == ""
+
+
+def test_an_interrupted_program_still_has_a_summary(started):
+    process, _ = started("import numpy as n; n.eye(200) @ n.ones((200, 200)); print(); input()")
+    process.terminate()
+    assert process.wait(60) == -signal.SIGTERM
+    summary = process.stderr.read()
+    assert re.search(r"dgemm +1 +16\.0 MFLOP", summary)
+    assert "1 process that did not exit normally" in summary
+
+
+def test_summary_covers_every_process(tessera, caller):
+    done = tessera("run", *FORCED, "--", "sh", "-c", f"{caller} fork; {caller} triangle")
+    assert (done.returncode, done.stdout) == (0, "7 10 0 22\n")
+    lines = [
+        r"tessera: 5 level-3 BLAS calls in 3 processes, 885 kFLOP; 4 offloaded, with 75% of the .*",
+        r"  routine +calls +flops +offloaded +flops +not offloaded",
+        r"  dgemm +4 +885 kFLOP +3 +664 kFLOP +1 in a forked child",
+        r"  dgemmt +1 +8 FLOP +1 +8 FLOP",
+        r"(  0:[01] .*: \d+ kFLOP in .*, (copy|svm) mode, .* moved\n){2,4}",
+    ]
+    assert re.fullmatch("\n".join(lines), done.stderr), done.stderr
+
+
+def test_summary_says_why_nothing_was_offloaded(tessera, vendors, caller):
+    assert "80 too small to gain" in tessera("run", "--", caller, "race").stderr
+    done = tessera("run", "--min-flops=0", "--", caller, "multiply", env=vendors())
+    assert "1 with no device to use" in done.stderr and "tessera devices" in done.stderr
+
+
+def test_stats_and_json_hold_the_merged_totals(tessera, caller, tmp_path):
+    program = ["sh", "-c", f"cd /; {caller} race; {caller} multiply; exit 3"]
+    done = tessera("run", "--json", "--stats", "all.json", *FORCED, "--", *program, cwd=tmp_path)
+    totals = json.loads(done.stderr)
+    assert done.returncode == 3
+    assert totals == json.loads((tmp_path / "all.json").read_text())
+    assert [totals[key] for key in ("calls", "offloaded", "processes")] == [81, 81, 2]
+    assert totals["incomplete_processes"] == 0
+    assert sum(device["flops"] for device in totals["devices"]) == 81 * 2 * 48**3
+
+
+def test_log_off_leaves_out_the_summary(tessera, caller, tmp_path):
+    env = {"TESSERA_STATS": tmp_path / "stats.json"}
+    done = tessera("run", "--log", "off", "--", caller, "multiply", env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert json.loads((tmp_path / "stats.json").read_text())["calls"] == 1
