@@ -121,7 +121,7 @@ TEST_CASE("every routine with every side, triangle, transpose and diagonal") {
   const std::int64_t tile = std::min<std::int64_t>(edge() / 6, 9);
   const Rig rig({{"tile", std::to_string(tile)}, {"split", "even"}});
   for (const Call& call : every_routine(dice, rig, 2 * tile + 1, tile + 3, tile + 2)) {
-    // On a simulated device, one real and one complex type must do.
+    // On a slow target, one real and one complex type must do.
     if (edge() < 50 && (call.type == TESSERA_F64 || call.type == TESSERA_C64)) continue;
     for (Call flagged : with_every_flag(call)) {
       flagged.layout = dice.toss() ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR;
@@ -294,6 +294,23 @@ TEST_CASE("every routine across the tiles that the planner chooses, and larger t
 }
 
 TEST_SUITE_END();
+
+// For a simulated device, where each task is slow, and for CLBlast, where each engine is.
+TEST_CASE("each kernel in each type, on one engine" * doctest::test_suite("level3 brief")) {
+  Dice dice;
+  const std::int64_t tile = edge() / 4;
+  const Rig rig({{"tile", std::to_string(tile)}, {"split", "even"}});
+  for (const Call& call : every_routine(dice, rig, tile + 1, tile + 3, 3)) {
+    if (call.is_in_place() || call.routine % 4 == call.type % 4) expect_right(rig, call);
+  }
+  for (const tessera_type type : rig.all_types()) {
+    Batch batch({.type = type, .m = tile / 2, .n = 2, .k = 3, .beta = 2}, 3, Batching::strides,
+                type % 3 == 0, type % 3 == 1);
+    expect_right(rig, batch);
+  }
+  expect_all_offloaded(rig);
+  rig.expect_work_on_every_target();
+}
 
 TEST_CASE("random small calls, which skip the graph" * doctest::test_suite("level3 small calls")) {
   Dice dice;

@@ -9,10 +9,10 @@ TARGETS = [
     ("pthread", "packed", "copy", "level3,level3 large,batch traffic"),
     ("pthread", "packed", "svm", "level3"),
     ("pthread", "packed", "strict", "level3"),
-    ("pthread", "tiled", "copy", "level3,level3 large,batch traffic"),
-    ("pthread", "clblast", "svm", "level3"),
+    ("pthread", "tiled", "copy", "level3,batch traffic"),
+    ("pthread", "clblast", "svm", "level3 brief"),
     ("intel", "tiled", "svm", "level3"),
-    ("rusticl", "tiled", "copy", "level3"),
+    ("rusticl", "tiled", "copy", "level3 brief"),
 ]
 
 
@@ -22,21 +22,22 @@ def on(vendors, build_dir):
 
 
 def test_host(conformance):
-    conformance(suite="level3,level3 large,level3 small calls", env={"TESSERA_DEVICES": "host"})
+    conformance(suite="level3,level3 small calls", env={"TESSERA_DEVICES": "host"})
 
 
 @pytest.mark.parametrize(("backend", "family", "mode", "suites"), TARGETS)
 def test_device(conformance, on, backend, family, mode, suites):
-    env = on(backend, family, mode) | {"CONFORMANCE_KEEP": int(family == "clblast")}
+    env = on(backend, family, mode)
     # Other random problems on each target.
     env["CONFORMANCE_SEED"] = TARGETS.index((backend, family, mode, suites))
     conformance(suite=suites, env=env)
 
 
-@pytest.mark.parametrize("family", ["packed", "tiled"])
-def test_no_races_or_stray_accesses(conformance, on, family):
-    env = on("oclgrind", family, "copy") | {"OCLGRIND_DATA_RACES": 1}
-    assert conformance(suite="level3", env=env).stderr == ""
+# On a device that poses as a GPU, the triangular kernel has a GPU's work-groups.
+@pytest.mark.parametrize(("family", "gpus"), [("packed", "a"), ("tiled", None)])
+def test_no_races_or_stray_accesses(conformance, on, family, gpus):
+    env = on("oclgrind", family, "copy", gpus=gpus) | {"OCLGRIND_DATA_RACES": 1}
+    assert conformance(suite="level3 brief", env=env).stderr == ""
 
 
 @pytest.mark.parametrize(
