@@ -127,7 +127,7 @@ Route Engine::route(Type type, double flops) {
   if (const std::optional<Route> evident = evident_route(type, flops)) return *evident;
   const bool measured = !configuration_.min_flops;
   if (measured && fleet_.load() == nullptr && !names_only_host(configuration_) &&
-      (flops_before_start_ += flops) < worth_starting) {
+      flops_before_start_.fetch_add(flops) + flops < worth_starting) {
     return Route::small;
   }
   if (names_only_host(configuration_) || !fleet().offers(type)) {

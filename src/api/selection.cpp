@@ -116,6 +116,7 @@ Selection select_devices(std::span<const DeviceInfo> found, const Configuration&
   if (selection.chosen.empty() && !words.empty()) throw selector.no_match(words);
 
   std::vector<DeviceInfo> chosen;
+  chosen.reserve(selection.chosen.size());
   for (const std::size_t index : selection.chosen) chosen.push_back(found[index]);
   if (configuration.memory == MemoryMode::svm &&
       std::ranges::all_of(chosen,

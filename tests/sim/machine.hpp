@@ -50,6 +50,7 @@ inline double log_uniform(std::mt19937_64& random, double low, double high) {
 // Speeds from 0.2 to 10 TFLOP/s, both ends included, on links of 1 to 16 GB/s.
 inline std::vector<Card> random_cards(std::mt19937_64& random, std::size_t count) {
   std::vector<Card> cards;
+  cards.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     cards.push_back({log_uniform(random, 2e11, 1e13), log_uniform(random, 1e9, 16e9)});
   }
