@@ -170,6 +170,19 @@ TEST_CASE("a zero pivot spoils only the unknowns from it on, and is no error") {
   expect_all_offloaded(rig);
 }
 
+TEST_CASE("an Inf anywhere in B stays Inf, and out of the unknowns before it") {
+  const Rig rig;
+  for (const Call& call : with_every_flag({.routine = TESSERA_TRSM, .m = 13, .n = 13})) {
+    if (call.trans_a != TESSERA_NO_TRANSPOSE || call.diagonal == TESSERA_UNIT) continue;
+    for (std::int64_t i = 0; i < 13; ++i) {
+      Trial trial(call, true);
+      trial.c.set(i, 12 - i, INFINITY);
+      expect_right(rig, trial);
+    }
+  }
+  expect_all_offloaded(rig);
+}
+
 TEST_SUITE_END();
 
 }  // namespace conformance
