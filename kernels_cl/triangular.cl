@@ -42,8 +42,7 @@ typedef union {
   }
 
 // Rows past the edge are zeros, and are never stored.
-static inline void load(Column* restrict column, __global const REAL* restrict from, long stride,
-                        int rows) {
+static inline void load(Column* column, __global const REAL* from, long stride, int rows) {
   for (int part = 0; part < PARTS; ++part) {
     if (rows >= ROWS && stride == 1) {
       for (int i = 0; i < ROWS; ++i) column->scalars[part][i] = from[i * PARTS + part];
@@ -57,7 +56,7 @@ static inline void load(Column* restrict column, __global const REAL* restrict f
   }
 }
 
-static inline void store(const Column* restrict column, __global REAL* restrict to, int rows) {
+static inline void store(const Column* column, __global REAL* to, int rows) {
   if (rows >= ROWS) {
     UNROLLED for (int i = 0; i < ROWS * PARTS; ++i) to[i] = column->scalars[i % PARTS][i / PARTS];
     return;

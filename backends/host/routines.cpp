@@ -65,29 +65,34 @@ void general(const Product& given) {
   commit(sum.data(), product, {0, columns}, alone);
 }
 
+template <class Real>
+bool is_finite(const Matrix& view) {
+  const Matrix stored = view.transpose(view.transposed);
+  const Index parts = parts_of(stored.type);
+  for (Index j = 0; j < stored.columns(); ++j) {
+    Range rows = stored.stored_rows(j);
+    if (stored.structure == Structure::unit_triangular)
+      rows = {rows.first + (stored.lower ? 1 : 0), rows.count - 1};
+    const Real* column =
+        stored.elements<Real>() + (rows.first + j * stored.leading_dimension) * parts;
+    int faults = 0;
+    for (Index i = 0; i < rows.count * parts; ++i) faults |= std::isfinite(column[i]) ? 0 : 1;
+    if (faults != 0) return false;
+  }
+  return true;
+}
+
 // Tuned BLASes multiply by the inverse of each pivot, which overflows for tiny ones and underflows
-// for huge ones, and they fill the empty half of T with zeros, which an infinity in B turns to
-// NaNs.
+// for huge ones. They also pad their blocks with zeros, which an infinity turns into NaNs.
 template <class T>
 bool suits_the_blas(const Product& product) {
   using Real = decltype(std::abs(T{}));
-  const Matrix& b = product.c;
-  if (product.formula == Formula::triangular_solve) {
-    const Real limit = std::sqrt(std::numeric_limits<Real>::max());
-    for (Index j = 0; j < b.columns(); ++j) {
-      const Real pivot = std::abs(element_of<T>(product.b, j, j));
-      if (!(pivot < limit && pivot > 1 / limit)) return false;
-    }
-    return true;
+  const Real limit = std::sqrt(std::numeric_limits<Real>::max());
+  for (Index j = 0; product.formula == Formula::triangular_solve && j < product.c.columns(); ++j) {
+    const Real pivot = std::abs(element_of<T>(product.b, j, j));
+    if (!(pivot < limit && pivot > 1 / limit)) return false;
   }
-  for (Index j = 0; j < b.region.columns.count; ++j) {
-    const auto* column = reinterpret_cast<const Real*>(b.elements<T>() + j * b.leading_dimension);
-    if (!std::all_of(column, column + b.region.rows.count * parts_of(b.type),
-                     [](Real x) { return std::isfinite(x); })) {
-      return false;
-    }
-  }
-  return true;
+  return is_finite<Real>(product.c) && is_finite<Real>(product.b);
 }
 
 template <class T>
