@@ -62,10 +62,14 @@ def test_arguments_and_wrapper(conformance, on, tmp_path):
     conformance(suite="level3 arguments,wrapper", env=env)
 
 
-@pytest.mark.parametrize(("sanitizer", "mode"), [("asan", "copy"), ("tsan", "svm")])
-def test_sanitized(conformance, sanitized, vendors, tmp_path, sanitizer, mode):
+# TSan's address space has no room for the sparse mappings of the whole suite.
+@pytest.mark.parametrize(
+    ("sanitizer", "mode", "suites"),
+    [("asan", "copy", "level3,level3 arguments"), ("tsan", "svm", "level3 brief")],
+)
+def test_sanitized(conformance, sanitized, vendors, tmp_path, sanitizer, mode, suites):
     build, options = sanitized(sanitizer)
     env = target(vendors, build, "pthread", "packed", mode) | options
     env |= {"CONFORMANCE_EDGE": 48, "CONFORMANCE_FAULT": "kernel-event"}
     env |= {"TESSERA_STATS": tmp_path / "stats.json"}
-    conformance(suite="level3,level3 faults,level3 arguments", env=env, build=build)
+    conformance(suite=f"{suites},level3 faults", env=env, build=build)
