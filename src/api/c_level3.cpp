@@ -62,6 +62,7 @@ void call_batch(tessera_engine* engine, Product product, Items a, Items b, Items
     throw Failure(Fault::argument, "count is {}, which makes the batch larger than any memory",
                   c.count);
   }
+  if (c.count == 1) a = b = c = {};  // One item is an ordinary product, and may be cut along k.
   product.c.items = c;
   // What is not read may be null, and must not take part in address arithmetic.
   if (product.alpha != 0.0 && !product.box().empty()) {

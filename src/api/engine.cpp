@@ -134,6 +134,10 @@ Route Engine::route(Type type, double flops) {
     lacks_device_[type] = true;
     return Route::no_device;
   }
+  const auto is_opencl = [](const Worker& worker) {
+    return worker.device->info().kind != DeviceKind::host;
+  };
+  if (std::ranges::none_of(fleet().workers(type, reporter_), is_opencl)) return Route::failed;
   return measured && flops < fleet().break_even(type, reporter_) ? Route::small : Route::offloaded;
 }
 
@@ -146,7 +150,15 @@ bool Engine::declines_at_once(Routine routine, Type type, double flops) noexcept
 }
 
 bool Engine::wants(Routine routine, Type type, double flops) {
-  const Route taken = route(type, flops);
+  Route taken = route(type, flops);
+  // By default a CPU device stands in for a missing system BLAS, but this caller has its own.
+  const auto is_card = [&](std::size_t index) {
+    return !fleet().found()[index].runs_on_host_cores();
+  };
+  if (taken == Route::offloaded && configuration_.devices.empty() &&
+      std::ranges::none_of(fleet().selection().chosen, is_card)) {
+    taken = Route::no_device;
+  }
   if (taken != Route::offloaded && !configuration_.stats.empty())
     calls_.record(routine, type, taken, flops);
   return taken == Route::offloaded;

@@ -6,6 +6,7 @@
 #include "backends/host/routines.hpp"
 #include "core/clock.hpp"
 #include "core/commit.hpp"
+#include "core/error.hpp"
 #include "ops/gemm.hpp"
 #include "ops/triangular.hpp"
 #include "runtime/strips.hpp"
@@ -90,6 +91,8 @@ std::vector<Box> Execution::run_plan(const Product& product, const Plan& plan) {
   job.takers = plan.takers;
   fleet_->coordinator().run(
       job, [&](double done) { progress_("multiplying", std::min(1.0, done / flops)); });
+  if (!job.spoiled.empty())
+    throw Failure(Fault::device, "the host failed, and the result is incomplete: {}", job.spoiled);
   offloaded_ |= job.offloaded;
   return std::move(job.undone);
 }

@@ -118,7 +118,12 @@ void begin_child() {
 tessera_engine* start_engine() {
   if (refused || exiting) return nullptr;
   const Visit visit;
-  pthread_mutex_lock(&starting);
+  // A library's constructor calls with the loader's lock held, which the thread that is making the
+  // engine needs. So the wait has an end, after which this call is passed on.
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += 5;
+  if (pthread_mutex_timedlock(&starting, &deadline) != 0) return nullptr;
   if (current_engine == nullptr && !refused && !exiting) make_engine();
   pthread_mutex_unlock(&starting);
   return current_engine;

@@ -102,6 +102,10 @@ void Scheduler::complete(const Completion& completion, double time) {
     node.job->flops_done += flops;
     node.job->offloaded |= slot.device->info().kind != DeviceKind::host;
   }
+  if (completion.failed && node.pins[role_c] == nullptr &&
+      slot.device->info().kind == DeviceKind::host) {
+    node.job->spoiled = completion.error;
+  }
   if (node.commits) {
     // A download that fails halfway has written some columns, which must not be done again.
     Range& columns = slot.chains.at(task.chain).box.columns;

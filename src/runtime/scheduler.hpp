@@ -30,6 +30,8 @@ struct Job {
   double flops_done = 0;
   // What failed devices left. C holds none of it, so it can be run again.
   std::vector<Box> undone;
+  // Why the host failed while it worked in place. What that left in C cannot be run again.
+  std::string spoiled;
 
  private:
   friend class Scheduler;

@@ -153,6 +153,21 @@ TEST_CASE("random batches") {
   }
 }
 
+TEST_CASE("a batch of one takes its epilogue once, however k is cut") {
+  const Rig rig({{"tile", "4"}});
+  const std::vector<float> ones(16, 1);
+  const float bias = 100;
+  const tessera_epilogue epilogue{sizeof epilogue, 0, TESSERA_IDENTITY, &bias, nullptr};
+  const float zero = 0;
+  float c = NAN;
+  require_ok(tessera_gemm_strided_batched(rig.handle(), TESSERA_F32, TESSERA_COLUMN_MAJOR,
+                                          TESSERA_NO_TRANSPOSE, TESSERA_NO_TRANSPOSE, 1, 1, 16,
+                                          ones.data(), ones.data(), 1, 16, ones.data(), 16, 16,
+                                          &zero, &c, 1, 1, 1, &epilogue));
+  CHECK(c == 116);
+  rig.expect_work_on_target();
+}
+
 TEST_CASE("the results of a strided batch may interleave, as attention heads do") {
   const Rig rig({{"split", "even"}});
   // One product, cut into four by the rows of A and C.

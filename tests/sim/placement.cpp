@@ -115,6 +115,20 @@ TEST_CASE("two devices on the host's cores end together, though one is slower th
         doctest::Approx(outcome.lane_seconds[1][lane_compute]).epsilon(0.03));
 }
 
+TEST_CASE("work that the host spoils in place is not offered for another run as if it were whole") {
+  Simulator simulator(std::array{device_of({1e11, 0})}, {},
+                      [](std::size_t, const Command&, Completion& completion) {
+                        completion.failed = true;
+                        completion.error = "no memory";
+                      });
+  const Product product = shape(64, 64, 64);
+  Gemm operation(product, 1);
+  operation.add(plan_by_speed(product, simulator.workers(Type::f64), std::nullopt).shares.front());
+  Job job(product, operation);
+  simulator.run(std::array{&job});
+  CHECK(job.spoiled == "no memory");
+}
+
 TEST_CASE("A and B cross the link once while memory lasts") {
   const Outcome outcome = simulate(machine_of(std::array{Card{1e13, 1e10}}), shape(n, n, n));
   CHECK(outcome.bytes_in[0] == n * n * 2 * 8);
