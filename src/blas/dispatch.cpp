@@ -83,9 +83,11 @@ void* dispatch(Symbol& symbol, const Call& call, const void* caller) {
 
   if (current_engine == nullptr) {
     const Inside inside;
-    if (start_engine() == nullptr) return next;
+    start_engine();
   }
-  return offer(symbol, call, false) ? nullptr : next;
+  if (current_engine != nullptr && offer(symbol, call, false)) return nullptr;
+  wait_out_exit();
+  return next;
 }
 
 }  // namespace tessera::blas

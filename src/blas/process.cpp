@@ -30,6 +30,9 @@ tessera_engine* spare = nullptr;
 std::atomic<bool> refused{false};
 std::atomic<bool> exiting{false};
 std::atomic<int> visits{0};
+std::atomic<bool> has_offloaded{false};
+std::atomic<pid_t> exiting_thread{0};
+std::atomic<int> grace_milliseconds{2000};
 [[gnu::tls_model("initial-exec")]] thread_local int own_visits = 0;
 
 // Returns null, or why it failed.
@@ -86,7 +89,9 @@ void make_engine() {
 // From here on every call is passed on, so that exit handlers and daemon threads meet no driver
 // that has already shut down.
 void begin_exit() {
-  if (exiting.exchange(true)) return;
+  pid_t none = 0;
+  if (!exiting_thread.compare_exchange_strong(none, gettid())) return;
+  exiting = true;
   current_engine = nullptr;
   for (int waited = 0; visits > own_visits && waited < exit_wait_milliseconds; ++waited) {
     usleep(1000);
@@ -149,8 +154,18 @@ Visit::~Visit() {
 
 // For a process that another thread than its first ends.
 void precede_drivers_at_exit() {
-  static constinit std::atomic<bool> done{false};
-  if (!done && !done.exchange(true)) (void)std::atexit(begin_exit);
+  if (!has_offloaded && !has_offloaded.exchange(true)) (void)std::atexit(begin_exit);
+}
+
+// OpenBLAS frees its buffers at exit, under any thread that is inside it. So a thread that has been
+// working on the devices is not sent there just then. The wait has an end, since an exit handler
+// may be waiting for that thread.
+void wait_out_exit() {
+  if (!exiting || !has_offloaded || exiting_thread == gettid()) return;
+  while (grace_milliseconds > 0) {
+    usleep(1000);
+    --grace_milliseconds;
+  }
 }
 
 }  // namespace tessera::blas

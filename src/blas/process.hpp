@@ -34,4 +34,7 @@ class Visit {
 // To be called when a driver may have started.
 void precede_drivers_at_exit();
 
+// To be called before a call is passed on.
+void wait_out_exit();
+
 }  // namespace tessera::blas
