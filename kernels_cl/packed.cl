@@ -118,7 +118,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void gemm_packed(
         if ((i + MR - 1) / parts - j < least_below || i / parts - (j + NR - 1) > most_below)
           continue;
         // With a shallow k the second-level cache has room for the next work-item's block of A.
-        if (k <= KC / 2) {
+        if (4 * k <= 3 * KC) {
           __global const REAL* next =
               a_panel + block_rows * depth + (j - first_column) / NR * share;
           for (int e = 0; e < share; e += LINE) FETCH(next + e);

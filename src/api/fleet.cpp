@@ -127,7 +127,7 @@ void Fleet::enlist(std::size_t index, Type type, const Progress& progress) {
   for (std::unique_ptr<Device>& mode : member.modes) {
     try {
       CostModel measured = model_of(*mode, type, member.budget, progress);
-      if (best != nullptr && !is_faster(measured, model, type)) continue;
+      if (best != nullptr && !is_faster(measured, model, mode->info(), type)) continue;
       best = &mode;
       model = std::move(measured);
     } catch (const Failure&) {

@@ -116,14 +116,17 @@ Index TileCopy::units_within(Index bytes) const {
 void TileCopy::gather(Range units, std::byte* out, Crew& crew) const {
   const Index origin = byte_offset(units.first);
   // Panels are read across the source's columns, and want longer runs than a plain copy.
-  crew.share(units, units_within(form_.plain() ? grain_bytes : 4 * grain_bytes), [&](Range piece) {
-    for (Index unit = piece.first; unit < piece.end();) {
-      const Index first = unit % units_per_item_;
-      const Range own{first, std::min(units_per_item_ - first, piece.end() - unit)};
-      gather_item(source_.item(unit / units_per_item_), own, out + (byte_offset(unit) - origin));
-      unit += own.count;
-    }
-  });
+  crew.share(units,
+             units_within(form_.plain() || !source_.is_plain() ? grain_bytes : 4 * grain_bytes),
+             [&](Range piece) {
+               for (Index unit = piece.first; unit < piece.end();) {
+                 const Index first = unit % units_per_item_;
+                 const Range own{first, std::min(units_per_item_ - first, piece.end() - unit)};
+                 gather_item(source_.item(unit / units_per_item_), own,
+                             out + (byte_offset(unit) - origin));
+                 unit += own.count;
+               }
+             });
 }
 
 void TileCopy::gather_item(const Matrix& item, Range units, std::byte* out) const {

@@ -19,6 +19,8 @@ constexpr double long_enough = 0.008;
 constexpr Index largest_edge = 4096;
 constexpr Index link_edge = 1024;
 constexpr int repeats = 3;
+// Transfers are short and decide the memory mode, so one busy moment must not cover all the runs.
+constexpr int link_repeats = 12;
 constexpr double least_seconds = 1e-7;
 
 // One product of small integers, which every kernel must get exactly right.
@@ -135,10 +137,10 @@ void measure_link(Device& device, Type type, Index budget, Profile& profile) {
   for (Index edge = link_edge / 16; edge <= link_edge; edge *= 4) {
     Trial tiles(device, type, profile.family, edge, edge, edge);
     const auto bytes = static_cast<double>(edge * edge * size_of(type));
-    const double up = (tiles.time(lane_upload, role_a, repeats + 1) +
-                       tiles.time(lane_upload, role_b, repeats + 1)) /
+    const double up = (tiles.time(lane_upload, role_a, link_repeats) +
+                       tiles.time(lane_upload, role_b, link_repeats)) /
                       2;
-    const double down = tiles.time(lane_download, role_c, repeats + 1);
+    const double down = tiles.time(lane_download, role_c, link_repeats);
     const auto bandwidth = [&](double seconds) {
       return bytes / std::max({seconds - profile.transfer_latency, seconds / 2, least_seconds});
     };
@@ -199,13 +201,14 @@ Calibration calibrate(Device& device, Type type, std::optional<Family> family, I
   return result;
 }
 
-bool is_faster(const CostModel& first, const CostModel& second, Type type) {
+bool is_faster(const CostModel& first, const CostModel& second, const DeviceInfo& device,
+               Type type) {
   const Profile& one = first.fastest();
   const Profile& other = second.fastest();
   // The kernel is the same in both modes. Its rates differ by noise, unless one mode leaves the
-  // tiles in slower memory.
+  // tiles in slower memory, which a CPU does not have.
   const double ratio = one.best_rate() / other.best_rate();
-  if (ratio > 2 || ratio < 0.5) return ratio > 1;
+  if (!device.runs_on_host_cores() && (ratio > 2 || ratio < 0.5)) return ratio > 1;
   const auto transfers = [&](const Profile& profile) {
     const Index bytes = link_edge * link_edge * size_of(type);
     return 2 * profile.upload_seconds(bytes) + profile.download_seconds(bytes);

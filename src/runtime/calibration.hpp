@@ -20,6 +20,7 @@ Calibration calibrate(Device& device, Type type, std::optional<Family> family, I
                       Log log);
 
 // Whether a device is faster in the memory mode that `first` measures than in that of `second`.
-bool is_faster(const CostModel& first, const CostModel& second, Type type);
+bool is_faster(const CostModel& first, const CostModel& second, const DeviceInfo& device,
+               Type type);
 
 }  // namespace tessera
