@@ -1,0 +1,1 @@
+"""NVIDIA's tools, as they run without a GPU."""
