@@ -15,6 +15,7 @@
 //   BAND                     the rows of tiles that are walked together; any number from 1
 //   PORTABLE                 1 to have plain OpenCL C stand in for the vendor's instructions
 //   A_ALONG_K, B_ALONG_K     whether k is the contiguous direction; if left out, `orders` says
+//   LIMITS_REGISTERS         defined if the options hold NVIDIA's limit on a work-item's registers
 //
 // Past the edges both slices hold zeros. Along k a zero only ever meets a zero, and along m and n
 // it reaches only sums that are never stored, so padding cannot turn an infinity into a NaN.
@@ -107,9 +108,12 @@ INLINE float high_part(float x) { return fma(as_float(as_uint(x) & 0xff800000U),
   UNROLLED for (int slot = 0; slot < side##_SLOTS; ++slot) \
       UNROLLED for (int word = 0; word < side##_WORDS; ++word)
 
+// A lane's sums for all tiles of its warp. The compiler of NVIDIA's driver 470 takes no array as a
+// parameter unless its address space is named.
+#define WARP_SUMS(name) __private Sums(*name)[TILES_N]
+
 // sum += a b for one step along k.
-INLINE void multiply_step(Sums sum[TILES_M][TILES_N], const A_Fragments* a, const B_Fragments* b,
-                          Warp warp) {
+INLINE void multiply_step(WARP_SUMS(sum), const A_Fragments* a, const B_Fragments* b, Warp warp) {
 #if ARITHMETIC == TF32 || ARITHMETIC == COMPENSATED
   A_Fragments a_high;
   B_Fragments b_high;
@@ -162,7 +166,7 @@ INLINE int sum_column(int orders, int lane, int x) {
 
 // Stores a warp's tile at `c`. Reads come in groups before their writes, or each would have to
 // wait for the write before it.
-INLINE void store_sums(Sums sum[TILES_M][TILES_N], int orders, int lane, REAL alpha, int accumulate,
+INLINE void store_sums(WARP_SUMS(sum), int orders, int lane, REAL alpha, int accumulate,
                        __global REAL* c, long ldc, int rows, int columns) {
 #define ROW A_row(orders, slot, A_ROW_OF(lane))
 #define COLUMN sum_column(orders, lane, x)
@@ -195,13 +199,20 @@ INLINE void store_sums(Sums sum[TILES_M][TILES_N], int orders, int lane, REAL al
   }
 }
 
+// NVIDIA's assembler ignores a limit on the registers of a kernel that names its work-group's size.
+#ifdef LIMITS_REGISTERS
+#define GROUP_SIZE
+#else
+#define GROUP_SIZE __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
+#endif
+
 // C = alpha A B, plus C if `accumulate`.
 //
 // The first dimension runs over the tiles, the second over parts of k, each with a C of its own,
 // and the third over the items of a batch. Only elements whose `row / parts - column` lies within
 // the two limits are wanted. Unless `wanted_mark` is negative, a tile is formed only if that is
 // its mark: see gemm_steps.cl.
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) KERNEL_ATTRIBUTES void gemm(
+__kernel GROUP_SIZE KERNEL_ATTRIBUTES void gemm(
     int m, int n, int k, REAL alpha, int orders, __global const ELEMENT* a, long a_offset, long lda,
     long a_item_stride, __global const ELEMENT* b, long b_offset, long ldb, long b_item_stride,
     int accumulate, __global REAL* c, long c_offset, long ldc, long c_item_stride, int part_depth,

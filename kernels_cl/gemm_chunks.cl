@@ -105,5 +105,6 @@ INLINE void await_copies(void) {
 
 // A place in a slice is the XOR of a part that depends on the work-item and one that is known to
 // the compiler. The two share only the bits that the swizzle changes, so the rest can be added,
-// which makes it a constant in the instruction.
-INLINE uint joined(uint own, uint known) { return (own ^ (known & 0x70)) + (known & ~0x70U); }
+// which makes it a constant in the instruction. NVIDIA's compiler does that only if the two are
+// added to the pointer one by one, and not as a 32-bit sum.
+#define JOINED(stage, own, known) ((stage) + ((own) ^ ((known) & 0x70)) + ((known) & ~0x70U))

@@ -81,8 +81,9 @@ typedef struct {
 #define CHUNK_START(index) ((uint)(index) * CHUNK % LINE(SIDE(ALONG_K)))
 #define CHUNK_ROW(index) (int)(SIDE(ALONG_K) ? CHUNK_LINE(index) : CHUNK_START(index))
 #define CHUNK_P(index) (int)(SIDE(ALONG_K) ? CHUNK_START(index) : CHUNK_LINE(index))
-#define CHUNK_PLACE(l, e) \
-  joined(stream->place, SIDE(place)(orders, CHUNK_ROW((l) * ITEMS), CHUNK_P((l) * ITEMS) + (e)))
+#define CHUNK_PLACE(l, e)      \
+  JOINED(stage, stream->place, \
+         SIDE(place)(orders, CHUNK_ROW((l) * ITEMS), CHUNK_P((l) * ITEMS) + (e)))
 #define CHUNK_SOURCE(l) \
   (stream->next + CHUNK_LINE((l) * ITEMS) * stream->ld + CHUNK_START((l) * ITEMS))
 #endif
@@ -116,12 +117,12 @@ INLINE void SIDE(fetch)(SIDE(Stream) * stream, int orders, int slice, __local uc
 #if DIRECT_COPIES
   if (checked) {
     ROLLED for (int l = 0; l < SIDE(LOADS); ++l) {
-      copy_chunk(stage + CHUNK_PLACE(l, 0), CHUNK_SOURCE(l),
-                 SIDE(present)(stream, orders, slice, l), stream->aligned);
+      copy_chunk(CHUNK_PLACE(l, 0), CHUNK_SOURCE(l), SIDE(present)(stream, orders, slice, l),
+                 stream->aligned);
     }
   } else {
     UNROLLED for (int l = 0; l < SIDE(LOADS); ++l) {
-      copy_whole_chunk(stage + CHUNK_PLACE(l, 0), CHUNK_SOURCE(l));
+      copy_whole_chunk(CHUNK_PLACE(l, 0), CHUNK_SOURCE(l));
     }
   }
 #else
@@ -132,7 +133,7 @@ INLINE void SIDE(fetch)(SIDE(Stream) * stream, int orders, int slice, __local uc
             : *(__global const uint4*)CHUNK_SOURCE(l);
 #if PORTABLE && LAYOUT == MMA
     // A direct copy may land at any time from now on, so until the last moment there are NaNs.
-    *(__local uint4*)(stage + CHUNK_PLACE(l, 0)) = (uint4)(~0U);
+    *(__local uint4*)CHUNK_PLACE(l, 0) = (uint4)(~0U);
 #endif
   }
 #endif
@@ -147,10 +148,10 @@ INLINE void SIDE(land)(const SIDE(Stream) * stream, int orders, int slice, __loc
     chunk.bits = stream->held[slice % (STAGES - 1)][l];
     if (LAYOUT == FMA && SIDE(ALONG_K)) {
       UNROLLED for (int e = 0; e < CHUNK; ++e) {
-        *(__local ELEMENT*)(stage + CHUNK_PLACE(l, e)) = chunk.at[e];
+        *(__local ELEMENT*)CHUNK_PLACE(l, e) = chunk.at[e];
       }
     } else {
-      *(__local uint4*)(stage + CHUNK_PLACE(l, 0)) = chunk.bits;
+      *(__local uint4*)CHUNK_PLACE(l, 0) = chunk.bits;
     }
   }
 #endif
@@ -169,7 +170,7 @@ INLINE void SIDE(read)(SIDE(Fragments) * into, int orders, uint lane, int first_
                        __local const uchar* stage) {
   UNROLLED for (int slot = 0; slot < SIDE(SLOTS); slot += 2) {
     const uint known = SIDE(place)(orders, 8 * slot, p);
-#define NAMED_BY(lane) (stage + joined(SIDE(named_line)(orders, lane, first_row), known))
+#define NAMED_BY(lane) JOINED(stage, SIDE(named_line)(orders, lane, first_row), known)
 #define BLOCK(block) into->at[slot + SIDE(BLOCK_ROW)(block)][SIDE(BLOCK_K)(block)]
 #if PORTABLE
     for (int block = 0; block < 4; ++block) {
@@ -205,7 +206,7 @@ INLINE void SIDE(read)(SIDE(Fragments) * into, int orders, uint lane, int first_
                        __local const uchar* stage) {
   const uint own = SIDE(own_place)(orders, lane, first_row);
 #define WORD_AT(slot, word) \
-  (stage + joined(own, SIDE(place)(orders, (slot) * SIDE(ROW_LANES), p + (word) * SIDE(PACK))))
+  JOINED(stage, own, SIDE(place)(orders, (slot) * SIDE(ROW_LANES), p + (word) * SIDE(PACK)))
   if (LOCAL_ALONG_K(SIDE(ALONG_K))) {
     enum { WIDTH = LESSER(SIDE(SPAN), CHUNK) / SIDE(PACK) };
     INNERMOST for (int slot = 0; slot < SIDE(SLOTS); ++slot) {

@@ -195,7 +195,8 @@ std::string Design::options(std::optional<int> orders) const {
       instruction.repeat, shape.tile_rows, shape.tile_columns, shape.depth, shape.warp_rows,
       shape.warp_columns, shape.stages, shape.ahead, shape.band, portable, mark_options());
   if (orders) text += fmt::format(" -DA_ALONG_K={} -DB_ALONG_K={}", *orders & 1, *orders >> 1);
-  if (shape.registers != 0) text += fmt::format(" -cl-nv-maxrregcount={}", shape.registers);
+  if (shape.registers != 0)
+    text += fmt::format(" -DLIMITS_REGISTERS -cl-nv-maxrregcount={}", shape.registers);
   return text;
 }
 

@@ -2,10 +2,10 @@
 
 // Where a lane reads first in a step, and how many bytes.
 #if BLOCK_READS
-#define READ(side) (uint2)(joined(side##_named_line(0, lane, 0), side##_place(0, 0, p)), 16)
+#define READ(side) (uint2)(JOINED(0, side##_named_line(0, lane, 0), side##_place(0, 0, p)), 16)
 #else
-#define READ(side)                                                     \
-  (uint2)(joined(side##_own_place(0, lane, 0), side##_place(0, 0, p)), \
+#define READ(side)                                                        \
+  (uint2)(JOINED(0, side##_own_place(0, lane, 0), side##_place(0, 0, p)), \
           SIZE * (LOCAL_ALONG_K(side##_ALONG_K) ? LESSER(side##_SPAN, CHUNK) : side##_RUN))
 #endif
 
