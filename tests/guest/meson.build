@@ -1,0 +1,5 @@
+# Ordinary programs: they link the system's BLAS, and know nothing of Tessera.
+guest_dep = declare_dependency(
+  dependencies: [cpp.find_library('openblas'), cpp.find_library('m'), dl_dep, threads_dep])
+
+executable('products', 'products.c', dependencies: guest_dep)
