@@ -72,26 +72,31 @@ class CustomProgram final : public Program {
 
 }  // namespace
 
-ElementwiseKernels::ElementwiseKernels(Context& context) : context_(context) {
-  const auto items = static_cast<Index>(context.device().getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>());
+std::pair<LazyKernel&, ElementwiseKernels::Group> ElementwiseKernels::kernel(
+    const cl::CommandQueue& queue, const char* name, Type arithmetic, bool only_that_type) {
+  const std::tuple<std::string, Type, bool> key(name, arithmetic, only_that_type);
   // A CPU runs a work-group as a loop on one core, so small ones spread better.
-  const Index most = context.info().kind == DeviceKind::cpu ? 2 : 8;
-  group_ = {std::min<Index>(32, items), std::clamp<Index>(items / 32, 1, most)};
-}
-
-LazyKernel& ElementwiseKernels::kernel(const cl::CommandQueue& queue, const char* name,
-                                       Type arithmetic, bool only_that_type) {
-  const std::string options = fmt::format(
-      "{} -DWIDE={} -DGROUP_X={} -DGROUP_Y={}{}{}", common_options(arithmetic),
-      flag(arithmetic == Type::f64), group_[0], group_[1], context_.is_pocl() ? " -DPREFETCH" : "",
-      only_that_type ? fmt::format(" -DONLY={}", static_cast<int>(arithmetic)) : "");
-  const auto entry =
-      kernels_.try_emplace(name + options, context_, kernel_sources::elementwise, options, name)
-          .first;
-  return entry->second.after(queue, [&](Workbench& bench) {
+  const Index wanted = context_.info().kind == DeviceKind::cpu ? 64 : 256;
+  Index items = std::min(wanted, context_.info().most_group_items);
+  while (!kernels_.contains(key)) {
+    const Group group{std::min<Index>(32, items), std::max<Index>(1, items / 32)};
+    const std::string options = fmt::format(
+        "{} -DWIDE={} -DGROUP_X={} -DGROUP_Y={}{}{}", common_options(arithmetic),
+        flag(arithmetic == Type::f64), group[0], group[1], context_.is_pocl() ? " -DPREFETCH" : "",
+        only_that_type ? fmt::format(" -DONLY={}", static_cast<int>(arithmetic)) : "");
+    TestedKernel made(context_, kernel_sources::elementwise, options, name);
+    if (items == 1 || made.fits(group[0] * group[1])) {
+      kernels_.try_emplace(key, Built{std::move(made), group});
+    } else {
+      items = std::clamp<Index>(made.most_items(), 1, items / 2);
+    }
+  }
+  Built& built = kernels_.at(key);
+  const auto test = [&](Workbench& bench) {
     std::ranges::find(elementwise_tests(), std::string_view(name), &ElementwiseTest::kernel)
         ->run(bench, *this, {arithmetic, only_that_type});
-  });
+  };
+  return {built.kernel.after(queue, test), built.group};
 }
 
 void ElementwiseKernels::run(const cl::CommandQueue& queue, const Step& step,
@@ -100,8 +105,8 @@ void ElementwiseKernels::run(const cl::CommandQueue& queue, const Step& step,
   const auto is_real = [&](const Located& one) { return one.view.type == real; };
   if (step.kernel == Kernel::swap_rows) {
     const Located& pivots = inputs[0];
-    return launch(kernel(queue, "swap_rows", real, is_real(output)), queue,
-                  {ceil_div(output.view.columns(), group_[0] * group_[1]), 1}, group_,
+    const auto [swap, group] = kernel(queue, "swap_rows", real, is_real(output));
+    return launch(swap, queue, {ceil_div(output.view.columns(), group[0] * group[1]), 1}, group,
                   std::tuple(as_int(output.view.columns()), as_int(pivots.view.region.rows.first),
                              as_int(pivots.view.rows()), flag(step.alpha.real() < 0),
                              pivots.operand.address, pivots.operand.offset),
@@ -110,8 +115,8 @@ void ElementwiseKernels::run(const cl::CommandQueue& queue, const Step& step,
   const bool uniform = is_real(output) && std::ranges::all_of(inputs, is_real);
   if (step.kernel == Kernel::reduce) {
     const Matrix& x = inputs[0].view;
-    return launch(kernel(queue, "reduce", real, uniform), queue,
-                  {ceil_div(x.rows(), group_[x.transposed ? 1 : 0]), 1}, group_,
+    const auto [reduce, group] = kernel(queue, "reduce", real, uniform);
+    return launch(reduce, queue, {ceil_div(x.rows(), group[x.transposed ? 1 : 0]), 1}, group,
                   std::tuple(as_int(x.rows()), as_int(x.columns()), flag(x.transposed),
                              static_cast<cl_int>(step.fold), flag(step.accumulates)),
                   view_of(inputs[0]), view_of(output));
@@ -122,8 +127,9 @@ void ElementwiseKernels::run(const cl::CommandQueue& queue, const Step& step,
   const auto input = [&](std::size_t index) {
     return view_of(index < inputs.size() ? inputs[index].transpose(turns) : c);
   };
-  launch(kernel(queue, "combine", real, uniform), queue,
-         {ceil_div(c.view.rows(), group_[0]), ceil_div(c.view.columns(), group_[1])}, group_,
+  const auto [combine, group] = kernel(queue, "combine", real, uniform);
+  launch(combine, queue, {ceil_div(c.view.rows(), group[0]), ceil_div(c.view.columns(), group[1])},
+         group,
          std::tuple(as_int(c.view.rows()), as_int(c.view.columns()), as_int(std::ssize(inputs)),
                     flag(step.kernel == Kernel::hadamard), Real{real, step.alpha.real()},
                     Real{real, step.alpha.imag()}, Real{real, step.beta.real()},
@@ -137,16 +143,18 @@ void ElementwiseKernels::encode(const cl::CommandQueue& queue, const Located& so
   const Index rows = x.rows() * (form.encoding == Encoding::left ? parts_of(x.type) : 1);
   const Index columns = x.columns() * parts_of(x.type);
   const auto encoding = static_cast<cl_int>(form.encoding);
+  const auto [encoder, group] =
+      kernel(queue, form.plain() ? "encode_plain" : "encode_panels", real_of(x.type), false);
   if (form.plain()) {
-    return launch(kernel(queue, "encode_plain", real_of(x.type), false), queue,
-                  {ceil_div(x.transposed ? columns : rows, group_[0]),
-                   ceil_div(x.transposed ? rows : columns, group_[1])},
-                  group_, std::tuple(as_int(rows), as_int(columns), flag(x.transposed), encoding),
+    return launch(encoder, queue,
+                  {ceil_div(x.transposed ? columns : rows, group[0]),
+                   ceil_div(x.transposed ? rows : columns, group[1])},
+                  group, std::tuple(as_int(rows), as_int(columns), flag(x.transposed), encoding),
                   view_of(source), std::tuple(to));
   }
   launch(
-      kernel(queue, "encode_panels", real_of(x.type), false), queue,
-      {ceil_div(columns, group_[0]), ceil_div(ceil_div(rows, form.width), group_[1])}, group_,
+      encoder, queue, {ceil_div(columns, group[0]), ceil_div(ceil_div(rows, form.width), group[1])},
+      group,
       std::tuple(as_int(rows), as_int(columns), as_int(form.width), as_int(form.depth), encoding),
       view_of(source), std::tuple(to));
 }

@@ -4,6 +4,8 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <tuple>
+#include <utility>
 
 #include "backends/opencl/kernels.hpp"
 #include "backends/opencl/self_test.hpp"
@@ -32,7 +34,7 @@ struct Located {
 // All of its calls block, and none may run at the same time as another.
 class ElementwiseKernels {
  public:
-  explicit ElementwiseKernels(Context& context);
+  explicit ElementwiseKernels(Context& context) : context_(context) {}
 
   // An `add`, `hadamard`, `reduce` or `swap_rows`, or a `copy` as it is stored.
   void run(const cl::CommandQueue& queue, const Step& step, std::span<const Located> inputs,
@@ -42,12 +44,18 @@ class ElementwiseKernels {
               const Address& to);
 
  private:
-  LazyKernel& kernel(const cl::CommandQueue& queue, const char* name, Type arithmetic,
-                     bool only_that_type);
+  using Group = std::array<Index, 2>;
+  struct Built {
+    TestedKernel kernel;
+    Group group;
+  };
+
+  // In the largest work-group that it fits, and tested.
+  std::pair<LazyKernel&, Group> kernel(const cl::CommandQueue& queue, const char* name,
+                                       Type arithmetic, bool only_that_type);
 
   Context& context_;
-  std::array<Index, 2> group_;
-  std::map<std::string, TestedKernel> kernels_;
+  std::map<std::tuple<std::string, Type, bool>, Built> kernels_;
 };
 
 std::shared_ptr<const Program> compile_custom(std::shared_ptr<Context> context,

@@ -46,6 +46,16 @@ class LazyKernel {
   LazyKernel(Context& context, std::string_view source, std::string options, const char* name)
       : context_(context), source_(source), options_(std::move(options)), name_(name) {}
 
+  // The kernel's own limit on its work-group, which its registers can put below the device's.
+  [[nodiscard]] Index most_items() {
+    build();
+    return most_items_;
+  }
+  // Whether it can be launched with that many work-items, and bytes in local arguments.
+  [[nodiscard]] bool fits(Index items, Index local_bytes = 0) {
+    return items <= most_items() && own_local_bytes_ + local_bytes <= context_.info().local_bytes;
+  }
+
   template <class... Arguments>
   void run(const cl::CommandQueue& queue, std::array<Index, 3> groups,
            std::array<Index, 2> group_size, const Arguments&... arguments) {
@@ -55,7 +65,7 @@ class LazyKernel {
   template <class... Arguments>
   [[nodiscard]] cl::Event start(const cl::CommandQueue& queue, std::array<Index, 3> groups,
                                 std::array<Index, 2> group_size, const Arguments&... arguments) {
-    if (kernel_() == nullptr) kernel_ = cl::Kernel(context_.program(source_, options_), name_);
+    build();
     cl_uint index = 0;
     (set_argument(kernel_, index++, arguments), ...);
     const auto range = [](Index x, Index y, Index z) {
@@ -73,11 +83,24 @@ class LazyKernel {
   }
 
  private:
+  // The driver counts local arguments too once they are set, so it is asked before.
+  void build() {
+    if (kernel_() != nullptr) return;
+    cl::Kernel kernel(context_.program(source_, options_), name_);
+    const cl::Device& device = context_.device();
+    most_items_ = static_cast<Index>(kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device));
+    own_local_bytes_ =
+        static_cast<Index>(kernel.getWorkGroupInfo<CL_KERNEL_LOCAL_MEM_SIZE>(device));
+    kernel_ = std::move(kernel);
+  }
+
   Context& context_;
   std::string_view source_;
   std::string options_;
   const char* name_;
   cl::Kernel kernel_;
+  Index most_items_ = 0;
+  Index own_local_bytes_ = 0;
 };
 
 inline cl_int as_int(Index value) { return static_cast<cl_int>(value); }

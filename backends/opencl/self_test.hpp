@@ -45,6 +45,9 @@ class TestedKernel {
   TestedKernel(Context& context, std::string_view source, const std::string& options,
                const char* name);
 
+  [[nodiscard]] Index most_items() { return kernel_.most_items(); }
+  [[nodiscard]] bool fits(Index items) { return kernel_.fits(items); }
+
   // The kernel, once it has passed `test` on this device and driver, now or in an earlier process.
   // The test launches it in the usual way, through here. A failure is not remembered, since its
   // cause may pass.

@@ -2,7 +2,7 @@
 test_layer = shared_library('test_layer',
   'layer/aim.cpp', 'layer/capacity.cpp', 'layer/corruption.cpp', 'layer/delays.cpp',
   'layer/disguises.cpp', 'layer/entry.cpp', 'layer/faults.cpp', 'layer/handles.cpp',
-  'layer/shadow.cpp', 'layer/strict_svm.cpp', 'layer/traffic.cpp',
+  'layer/kernel_limits.cpp', 'layer/shadow.cpp', 'layer/strict_svm.cpp', 'layer/traffic.cpp',
   dependencies: [opencl_dep.partial_dependency(compile_args: true), threads_dep],
   override_options: unoptimised)
 test_layer_dep = declare_dependency(link_with: test_layer, include_directories: '.')

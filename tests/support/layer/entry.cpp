@@ -26,6 +26,7 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch,
   layer::add_strict_svm(table);
   layer::add_disguises(table);
   layer::add_capacity(table);
+  layer::add_kernel_limits(table);
   layer::add_delays(table);
   layer::add_faults(table);
   layer::add_traffic_counts(table);

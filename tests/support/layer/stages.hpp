@@ -14,6 +14,7 @@ void add_corruption(cl_icd_dispatch& table);
 void add_strict_svm(cl_icd_dispatch& table);
 void add_disguises(cl_icd_dispatch& table);
 void add_capacity(cl_icd_dispatch& table);
+void add_kernel_limits(cl_icd_dispatch& table);
 void add_delays(cl_icd_dispatch& table);
 void add_faults(cl_icd_dispatch& table);
 void add_traffic_counts(cl_icd_dispatch& table);
