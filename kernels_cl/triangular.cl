@@ -1,8 +1,10 @@
 // The diagonal tiles of TRMM and TRSM, by plain substitution: nothing is inverted, and no product
 // is formed with the empty half of T, which would turn an infinity into a NaN.
 //
-// Build options: REAL, COMPLEX (0 or 1), LANES and VECTORS (a work-item owns LANES * VECTORS rows),
-// ORDER (the largest edge of T), and GROUP (the work-group size).
+// Build options: REAL, COMPLEX (0 or 1), ORDER (the largest edge of T), ROWS (of B, for each
+// work-group) and WIDTH. With a WIDTH of 0 the work-group is one work-item, which holds its rows in
+// vectors of LANES. Otherwise it has ROWS by WIDTH work-items, which go through B in blocks of that
+// shape with an element each.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -15,7 +17,8 @@
 #else
 #define VECTOR JOIN(REAL, LANES)
 #endif
-#define ROWS (LANES * VECTORS)
+#define OWN_ROWS (WIDTH == 0 ? ROWS : 1)
+#define VECTORS (OWN_ROWS / LANES)
 #define PARTS (1 + COMPLEX)
 #define UNROLLED _Pragma("unroll")
 #define EACH UNROLLED for (int v = 0; v < VECTORS; ++v)
@@ -23,7 +26,7 @@
 // One column of a work-item's rows: the real parts, and then any imaginary ones.
 typedef union {
   VECTOR vectors[PARTS][VECTORS];
-  REAL scalars[PARTS][ROWS];
+  REAL scalars[PARTS][OWN_ROWS];
 } Column;
 
 #define RE(column) (column).vectors[0][v]
@@ -44,12 +47,12 @@ typedef union {
 // Rows past the edge are zeros, and are never stored.
 static inline void load(Column* column, __global const REAL* from, long stride, int rows) {
   for (int part = 0; part < PARTS; ++part) {
-    if (rows >= ROWS && stride == 1) {
-      for (int i = 0; i < ROWS; ++i) column->scalars[part][i] = from[i * PARTS + part];
-    } else if (rows >= ROWS) {
-      for (int i = 0; i < ROWS; ++i) column->scalars[part][i] = from[i * stride * PARTS + part];
+    if (rows >= OWN_ROWS && stride == 1) {
+      for (int i = 0; i < OWN_ROWS; ++i) column->scalars[part][i] = from[i * PARTS + part];
+    } else if (rows >= OWN_ROWS) {
+      for (int i = 0; i < OWN_ROWS; ++i) column->scalars[part][i] = from[i * stride * PARTS + part];
     } else {
-      for (int i = 0; i < ROWS; ++i) {
+      for (int i = 0; i < OWN_ROWS; ++i) {
         column->scalars[part][i] = i < rows ? from[i * stride * PARTS + part] : (REAL)0;
       }
     }
@@ -57,30 +60,62 @@ static inline void load(Column* column, __global const REAL* from, long stride, 
 }
 
 static inline void store(const Column* column, __global REAL* to, long stride, int rows) {
-  if (rows >= ROWS && stride == 1) {
-    UNROLLED for (int i = 0; i < ROWS * PARTS; ++i) to[i] = column->scalars[i % PARTS][i / PARTS];
+  if (rows >= OWN_ROWS && stride == 1) {
+    UNROLLED for (int i = 0; i < OWN_ROWS * PARTS; ++i) to[i] =
+        column->scalars[i % PARTS][i / PARTS];
     return;
   }
-  for (int i = 0; i < min(rows, ROWS); ++i) {
+  for (int i = 0; i < min(rows, OWN_ROWS); ++i) {
     for (int part = 0; part < PARTS; ++part)
       to[i * stride * PARTS + part] = column->scalars[part][i];
   }
 }
 
+// Turns an element of B into that of C. `terms` sums its products with T off the diagonal, and
+// re + i im is the pivot.
+static inline void finish(Column* result, const Column* terms, const Column* sum, REAL re, REAL im,
+                          int solves, int unit, REAL alpha_re, REAL alpha_im) {
+  if (solves) {
+    SCALE(*result, alpha_re, alpha_im)
+    for (int part = 0; part < PARTS; ++part) {
+      EACH result->vectors[part][v] += sum->vectors[part][v] - terms->vectors[part][v];
+    }
+    if (unit) return;
+    // Dividing by the pivot's larger part first keeps its square in range.
+    const REAL scale = COMPLEX ? fmax(fabs(re), fabs(im)) : re;
+    for (int part = 0; part < PARTS; ++part) EACH result->vectors[part][v] /= scale;
+    if (COMPLEX && scale != 0 && !(isinf(scale) && !isnan(re + im))) {
+      const REAL u = re / scale, w = im / scale, square = u * u + w * w;
+      SCALE(*result, u / square, -w / square)
+    }
+  } else {
+    if (!unit) SCALE(*result, re, im)
+    for (int part = 0; part < PARTS; ++part) {
+      EACH result->vectors[part][v] += sum->vectors[part][v] + terms->vectors[part][v];
+    }
+    SCALE(*result, alpha_re, alpha_im)
+  }
+}
+
 // C = (alpha B + sum) inv(T) if `solves`, else alpha (B T + sum). B is m by n. The sum is in C if
 // `accumulate`, and zero otherwise. Offsets and strides count elements. C may be B.
-__kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void triangular(
-    int m, int n, int solves, int upper, int unit, REAL alpha_re, REAL alpha_im,
-    __global const REAL* b, long b_offset, long b_row_stride, long b_column_stride,
-    __global const REAL* t, long t_offset, long t_row_stride, long t_column_stride, int conjugated,
-    int accumulate, __global REAL* c, long c_offset, long c_row_stride, long c_column_stride) {
+#define TRIANGULAR(items_down, items_across)                                                   \
+  __kernel __attribute__((reqd_work_group_size(items_down, items_across, 1))) void triangular( \
+      int m, int n, int solves, int upper, int unit, REAL alpha_re, REAL alpha_im,             \
+      __global const REAL* b, long b_offset, long b_row_stride, long b_column_stride,          \
+      __global const REAL* t, long t_offset, long t_row_stride, long t_column_stride,          \
+      int conjugated, int accumulate, __global REAL* c, long c_offset, long c_row_stride,      \
+      long c_column_stride)
+
+#if WIDTH == 0
+
+TRIANGULAR(1, 1) {
   b += b_offset * PARTS;
   t += t_offset * PARTS;
   c += c_offset * PARTS;
   const REAL im_sign = conjugated ? -1 : 1;
   const int first = get_global_id(0) * ROWS;
   const int rows = m - first;
-  if (rows <= 0) return;
 
   Column x[ORDER];
   for (int j = 0; j < n; ++j) {
@@ -126,28 +161,101 @@ __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void triangular(
     const REAL re = t_column[j * t_row_stride * PARTS];
     const REAL im = COMPLEX ? im_sign * t_column[j * t_row_stride * PARTS + COMPLEX] : 0;
     Column result = x[j];
-    if (solves) {
-      SCALE(result, alpha_re, alpha_im)
-      for (int part = 0; part < PARTS; ++part) {
-        EACH result.vectors[part][v] += sum.vectors[part][v] - terms.vectors[part][v];
-      }
-      if (!unit) {
-        // Dividing by the pivot's larger part first keeps its square in range.
-        const REAL scale = COMPLEX ? fmax(fabs(re), fabs(im)) : re;
-        for (int part = 0; part < PARTS; ++part) EACH result.vectors[part][v] /= scale;
-        if (COMPLEX && scale != 0 && !(isinf(scale) && !isnan(re + im))) {
-          const REAL u = re / scale, w = im / scale, square = u * u + w * w;
-          SCALE(result, u / square, -w / square)
-        }
-      }
-      x[j] = result;
-    } else {
-      if (!unit) SCALE(result, re, im)
-      for (int part = 0; part < PARTS; ++part) {
-        EACH result.vectors[part][v] += sum.vectors[part][v] + terms.vectors[part][v];
-      }
-      SCALE(result, alpha_re, alpha_im)
-    }
+    finish(&result, &terms, &sum, re, im, solves, unit, alpha_re, alpha_im);
+    if (solves) x[j] = result;
     store(&result, out, c_row_stride, rows);
   }
 }
+
+#else
+
+#if COMPLEX
+#define NUMBER JOIN(REAL, 2)
+#define REAL_PART(number) (number).x
+#define IMAGINARY_PART(number) (number).y
+#define NUMBER_OF(re, im) (NUMBER)(re, im)
+#else
+#define NUMBER REAL
+#define REAL_PART(number) (number)
+#define IMAGINARY_PART(number) (REAL)0
+#define NUMBER_OF(re, im) (re)
+#endif
+#define NUMBER_IN(column) NUMBER_OF((column).scalars[0][0], (column).scalars[COMPLEX][0])
+
+// A work-item's share of a block of T.
+#define SHARE (WIDTH / ROWS)
+
+static inline void add_term(Column* terms, NUMBER x, NUMBER factor) {
+  terms->scalars[0][0] += REAL_PART(x) * REAL_PART(factor);
+#if COMPLEX
+  terms->scalars[0][0] -= x.y * factor.y;
+  terms->scalars[1][0] += x.y * factor.x;
+  terms->scalars[1][0] += x.x * factor.y;
+#endif
+}
+
+// Left-looking, in blocks of WIDTH columns. A block first gets the terms of all the columns before
+// it, and then its own columns are found one after the other.
+TRIANGULAR(ROWS, WIDTH) {
+  __local NUMBER x[ORDER][ROWS];           // the solution so far, or the factor B of a product
+  __local NUMBER block[WIDTH][WIDTH + 1];  // of T, by columns; the padding spreads the banks
+  const int own_row = get_local_id(0);
+  const int own_column = get_local_id(1);
+  const int row = get_group_id(0) * ROWS + own_row;
+
+  // Counted from its last row and column, a lower T is an upper one.
+  const int start = upper ? 0 : n - 1;
+  b += (b_offset + row * b_row_stride + start * b_column_stride) * PARTS;
+  c += (c_offset + row * c_row_stride + start * c_column_stride) * PARTS;
+  t += (t_offset + start * (t_row_stride + t_column_stride)) * PARTS;
+  const int step = upper ? PARTS : -PARTS;
+  const REAL im_sign = conjugated ? -1 : 1;
+
+  // Each block of T is read while the one before it is in use. Only what is referenced is read.
+  NUMBER ahead[SHARE];
+#define READ_AHEAD(top, left)                                                                \
+  UNROLLED for (int s = 0; s < SHARE; ++s) {                                                 \
+    const int i = (top) + s * ROWS + own_row, j = (left) + own_column;                       \
+    __global const REAL* from = t + (i * t_row_stride + j * t_column_stride) * step;         \
+    ahead[s] = j < n && i <= j - unit ? NUMBER_OF(from[0], im_sign * from[1]) : (NUMBER)(0); \
+  }
+  READ_AHEAD(0, 0)
+
+  for (int first = 0; first < n; first += WIDTH) {
+    const int column = first + own_column;
+    const int inside = row < m && column < n;
+    __global REAL* out = c + column * c_column_stride * step;
+    Column result, sum, terms;
+    load(&result, b + column * b_column_stride * step, 1, inside);
+    load(&sum, out, 1, inside && accumulate);
+    terms.scalars[0][0] = terms.scalars[COMPLEX][0] = 0;
+    x[column][own_row] = NUMBER_IN(result);
+
+    for (int top = 0; top <= first; top += WIDTH) {
+      barrier(CLK_LOCAL_MEM_FENCE);
+      UNROLLED for (int s = 0; s < SHARE; ++s) block[own_column][s * ROWS + own_row] = ahead[s];
+      barrier(CLK_LOCAL_MEM_FENCE);
+      const bool diagonal = top == first;
+      READ_AHEAD(diagonal ? 0 : top + WIDTH, diagonal ? first + WIDTH : first)
+      if (diagonal) continue;
+      UNROLLED for (int p = 0; p < WIDTH; ++p) {
+        add_term(&terms, x[top + p][own_row], block[own_column][p]);
+      }
+    }
+
+    const NUMBER pivot = block[own_column][own_column];
+    const int width = min(WIDTH, n - first);
+    for (int p = 0; p < width; ++p) {
+      if (p == own_column) {
+        finish(&result, &terms, &sum, REAL_PART(pivot), IMAGINARY_PART(pivot), solves, unit,
+               alpha_re, alpha_im);
+        if (solves) x[column][own_row] = NUMBER_IN(result);
+      }
+      barrier(CLK_LOCAL_MEM_FENCE);
+      if (p < own_column) add_term(&terms, x[first + p][own_row], block[own_column][p]);
+    }
+    if (inside) store(&result, out, 1, 1);
+  }
+}
+
+#endif

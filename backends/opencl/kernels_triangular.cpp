@@ -1,5 +1,7 @@
 // Launches kernels_cl/triangular.cl.
 #include <map>
+#include <utility>
+#include <vector>
 
 #include "backends/opencl/kernels.hpp"
 #include "backends/opencl/self_test_cases.hpp"
@@ -8,30 +10,43 @@
 namespace tessera::opencl {
 namespace {
 
-struct Shape {
-  Index lanes;
-  Index vectors;
-  Index group;
+// The build options of the same names. A work-group takes `rows` rows of B.
+struct Blocking {
+  Index rows;
+  Index width;  // 0 for the kernel whose work-group is one work-item
+  Index lanes = 1;
+
+  [[nodiscard]] std::array<Index, 2> group() const {
+    return width == 0 ? std::array<Index, 2>{1, 1} : std::array{rows, width};
+  }
+  [[nodiscard]] Index items() const { return group()[0] * group()[1]; }
 };
 
-// On a CPU a work-item takes as many rows as stay in the first-level cache; elsewhere, a
-// row.
-Shape shape_of(const Context& context, Type type) {
-  if (context.info().kind == DeviceKind::cpu && !context.limits_loops()) {
-    return {vector_bytes(context) / size_of(real_of(type)), is_complex(type) ? 2 : 4, 1};
+// In the order in which they are tried. The last runs anywhere.
+std::vector<Blocking> blockings_of(const Context& context, Type type) {
+  const DeviceInfo& info = context.info();
+  // A work-item takes as many rows as stay in the first-level cache.
+  if (info.kind == DeviceKind::cpu && !context.limits_loops()) {
+    const Index lanes = vector_bytes(context) / size_of(real_of(type));
+    return {{lanes * (is_complex(type) ? 2 : 4), 0, lanes}};
   }
-  return {1, 1,
-          std::min<Index>(
-              32, static_cast<Index>(context.device().getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>()))};
+  std::vector<Blocking> found{{16, 16}, {8, 16}, {8, 8}, {4, 8}, {2, 4}};
+  std::erase_if(found, [&](Blocking one) {
+    // A build that asks for too much may fail, and drivers keep a few bytes for themselves.
+    const Index bytes = (largest_triangle * one.rows + one.width * (one.width + 1)) * size_of(type);
+    return one.items() > info.most_group_items || bytes >= info.local_bytes;
+  });
+  found.push_back({1, 0});
+  return found;
 }
 
-std::string options_of(const Context& context, Type type, Shape shape) {
+std::string options_of(const Context& context, Type type, Blocking blocking) {
   // OpenCL's float division may otherwise be off by 2.5 units, and by more for large divisors.
   const bool exact = (context.device().getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() &
                       CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  return fmt::format("{} -DCOMPLEX={} -DLANES={} -DVECTORS={} -DORDER={} -DGROUP={}{}",
-                     common_options(type), parts_of(type) - 1, shape.lanes, shape.vectors,
-                     largest_triangle, shape.group,
+  return fmt::format("{} -DCOMPLEX={} -DORDER={} -DROWS={} -DWIDTH={} -DLANES={}{}",
+                     common_options(type), parts_of(type) - 1, largest_triangle, blocking.rows,
+                     blocking.width, blocking.lanes,
                      exact ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
@@ -42,14 +57,7 @@ class Substitution final : public TriangularKernels {
   void run(const cl::CommandQueue& queue, const Product& tile, const Launch& launch,
            bool conjugates_b) override {
     const Type type = tile.type();
-    const Shape shape = shape_of(context_, type);
-    auto kernel = kernels_.find(type);
-    if (kernel == kernels_.end()) {
-      kernel = kernels_
-                   .try_emplace(type, context_, kernel_sources::triangular,
-                                options_of(context_, type, shape), "triangular")
-                   .first;
-    }
+    auto& [kernel, blocking] = built_for(type);
     const auto flag = [](bool value) { return cl_int{value ? 1 : 0}; };
     const auto row_stride = [](const Operand& matrix) {
       return matrix.transposed ? matrix.leading_dimension : 1;
@@ -58,9 +66,9 @@ class Substitution final : public TriangularKernels {
       return matrix.transposed ? 1 : matrix.leading_dimension;
     };
     const auto test = [&](Workbench& bench) { test_triangular(bench, *this, type); };
-    kernel->second.after(queue, test)
-        .run(queue, {ceil_div(tile.c.rows(), shape.lanes * shape.vectors * shape.group), 1, 1},
-             {shape.group, 1}, as_int(tile.c.rows()), as_int(tile.c.columns()),
+    kernel.after(queue, test)
+        .run(queue, {ceil_div(tile.c.rows(), blocking.rows), 1, 1}, blocking.group(),
+             as_int(tile.c.rows()), as_int(tile.c.columns()),
              flag(tile.formula == Formula::triangular_solve), flag(tile.b.is_upper()),
              flag(tile.b.structure == Structure::unit_triangular), Real{type, tile.alpha.real()},
              Real{type, tile.alpha.imag()}, launch.a.address, launch.a.offset, row_stride(launch.a),
@@ -70,8 +78,23 @@ class Substitution final : public TriangularKernels {
   }
 
  private:
+  using Built = std::pair<TestedKernel, Blocking>;
+
+  Built& built_for(Type type) {
+    if (const auto known = kernels_.find(type); known != kernels_.end()) return known->second;
+    for (const Blocking blocking : blockings_of(context_, type)) {
+      TestedKernel kernel(context_, kernel_sources::triangular,
+                          options_of(context_, type, blocking), "triangular");
+      if (blocking.width == 0 || kernel.fits(blocking.items())) {
+        kernels_.try_emplace(type, std::move(kernel), blocking);
+        break;
+      }
+    }
+    return kernels_.at(type);
+  }
+
   Context& context_;
-  std::map<Type, TestedKernel> kernels_;
+  std::map<Type, Built> kernels_;
 };
 
 }  // namespace

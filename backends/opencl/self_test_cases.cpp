@@ -225,6 +225,8 @@ void test_encode(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour)
 }
 
 struct TriangularCase {
+  Index m;
+  Index n;
   bool solves;
   bool upper;
   bool unit;
@@ -232,17 +234,18 @@ struct TriangularCase {
   bool transposed;  // which also conjugates T
 };
 
-// A solve starts from its result, so that all stays exact but for the divisions.
+// A solve starts from its result, so that all stays exact but for the divisions. Large pivots keep
+// the errors of those from growing.
 void try_triangular(Workbench& bench, TriangularKernels& kernels, Type type, TriangularCase how) {
-  constexpr Index m = 71;  // more than the most that a work-group takes
-  constexpr Index n = 6;
+  const Index m = how.m;
+  const Index n = how.n;
   const auto is_stored = [&](Index i, Index j) {
     return i == j ? !how.unit : (i < j) == how.upper;
   };
   const Values t = [&](Index i, Index j) -> Scalar {
     if (!is_stored(i, j)) return i == j ? 1 : 0;
     if (i != j) return integers(type, 7)(i, j);
-    return Scalar(1, is_complex(type) ? 1 : 0) * (i % 2 == 0 ? 2.0 : -4.0);
+    return Scalar(1, is_complex(type) ? 1 : 0) * (i % 2 == 0 ? 64.0 : -128.0);
   };
   const Values x = integers(type, 8);
   const Values old = integers(type, 9);
@@ -278,10 +281,11 @@ void try_triangular(Workbench& bench, TriangularKernels& kernels, Type type, Tri
 }  // namespace
 
 void test_triangular(Workbench& bench, TriangularKernels& kernels, Type type) {
-  for (const TriangularCase how : {TriangularCase{true, true, false, false, false},
-                                   {true, false, true, true, true},
-                                   {false, true, true, false, true},
-                                   {false, false, false, true, false}}) {
+  // 71 rows are more than any work-group takes, and 19 columns more than one block of T.
+  for (const TriangularCase how : {TriangularCase{71, 6, true, true, false, false, false},
+                                   {19, 19, true, false, true, true, true},
+                                   {71, 6, false, true, true, false, true},
+                                   {19, 19, false, false, false, true, false}}) {
     try_triangular(bench, kernels, type, how);
   }
 }

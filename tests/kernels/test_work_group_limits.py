@@ -1,0 +1,58 @@
+"""The triangular and element-wise kernels in a GPU's work-groups, and in the smaller ones that
+serve where a kernel's own limit is below the device's."""
+
+import os
+
+import numpy as np
+import pytest
+
+from support.targets import target
+
+long = pytest.mark.skipif(not os.environ.get("KERNELS_SWEEP"), reason="set KERNELS_SWEEP=1")
+
+SUBSTITUTION = ",".join(
+    [
+        "every routine with every side*",
+        "in every routine? Inf and NaN*",
+        "*solve by hand",
+        "*backward error of substitution",
+        "so has a solve*",
+        "a zero pivot*",
+        "an Inf anywhere in B*",
+        "TRMM and TRSM take many tiles*",
+    ]
+)
+
+
+@pytest.fixture
+def as_gpu(vendors, build_dir):
+    def as_gpu(**layer_jobs):
+        env = target(vendors, build_dir, "pthread", "packed", "copy", gpus="a", **layer_jobs)
+        return env | {"TESSERA_DEVICES": "0:0", "POCL_WORK_GROUP_SPECIALIZATION": 0}
+
+    return as_gpu
+
+
+def test_a_work_group_substitutes_accurately(conformance, as_gpu):
+    conformance(suite="level3*", case=SUBSTITUTION, env=as_gpu())
+
+
+@pytest.mark.parametrize("items", [3, *(pytest.param(n, marks=long) for n in (12, 40, 100, 200))])
+def test_smaller_work_groups_serve(conformance, as_gpu, items):
+    conformance(suite="level3 brief,resident brief", env=as_gpu(kernel_items=items))
+
+
+def test_a_work_group_substitutes_without_races(tessera, vendors, build_dir, tmp_path):
+    a = np.random.default_rng(1).normal(size=(40, 40)) + 40 * np.eye(40)
+    b = np.random.default_rng(2).normal(size=(40, 3))
+    np.save(tmp_path / "a.npy", a)
+    np.save(tmp_path / "b.npy", b)
+    env = target(vendors, build_dir, "oclgrind", "tiled", "copy", gpus="a")
+    done = tessera(
+        *("solve", "a.npy", "b.npy", "-o", "x.npy", "--min-flops", 0, "--log", "info"),
+        env=env | {"OCLGRIND_DATA_RACES": 1, "TESSERA_CACHE_DIR": tmp_path},
+        cwd=tmp_path,
+    )
+    assert "-DROWS=16 -DWIDTH=16" in done.stderr
+    assert all(line.startswith("tessera: ") for line in done.stderr.splitlines()), done.stderr
+    assert np.allclose(a @ np.load(tmp_path / "x.npy"), b, rtol=0, atol=1e-13)
