@@ -55,6 +55,37 @@ INLINE float value_of(uint pair, int e) {
 #define value_of(word, e) (word)
 #endif
 
+#if LAYOUT == WMMA && defined(cl_khr_fp64)
+// The exponent of a number; for zero, one below all others.
+INLINE int exponent_of(double x) { return (int)(as_ulong(x) >> 52 & 0x7ff) - 1023; }
+INLINE double power_of_two(int exponent) { return as_double((ulong)(exponent + 1023) << 52); }
+
+// c + x . y as RDNA3 forms it, for two values of k. The three terms are cut to a common grid, and
+// one whose sign is not that of c is complemented rather than negated, which leaves it one unit of
+// the grid too large. A subnormal sum is zero.
+INLINE float added_on_rdna3(float c, float2 x, float2 y) {
+  const double terms[3] = {c, (double)x.s0 * y.s0, (double)x.s1 * y.s1};
+  const double exact = terms[0] + terms[1] + terms[2];
+  if (!isfinite(exact)) return exact;
+  const int least = ARITHMETIC == F16 ? -14 : -126;
+  int grid = -500;
+  for (int t = 0; t < 3; ++t) {
+    grid = max(grid, exponent_of(terms[t]) - 26);
+    if (t == 0 || terms[t] == 0) continue;
+    const float2 factors = t == 1 ? (float2)(x.s0, y.s0) : (float2)(x.s1, y.s1);
+    grid =
+        max(grid, max(exponent_of(factors.s0), least) + max(exponent_of(factors.s1), least) - 24);
+  }
+  int units = 0;
+  for (int t = 0; t < 3; ++t) {
+    const int size = fabs(terms[t]) * power_of_two(-grid);
+    units += (as_long(terms[t]) ^ as_long(terms[0])) < 0 ? ~size : size;
+  }
+  const float sum = units * copysign(power_of_two(grid), terms[0]);
+  return fabs(sum) < FLT_MIN ? 0 : sum;
+}
+#endif
+
 // c + x . y. With tf32 it is truncated, as on NVIDIA's matrix cores.
 INLINE REAL added(REAL c, __local const REAL* x, __local const REAL* y) {
 #if (ARITHMETIC == TF32 || ARITHMETIC == COMPENSATED) && defined(cl_khr_fp64)
@@ -62,6 +93,9 @@ INLINE REAL added(REAL c, __local const REAL* x, __local const REAL* y) {
   for (int p = 0; p < MMA_K; ++p) exact += (double)x[p] * y[p];
   const float near = exact;
   return as_float(as_int(near) - (isfinite(near) && fabs((double)near) > fabs(exact)));
+#elif LAYOUT == WMMA && defined(cl_khr_fp64)
+  for (int p = 0; p < MMA_K / 2; ++p) c = added_on_rdna3(c, vload2(p, x), vload2(p, y));
+  return c;
 #else
   for (int p = 0; p < MMA_K / 4; ++p) c += dot(vload4(p, x), vload4(p, y));
   return c;

@@ -1,122 +1,19 @@
-// The `matrix-core` family, and the self-test that a design must pass before it serves.
+// The `matrix-core` family, which serves in the first design that passes the self-test.
 #include <charconv>
 #include <mutex>
 #include <optional>
-#include <random>
 
 #include "backends/opencl/gemm_launcher.hpp"
+#include "backends/opencl/self_test_gemm.hpp"
 #include "core/clock.hpp"
-#include "core/elements.hpp"
 
 namespace tessera::opencl {
 namespace {
 
-// A matrix of the self-test, on the host. Its padding holds NaN.
-struct Sample {
-  Index leading_dimension;
-  bool transposed;
-  std::vector<double> values;
-
-  Sample(Index rows, Index columns, bool is_transposed, bool aligned)
-      : leading_dimension(round_up(is_transposed ? columns : rows, 8) + (aligned ? 0 : 1)),
-        transposed(is_transposed),
-        values(leading_dimension * (is_transposed ? rows : columns), NAN) {}
-
-  double& operator()(Index i, Index j) {
-    return values[transposed ? j + i * leading_dimension : i + j * leading_dimension];
-  }
-
-  [[nodiscard]] cl::Buffer upload(const Context& context, Type type) const {
-    cl::Buffer buffer;
-    with_element(type, [&]<class T>(T) {
-      std::vector<T> elements;
-      elements.reserve(values.size());
-      for (const double value : values) elements.push_back(narrow<T>(scalar_as<Sum<T>>(value)));
-      buffer = cl::Buffer(context.handle(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
-                          elements.size() * sizeof(T), elements.data());
-    });
-    return buffer;
-  }
-  [[nodiscard]] Operand in(const cl::Buffer& buffer) const {
-    return {{.object = buffer()}, 0, leading_dimension, transposed};
-  }
-};
-
-// Runs one product whose sums are exact in any order, and throws unless it gives them. Aligned, it
-// has a whole tile and goes round the ring; if not, it is all edges.
-void try_product(Context& context, const cl::CommandQueue& queue, GemmLauncher& launcher,
-                 int orders, bool aligned) {
-  const Design& design = launcher.design();
-  const Shape& shape = design.shape;
-  const Index m = aligned ? shape.tile_rows + 3 : 13;
-  const Index n = aligned ? shape.tile_columns + 1 : 11;
-  const Index k = (aligned ? shape.stages : 1) * shape.depth + 5;
-  Sample a(m, k, (orders & 1) != 0, aligned);
-  Sample b(k, n, (orders & 2) == 0, aligned);
-  Sample c(m, n, false, aligned);
-
-  // One operand has bits that tf32 would lose. In f16 one is subnormal, since some matrix cores
-  // flush those to zero.
-  const bool fine = !is_half(design.element()) && design.arithmetic != Arithmetic::tf32;
-  const bool subnormal = design.arithmetic == Arithmetic::f16 && !aligned &&
-                         context.info().precision != Precision::tf32;
-  const double scale = subnormal ? 0x1p-20 : 1;
-  std::minstd_rand random(orders + 1);
-  const auto draw = [&](bool with_fraction) {
-    const auto whole = static_cast<double>(random() % 7) - 3;
-    return with_fraction ? whole + 0x1p-11 * static_cast<double>(random() % 2) : whole;
-  };
-  for (Index p = 0; p < k; ++p) {
-    for (Index i = 0; i < m; ++i) a(i, p) = scale * draw(fine && orders < 2);
-    for (Index j = 0; j < n; ++j) b(p, j) = draw(fine && orders >= 2);
-  }
-  for (Index j = 0; j < n; ++j) {
-    for (Index i = 0; i < m; ++i) c(i, j) = scale * draw(false);
-  }
-
-  const Type sum_type = sum_of(design.element());
-  const cl::Buffer a_buffer = a.upload(context, design.element());
-  const cl::Buffer b_buffer = b.upload(context, design.element());
-  const cl::Buffer c_buffer = c.upload(context, sum_type);
-  Launch launch;
-  launch.m = m;
-  launch.n = n;
-  launch.k = k;
-  launch.alpha = -1;
-  launch.accumulate = true;
-  launch.a = a.in(a_buffer);
-  launch.b = b.in(b_buffer);
-  launch.c = c.in(c_buffer);
-  launch.wanted = {-n, m + n};
-  launcher.multiply(queue, launch);
-
-  for (Index j = 0; j < n; ++j) {
-    for (Index i = 0; i < m; ++i) {
-      for (Index p = 0; p < k; ++p) c(i, j) -= a(i, p) * b(p, j);
-    }
-  }
-  with_real(sum_type, [&]<class T>(T) {
-    std::vector<T> got(c.values.size());
-    queue.enqueueReadBuffer(c_buffer, CL_TRUE, 0, got.size() * sizeof(T), got.data());
-    for (Index at = 0; at < std::ssize(got); ++at) {
-      if (got[at] == c.values[at] || (std::isnan(got[at]) && std::isnan(c.values[at]))) continue;
-      throw Failure(Fault::device, "element ({}, {}) of a {}x{}x{} product{} is {}, not {}",
-                    at % c.leading_dimension, at / c.leading_dimension, m, n, k,
-                    subnormal ? " of subnormal numbers" : "", got[at], c.values[at]);
-    }
-  });
-}
-
 // Empty if the design passes; otherwise why not, in one line.
 std::string self_test(Context& context, GemmLauncher& launcher) {
   try {
-    translating([&] {
-      const cl::CommandQueue queue = context.make_queue();
-      for (int orders = 0; orders < 4; ++orders) {
-        for (const bool aligned : {false, true})
-          try_product(context, queue, launcher, orders, aligned);
-      }
-    });
+    translating([&] { test_gemm(context, launcher); });
     return {};
   } catch (const Failure& failure) {
     constexpr std::size_t longest = 300;

@@ -121,6 +121,9 @@ Bounded<Wide<T>> times_vector(const Matrix& a, const Bounded<Wide<T>>& x, double
   return y;
 }
 
+// A matrix instruction sums 16 products of halves, and on RDNA3 those of the padding cost bits too.
+Index least_terms(const Product& product) { return is_half(product.type()) ? 16 : 0; }
+
 template <class T>
 class Check {
  public:
@@ -129,7 +132,7 @@ class Check {
         b_(product.b),
         sum_(sum),
         alpha_(product.kernel_alpha().real()),
-        terms_(static_cast<double>(product.work().depth.count)),
+        terms_(static_cast<double>(std::max(product.work().depth.count, least_terms(product)))),
         input_rounding_(input_rounding),
         crew_(crew) {}
 

@@ -62,10 +62,12 @@ Matrix Trial::make(Type type, Index rows, Index columns, bool transposed) {
   const Matrix matrix = Matrix::borrow(data, type, rows, columns, rows);
   std::mt19937_64 random(matrix.region.matrix);
   with_element(type, [&]<class T>(T) {
-    // Without a zero, every term that a kernel leaves out shows.
+    // Without a zero, every term that a kernel leaves out shows. RDNA3's matrix cores sum halves
+    // exactly only if they have one sign.
+    const float sign = is_half(type) ? 1 : -1;
     std::array<T, 8> values{};
-    std::ranges::transform(std::array{-3.F, -2.F, -1.F, 1.F, 1.F, 2.F, 3.F, 4.F}, values.begin(),
-                           narrow<T>);
+    std::ranges::transform(std::array{3 * sign, 2 * sign, sign, 1.F, 1.F, 2.F, 3.F, 4.F},
+                           values.begin(), narrow<T>);
     std::uint64_t bits = 0;
     for (Index i = 0; i < rows * columns; ++i) {
       bits = i % 16 == 0 ? random() : bits >> 4;

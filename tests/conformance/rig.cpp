@@ -22,6 +22,7 @@ auto* const kept = new std::vector<tessera::Engine>;
 Device described(const nlohmann::json& entry) {
   Device device;
   entry.at("id").get_to(device.id);
+  entry.at("name").get_to(device.name);
   entry.at("platform").get_to(device.platform);
   entry.at("kind").get_to(device.kind);
   entry.at("reason").get_to(device.reason);
@@ -131,6 +132,14 @@ std::string Rig::setting(const std::string& name, const char* variable_name) con
 }
 
 bool Rig::is_host() const { return setting("devices", "TESSERA_DEVICES") == "host"; }
+
+bool Rig::sums_halves_exactly() const {
+  const auto is_rdna3 = [](const std::string& name) {
+    return name.starts_with("gfx11") && !name.starts_with("gfx117");
+  };
+  return !is_rdna3(variable("TESSERA_EMULATE_MATRIX_CORES")) &&
+         std::ranges::none_of(report().used(), is_rdna3, &Device::name);
+}
 
 std::vector<tessera_type> Rig::types() const {
   if (std::ranges::all_of(report().used(), &Device::fp64)) return {TESSERA_F32, TESSERA_F64};

@@ -36,7 +36,7 @@ std::int64_t edge();
 
 // A device's description joined with its statistics.
 struct Device {
-  std::string id, platform, kind, reason;
+  std::string id, name, platform, kind, reason;
   bool used = false, fp64 = false;
   std::string offered_svm;
 
@@ -91,6 +91,8 @@ class Rig {
   [[nodiscard]] const tessera::Engine& engine() const { return engine_; }
   [[nodiscard]] Report report() const;
   [[nodiscard]] bool is_host() const;
+  // RDNA3's matrix cores err in the last bits of a sum of small integers that differ in sign.
+  [[nodiscard]] bool sums_halves_exactly() const;
 
   // The types that every device in use has: the real ones, with the complex, and with the narrow.
   [[nodiscard]] std::vector<tessera_type> types() const;

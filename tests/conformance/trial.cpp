@@ -52,10 +52,12 @@ bool agree(const Call& call, Complex found, Complex expected) {
   return same(found.real(), expected.real()) && same(found.imag(), expected.imag());
 }
 
-// A few roundings of x in the type of the sums, and one of the result.
-bool is_near_gelu(const Call& call, double found, double x) {
-  const double exact = activate(TESSERA_GELU, x);
-  const double slack = 4 * unit_roundoff(scalar_type(call.type)) * std::abs(x);
+// GELU costs a few roundings of x in the type of the sums. The result is rounded once.
+bool is_near(const Call& call, double found, double x, double slack) {
+  if (call.activation == TESSERA_GELU)
+    slack += 4 * unit_roundoff(scalar_type(call.type)) * std::abs(x);
+  if (slack == 0) return false;
+  const double exact = activate(call.activation, x);
   return rounded(call.type_of_c(), exact - slack).real() <= found &&
          found <= rounded(call.type_of_c(), exact + slack).real();
 }
@@ -166,6 +168,11 @@ Addresses Trial::start() {
                        .row_bias = call.row_bias ? row_bias.data() : nullptr}};
 }
 
+void Trial::allow_for(const Rig& rig) {
+  // A term that is lost or misplaced costs at least alpha.
+  if (size_of(call.type) == 2 && !rig.sums_halves_exactly()) slack_ = std::abs(call.alpha) / 32;
+}
+
 std::string Trial::error() const {
   if (!a.same_as(before_->a)) return "A was changed";
   if (!b.same_as(before_->b)) return "B was changed";
@@ -177,8 +184,7 @@ std::string Trial::error() const {
       const double x = sums(i, j).real() + (call.column_bias ? column_bias(j, 0) : 0) +
                        (call.row_bias ? row_bias(i, 0) : 0);
       const Complex expected = rounded(c.type(), {activate(call.activation, x), sums(i, j).imag()});
-      if (!agree(call, c.at(i, j), expected) &&
-          !(call.activation == TESSERA_GELU && is_near_gelu(call, c(i, j), x))) {
+      if (!agree(call, c.at(i, j), expected) && !is_near(call, c(i, j), x, slack_)) {
         return join("C(", i, ", ", j, ") is ", c.at(i, j), " and not ", expected);
       }
       rest.copy_entry(i, j, before_->c);
@@ -206,6 +212,7 @@ void Batch::run(const Rig& rig) {
   std::vector<const void*> as, bs;
   std::vector<void*> cs;
   for (Trial& item : items) {
+    item.allow_for(rig);
     const Addresses at = item.start();
     as.push_back(share_a_ ? first.a : at.a);
     bs.push_back(share_b_ ? first.b : at.b);

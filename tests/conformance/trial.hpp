@@ -18,7 +18,12 @@ class Trial {
 
   // Takes the operands as they are now for the inputs of the next call, and says where they are.
   Addresses start();
-  void run(const Rig& rig) { require_ok(invoke(rig.handle(), call, start())); }
+  void run(const Rig& rig) {
+    allow_for(rig);
+    require_ok(invoke(rig.handle(), call, start()));
+  }
+  // Results must be exact, unless the rig's devices cannot sum halves so.
+  void allow_for(const Rig& rig);
 
   // What is wrong with the result or the memory around it; empty if nothing is.
   [[nodiscard]] std::string error() const;
@@ -37,6 +42,7 @@ class Trial {
 
   Scalars scalars_;
   std::optional<Inputs> before_;
+  double slack_ = 0;
 };
 
 enum class Batching { pointers, strides };

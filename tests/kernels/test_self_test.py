@@ -36,15 +36,17 @@ def test_a_pass_is_reported(tessera, multiply, fresh):
     assert "cores for f32: self-test passed" in tessera("devices", env=fresh).stdout
 
 
-# The self-test's are the first build, and the first eight launches: two for each transpose.
+# The self-test's are the first build, and the first nine launches: two for each transpose, and one
+# that fills the device.
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
         ({"corrupt": "kernel:1"}, "of a 13x11x"),
         ({"corrupt": "kernel:8"}, "of a 35x33x"),
+        ({"corrupt": "kernel:9"}, "x128 product"),
         ({"fail": "build:1"}, "Build"),
     ],
-    ids=["first result", "last result", "build"],
+    ids=["first result", "last transpose", "full device", "build"],
 )
 def test_after_a_failure_tiled_serves(tessera, multiply, fresh, build_dir, fault, reason):
     used, log = families(multiply, fresh | layer(build_dir, **fault))
