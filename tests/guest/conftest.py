@@ -10,7 +10,7 @@ import pytest
 
 from support import guests, runtimes
 
-MEASURE = "import numpy as np\nfor t in 'fd': np.ones((8, 8), t) @ np.ones((8, 8), t)"
+MEASURE = "import numpy as np; np.ones((8, 8), 'f') @ np.ones((8, 8), 'f')"
 
 
 @pytest.fixture(scope="session")

@@ -13,3 +13,11 @@ def test_by_default_a_posing_gpu_gets_all_of_every_product(python_guest):
     (device,) = outcome.devices()
     assert (device["memory"], device["flops"]) == ("copy", 2 * (256**3 + 129**3 + 300**3))
     assert outcome.stderr == ""
+
+
+def test_it_does_so_in_the_other_types(python_guest):
+    program = "start()\nfor t in 'fFD': np.ones((200, 200), t) @ np.ones((200, 200), t)"
+    outcome = python_guest(program, gpu=True).succeeded()
+    assert [outcome.offloaded(f"{letter}gemm") for letter in "sdcz"] == [1, 1, 1, 1]
+    (device,) = outcome.devices()
+    assert device["flops"] == 2 * 256**3 + (2 + 8 + 8) * 200**3

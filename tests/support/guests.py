@@ -67,8 +67,16 @@ def _checksum(text):
     return value
 
 
+def _default_keys(key):
+    """From the key of f32 under `kernel=tiled`, those of every type, with and without CLBlast."""
+    others = (re.sub(r"f32 \| \w+ only", f"{name} | only", key) for name in ("f64", "c64", "c128"))
+    for typed in key, *others:
+        for families in "tiled", "tiled clblast":
+            yield typed.replace("only tiled", f"any of {families}")
+
+
 def declare_speed(cache, gflops):
-    """Turns what was measured under `kernel=tiled` into the default settings' calibration.
+    """Turns what was measured for f32 under `kernel=tiled` into the default settings' calibration.
 
     PoCL is far slower than the host, and its timings follow the machine's load. With its own
     figures it would get a small share of the largest products only, and not on every run.
@@ -86,8 +94,7 @@ def declare_speed(cache, gflops):
         profile |= {"upload_bandwidth": link, "download_bandwidth": link, "start_seconds": 0.0}
         profile |= {"launch_seconds": 0.0, "transfer_latency": 0.0, "rates": [[32.0, gflops * 1e9]]}
         body = json.dumps(model, sort_keys=True, separators=(",", ":"))
-        for families in "any of tiled", "any of tiled clblast":
-            key = entry["device"].replace("only tiled", families)
+        for key in _default_keys(entry["device"]):
             declared = folder / f"{_checksum(key):016x}{file.suffix}"
             declared.write_text(
                 json.dumps(entry | {"device": key, "checksum": _checksum(key + body)})
