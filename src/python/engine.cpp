@@ -70,14 +70,15 @@ void Crowd::enter() {
 
 int Crowd::size() const { return forks_ == forks ? count_.load() : 0; }
 
-Visit::Visit(Engine& engine) : engine_(engine), handle_(engine.handle_), outer_(current_visit) {
+Visit::Visit(Engine& engine, Crowd& crowd)
+    : engine_(engine), crowd_(crowd), handle_(engine.handle_), outer_(current_visit) {
   for (const Visit* visit = outer_; visit != nullptr; visit = visit->outer_) {
     if (&visit->engine_ == &engine) {
       throw std::runtime_error(
           "a signal's handler cannot use the engine that it has interrupted, except to cancel");
     }
   }
-  engine.visitors_.enter();
+  crowd.enter();
   current_visit = this;
   thread_ = PyEval_SaveThread();
 }
@@ -111,7 +112,7 @@ void Visit::nap() {
 
 void Visit::end(const std::exception_ptr& error) {
   current_visit = outer_;
-  engine_.visitors_.leave();
+  crowd_.leave();
   take_gil(thread_);
   if (interrupted_) throw nb::python_error();
   if (error) std::rethrow_exception(error);
@@ -153,9 +154,16 @@ void Engine::cancel() {
   if (handle_ != nullptr) tessera_engine_cancel(handle_);
 }
 
-// If it is interrupted, the engine stays open.
+// If it is interrupted, the engine stays open, unless another thread is waiting to close it.
 void Engine::close() {
+  while (closers_.size() > 0) {
+    Crowd apart;  // from the visitors, for whom the closer waits
+    run_among(apart, [&](Visit& visit) {
+      while (closers_.size() > 0) visit.nap();
+    });
+  }
   if (closed_) return;
+  const Presence closer(closers_);
   closed_ = true;
   try {
     run_even_if_closed([&](Visit& visit) {

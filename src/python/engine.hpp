@@ -31,12 +31,24 @@ class Crowd {
   std::atomic<int> forks_{0};
 };
 
+// Counts this thread while it lives.
+class Presence {
+ public:
+  explicit Presence(Crowd& crowd) : crowd_(&crowd) { crowd.enter(); }
+
+ private:
+  struct Leave {
+    void operator()(Crowd* crowd) const { crowd->leave(); }
+  };
+  std::unique_ptr<Crowd, Leave> crowd_;
+};
+
 class Engine;
 
 // The time that a thread spends in the library, without the GIL.
 class Visit {
  public:
-  explicit Visit(Engine& engine);
+  Visit(Engine& engine, Crowd& crowd);
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
 
@@ -54,6 +66,7 @@ class Visit {
   void run_signal_handlers();
 
   Engine& engine_;
+  Crowd& crowd_;
   tessera_engine* handle_;
   Visit* outer_;
   PyThreadState* thread_ = nullptr;
@@ -78,14 +91,7 @@ class Engine {
 
   template <class Work>
   void run_even_if_closed(Work work) {
-    Visit visit(*this);
-    std::exception_ptr error;
-    try {
-      work(visit);
-    } catch (...) {
-      error = std::current_exception();
-    }
-    visit.end(error);
+    run_among(visitors_, work);
   }
 
   void cancel();
@@ -98,8 +104,21 @@ class Engine {
  private:
   friend class Visit;
 
+  template <class Work>
+  void run_among(Crowd& crowd, Work work) {
+    Visit visit(*this, crowd);
+    std::exception_ptr error;
+    try {
+      work(visit);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    visit.end(error);
+  }
+
   tessera_engine* handle_ = nullptr;
-  Crowd visitors_;
+  Crowd visitors_;  // the threads that may use the handle
+  Crowd closers_;   // at most one
   bool closed_ = false;
 };
 

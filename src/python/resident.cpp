@@ -18,17 +18,6 @@ using Event = Owned<tessera_event, tessera_event_destroy>;
 
 tessera_scalar scalar_of(Factor value) { return {value.real(), value.imag()}; }
 
-class Presence {
- public:
-  explicit Presence(Crowd& crowd) : crowd_(&crowd) { crowd.enter(); }
-
- private:
-  struct Leave {
-    void operator()(Crowd* crowd) const { crowd->leave(); }
-  };
-  std::unique_ptr<Crowd, Leave> crowd_;
-};
-
 // The library refuses a mapped matrix, so Python's threads take turns: any number of them in calls,
 // or one in a map. They look and enter under the GIL, which needs no lock that a fork could break.
 struct Resident {

@@ -206,6 +206,21 @@ def test_ctrl_c_ends_a_call_while_other_threads_run(slowly):
     """)
 
 
+def test_two_threads_that_close_at_once_both_wait(slowly, tmp_path):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        other = tessera.Engine(tile=8, stats=sys.argv[1])
+        product = other.matrix(a[:32]) @ b[:, :32]
+
+        def close(_):
+            other.close()
+            return os.path.exists(sys.argv[1])
+
+        print(*ThreadPoolExecutor(2).map(close, range(2)), np.asarray(product).min())
+    """
+    assert slowly(code, tmp_path / "stats.json") == "True True 256.0\n"
+
+
 def test_a_handler_may_wait_for_another_caller(slowly):
     slowly("""
         signal.alarm(120)
