@@ -1,5 +1,6 @@
 """Turns what a caller passes into arrays that the library can use, copying only where it must."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,42 @@ from ._types import Array, DType, bfloat16
 _DLPACK_HOST_DEVICES = (1, 3, 11)  # the CPU, and the pinned memory of CUDA and ROCm
 
 
+def _check_bare(operand: Any) -> None:
+    """Refuses what would mean something else as a plain array."""
+    kind = type(operand)
+    # Looking into numpy.ma would import it.
+    if isinstance(operand, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise TypeError(
+            f"a {kind.__name__} would lose its mask; pass x.filled(0), or x.data for every element"
+        )
+    if _has_own_rules(operand) and (hasattr(kind, "unit") or hasattr(kind, "units")):
+        raise TypeError(f"a {kind.__name__} would lose its unit; pass its bare values")
+
+
+def _has_own_rules(operand: Any) -> bool:
+    """Whether NumPy leaves arithmetic on it to its class, as for those of pandas and xarray."""
+    plain = np.ndarray.__array_ufunc__
+    return getattr(type(operand), "__array_ufunc__", plain) not in (plain, None)
+
+
+def check_labels(first: Any, first_axis: int, second: Any, second_axis: int) -> None:
+    """Elements meet by position, so the labels of two axes that meet must be in the same order."""
+    if not (_has_own_rules(first) and _has_own_rules(second)):
+        return
+    names = f"a {type(first).__name__} and a {type(second).__name__}"
+    if not (hasattr(first, "axes") and hasattr(second, "axes")):
+        raise TypeError(f"{names} have rules of their own; pass numpy.asarray of each")
+    if not first.axes[first_axis].equals(second.axes[second_axis]):
+        raise TypeError(
+            f"the labels of {names} differ where they meet; bring them into one order, as in "
+            "b.loc[a.columns], or pass numpy.asarray of each to go by position"
+        )
+
+
 def as_array(operand: Any) -> Array:
+    if type(operand) is np.ndarray:
+        return operand
+    _check_bare(operand)
     if isinstance(operand, np.ndarray) or not hasattr(operand, "__dlpack__"):
         return np.asarray(operand)
     return view_of_tensor(operand)

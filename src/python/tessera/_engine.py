@@ -78,6 +78,8 @@ class Engine:
                 return product
         if isinstance(out, tuple):
             (out,) = out
+        if not (isinstance(a, Matrix) or isinstance(b, Matrix)):
+            _matmul.check_alignment(a, b, bias)
         if not (isinstance(a, Matrix) or isinstance(b, Matrix) or isinstance(out, Matrix)):
             return _matmul.matmul(self._handle, a, b, out, dtype, bias, activation)
         if not plain:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._arrays import as_array, as_output, for_blas, without_repeats
+from ._arrays import as_array, as_output, check_labels, for_blas, without_repeats
 from ._types import (
     ACTIVATIONS,
     F32,
@@ -87,6 +87,17 @@ def _bias_for(bias: Operand, shape: tuple[int, ...], dtype: DType) -> tuple[Arra
         )
     run = values.astype(dtype, order="C", casting="same_kind", copy=not values.flags.aligned)
     return run, by_row
+
+
+def check_alignment(a: Any, b: Any, bias: Any) -> None:
+    """Refuses operands that `a @ b + bias` would align by their labels."""
+    check_labels(a, -1, b, 0)
+    if bias is None:
+        return
+    if np.ndim(b) == 1 or np.shape(bias)[1:] == (1,):
+        check_labels(a, 0, bias, 0)
+    else:
+        check_labels(b, -1, bias, -1)
 
 
 def _stack_of_result(a: Array, b: Array) -> tuple[int, ...]:
