@@ -107,6 +107,7 @@ tessera_status tessera_settings_set(tessera_settings* settings, const char* name
 tessera_status tessera_engine_create(const tessera_settings* settings, tessera_engine** engine) {
   return guarded([&] {
     tessera_engine*& made = result(engine, "engine");
+    tessera::watch_forks();
     const tessera::ExplicitSettings values =
         settings != nullptr ? settings->values : tessera::ExplicitSettings();
     const auto handle = std::make_shared<tessera_engine>(

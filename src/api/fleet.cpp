@@ -1,9 +1,7 @@
 #include "api/fleet.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
-#include <future>
 
 #include "api/rules.hpp"
 #include "core/error.hpp"
@@ -48,11 +46,13 @@ std::vector<std::size_t> possible_members(const std::vector<DeviceInfo>& found,
 // Runs `work` aside, so that this thread can show that time is passing.
 template <class Work>
 auto while_reporting(const Progress& progress, const std::string& stage, Work work) {
-  auto result = std::async(std::launch::async, work);
+  std::optional<decltype(work())> result;
+  Aside aside("tessera-measure", [&] { result = work(); });
   do {
     progress(stage, -1);
-  } while (result.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready);
-  return result.get();
+  } while (!aside.ends_within(0.1));
+  aside.finish();
+  return std::move(*result);
 }
 
 bool offers_matrix_cores(const Device& device, Type type) {

@@ -1,8 +1,6 @@
 // The objects behind output files, of which a process has one for each name.
 #pragma once
 
-#include <pthread.h>
-
 #include <memory>
 #include <mutex>
 #include <string>
@@ -19,8 +17,9 @@ class OpenFiles {
   // The one that has that path, or else a new one, made of the path and the arguments.
   template <class... Arguments>
   static std::shared_ptr<File> find(const std::string& path, Arguments... arguments) {
-    OpenFiles& files = instance();
-    const std::lock_guard lock(files.mutex_);
+    const std::lock_guard lock(open_files_mutex());
+    // Never destroyed, since engines may outlive static destructors.
+    static OpenFiles& files = *new OpenFiles();
     std::erase_if(files.all_, [](const std::weak_ptr<File>& one) { return one.expired(); });
     // A forked child finds its parent's here, and so leaves that file alone.
     for (const std::weak_ptr<File>& one : files.all_) {
@@ -39,18 +38,6 @@ class OpenFiles {
   }
 
  private:
-  // Never destroyed, since engines may outlive static destructors.
-  static OpenFiles& instance() {
-    static OpenFiles* const files = [] {
-      auto* made = new OpenFiles();
-      const auto unlock = [] { instance().mutex_.unlock(); };
-      pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-      return made;
-    }();
-    return *files;
-  }
-
-  std::mutex mutex_;
   std::vector<std::weak_ptr<File>> all_;
   std::shared_ptr<File> latest_;  // outlives its engines, for the next one
 };

@@ -8,6 +8,9 @@
 
 namespace tessera {
 
+// To be called when an engine is made.
+void watch_forks();
+
 // To be called before the first driver call or thread.
 void note_machinery_started();
 
@@ -18,8 +21,9 @@ bool machinery_is_lost();
 // Grows with each fork after that.
 int process_generation();
 
-// For the tables of handles. A child finds it unlocked.
+// For the tables of handles, and of open files. A child finds them unlocked.
 std::mutex& handles_mutex();
+std::mutex& open_files_mutex();
 
 // Never ends an object, and keeps a leak checker from minding.
 void keep_for_good(std::shared_ptr<void> object);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <unistd.h>
+#include <tessera/private_fork.hpp>
 
 #include <cstdio>
 #include <cstdlib>
@@ -37,7 +38,9 @@ std::atomic<int> grace_milliseconds{2000};
 
 // Returns null, or why it failed.
 const char* load() {
-  const char* error = loaded ? nullptr : library.load();
+  if (loaded) return nullptr;
+  const ForkHold hold;
+  const char* error = library.load();
   loaded = error == nullptr;
   return error;
 }
@@ -101,6 +104,7 @@ void begin_exit() {
 
 // A child makes an engine of its own, so that its calls are counted apart from its parent's.
 void begin_child() {
+  if (ForkHold::in_child()) refused = true;  // libtessera may be half loaded.
   pthread_mutex_init(&starting, nullptr);
   forked = forked || loaded;
   visits = own_visits;
@@ -109,7 +113,7 @@ void begin_child() {
 }
 
 [[gnu::constructor]] void watch_process() {
-  pthread_atfork(nullptr, nullptr, begin_child);
+  pthread_atfork(ForkHold::before_fork, ForkHold::in_parent, begin_child);
   // Exit handlers run newest first, and a driver's compiler keeps adding to them. The destructors
   // of the exiting thread run before them all.
   if (__cxa_thread_atexit_impl != nullptr && gettid() == getpid()) {

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#include <tessera/private_fork.hpp>
 
 #include <algorithm>
 #include <cstdint>
@@ -66,6 +67,7 @@ void discard_pages(void* memory, Index bytes) {
 }
 
 Index physical_memory() {
+  const ForkHold hold;
   static const Index bytes = [] {
     Index least = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
     const auto obey = [&](const std::string& file) {

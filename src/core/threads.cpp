@@ -4,8 +4,12 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cfenv>
+#include <chrono>
 #include <csignal>
 #include <utility>
+
+#include "core/last_thread.hpp"
 
 namespace tessera {
 namespace {
@@ -28,6 +32,16 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+template <class Body>
+std::thread own_thread(const char* name, Body body) {
+  const SignalsBlocked blocked;
+  return std::thread([name, body = std::move(body)]() mutable {
+    mark_as_own_thread(name);
+    std::fesetenv(FE_DFL_ENV);
+    body();
+  });
+}
+
 }  // namespace
 
 int usable_cores() {
@@ -48,13 +62,25 @@ Settle on_core(int core) {
 }
 
 std::thread start_thread(const char* name, std::function<void()> body, Settle settle) {
-  const SignalsBlocked blocked;
-  std::thread thread([body = std::move(body), settle = std::move(settle)] {
+  return own_thread(name, [body = std::move(body), settle = std::move(settle)] {
+    const LastThreadWatch watch;
     if (settle) settle();
     body();
   });
-  pthread_setname_np(thread.native_handle(), name);
-  return thread;
+}
+
+Aside::Aside(const char* name, std::function<void()> work) {
+  std::packaged_task<void()> task(std::move(work));
+  outcome_ = task.get_future();
+  thread_ = own_thread(name, std::move(task));
+}
+
+Aside::~Aside() {
+  if (thread_.joinable()) thread_.join();
+}
+
+bool Aside::ends_within(double seconds) const {
+  return outcome_.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
 }
 
 }  // namespace tessera

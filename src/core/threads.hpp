@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <future>
+#include <optional>
 #include <thread>
 
 namespace tessera {
@@ -15,7 +17,36 @@ using Settle = std::function<void()>;
 // Keeps a thread on one of those cores, counted from 0.
 Settle on_core(int core);
 
-// A named thread that takes none of the program's signals.
+// A named thread that takes none of the program's signals, starts in the default floating-point
+// mode, and does not keep the process alive. The threads that a driver starts from it inherit that.
 std::thread start_thread(const char* name, std::function<void()> body, Settle settle = {});
+
+// Work on such a thread, whose maker waits for it. A driver there finds a whole stack, and cannot
+// change the signal mask, signal stack or floating-point mode of the program's threads.
+class Aside {
+ public:
+  Aside(const char* name, std::function<void()> work);
+  Aside(const Aside&) = delete;
+  Aside& operator=(const Aside&) = delete;
+  ~Aside();
+
+  // Whether the work has ended by then.
+  [[nodiscard]] bool ends_within(double seconds) const;
+  // Waits, and throws what the work threw.
+  void finish() { outcome_.get(); }
+  // The work must own all that it uses.
+  void abandon() { thread_.detach(); }
+
+ private:
+  std::future<void> outcome_;
+  std::thread thread_;
+};
+
+template <class Work>
+auto run_aside(const char* name, Work work) {
+  std::optional<decltype(work())> result;
+  Aside(name, [&] { result.emplace(work()); }).finish();
+  return std::move(*result);
+}
 
 }  // namespace tessera

@@ -1,6 +1,7 @@
 #include "runtime/calibration_cache.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <ctime>
 #include <nlohmann/json.hpp>
@@ -21,8 +22,10 @@ constexpr double most_correction = 2;
 
 // An entry also vouches for the kernels' results, so it must not outlive their source.
 std::uint64_t gemm_source_checksum() {
-  static const std::uint64_t sum = checksum(fmt::format(
-      "{}{}{}", kernel_sources::packed, kernel_sources::gemm, kernel_sources::gemm_steps));
+  static std::atomic<std::uint64_t> sum{0};  // No lock, which a forked child could find held.
+  if (sum == 0)
+    sum = checksum(fmt::format("{}{}{}", kernel_sources::packed, kernel_sources::gemm,
+                               kernel_sources::gemm_steps));
   return sum;
 }
 
