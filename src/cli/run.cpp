@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -27,8 +26,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr auto drop_in = "libtessera_blas.so.0";
-constexpr int not_executable = 126;
-constexpr int not_found = 127;
 
 void tell(std::string_view message) {
   (void)std::fprintf(stderr, "tessera: %s\n", printable(message).c_str());
@@ -121,15 +118,6 @@ int check_settings(SettingValues values) {
   }
 }
 
-int start(std::span<char*> program) {
-  std::vector<char*> words(program.begin(), program.end());
-  words.push_back(nullptr);
-  execvp(words.front(), words.data());
-  const int error = errno;
-  tell(fmt::format("cannot run '{}': {}", words.front(), std::strerror(error)));
-  return error == ENOENT ? not_found : not_executable;
-}
-
 Ending run_and_report(std::span<char*> program, SettingValues values, bool json) {
   std::optional<formats::OutputFile> stats;
   if (!values["stats"].empty()) stats.emplace(own_file_name(values["stats"]));
@@ -143,27 +131,27 @@ Ending run_and_report(std::span<char*> program, SettingValues values, bool json)
   }
   const fs::path library = find_drop_in();
 
-  hold_signals();
-  if (const Ending check = supervise([&] { return check_settings(values); }); check.failed()) {
+  if (const Ending check = run_in_child([&] { return check_settings(values); }); check.failed()) {
     return check;
   }
+  hold_signals();
   const TotalsFolder folder;
   for (const tessera_setting_info& setting : setting_table()) {
     set_variable(setting.variable, values[setting.name]);
   }
   set_variable("TESSERA_RUN_FOLDER", folder.path());
   preload(library);
-  Ending ending = supervise([&] { return start(program); });
+  Ending ending = supervise(program, stats && stats->is_stream());
 
   const std::vector<ProcessTotals> processes = folder.read();
   if (processes.empty() && (ending.status == not_found || ending.status == not_executable)) {
     return ending;
   }
-  const std::string totals = run_totals(processes);
-  if (json || lowered(values["log"]) != "off") {
-    (void)std::fputs((json ? totals : run_summary(totals)).c_str(), stderr);
-  }
   try {
+    const std::string totals = run_totals(processes);
+    if (json || lowered(values["log"]) != "off") {
+      (void)std::fputs((json ? totals : run_summary(totals)).c_str(), stderr);
+    }
     if (stats) stats->write([&](const formats::Sink::Drain& drain) { drain(totals); });
   } catch (const std::exception& error) {
     tell(error.what());

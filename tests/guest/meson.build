@@ -3,3 +3,4 @@ guest_dep = declare_dependency(
   dependencies: [cpp.find_library('openblas'), cpp.find_library('m'), dl_dep, threads_dep])
 
 executable('products', 'products.c', dependencies: guest_dep)
+executable('signals', 'signals.c')
