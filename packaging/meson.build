@@ -1,13 +1,19 @@
 # What other builds find Tessera by, and the man pages.
-blas_dep = declare_dependency(link_with: blas_lib)
+# With --as-needed, which is the default of many compilers, the linker drops the drop-in from a
+# program that calls the BLAS only through another library. It also drops the program's own BLAS
+# after it, which the drop-in passes calls on to, so the flag is not restored.
+keep_libraries = '-Wl,--no-as-needed'
+blas_dep = declare_dependency(link_with: blas_lib,
+  link_args: [keep_libraries, blas_lib.full_path()])
 meson.override_dependency('tessera', tessera_dep)
 meson.override_dependency('tessera_blas', blas_dep)
 if mpi_dep.found()
   meson.override_dependency('tessera_mpi', tessera_mpi_dep)
 endif
 
-import('pkgconfig').generate(blas_lib,
+import('pkgconfig').generate(
   name: 'tessera_blas',
+  libraries: [keep_libraries, blas_lib],
   description: 'Level-3 BLAS and LAPACK solvers on Tessera, to be linked ahead of a BLAS')
 
 cmake_dir = get_option('libdir') / 'cmake/tessera'
