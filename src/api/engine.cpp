@@ -117,22 +117,22 @@ void Engine::finish() {
 
 void Engine::write_files() const {
   // Failing at one must not cost the others.
-  std::exception_ptr error;
-  const auto attempt = [&](bool wanted, auto write) {
+  std::string errors;
+  const auto attempt = [&](const char* what, bool wanted, auto write) {
     try {
       if (wanted) write();
-    } catch (...) {
-      error = std::current_exception();
+    } catch (const std::exception& error) {
+      errors += fmt::format("{}{}, so {} lost", errors.empty() ? "" : "; ", error.what(), what);
     }
   };
-  attempt(metrics_ != nullptr, [&] {
+  attempt("the metrics are", metrics_ != nullptr, [&] {
     metrics_->detach(this);
     metrics_->write();
   });
-  attempt(trace_ != nullptr, [&] { trace_->write(); });
-  attempt(!configuration_.stats.empty(),
+  attempt("the trace is", trace_ != nullptr, [&] { trace_->write(); });
+  attempt("the statistics are", !configuration_.stats.empty(),
           [&] { write_whole_file(configuration_.stats, stats(), 0666); });
-  if (error) std::rethrow_exception(error);
+  if (!errors.empty()) throw Failure(Fault::io, "{}", errors);
 }
 
 Fleet& Engine::fleet() {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "output.hpp"
+#include "side_output.hpp"
 #include "text.hpp"
 
 namespace tessera::cli {
@@ -108,7 +109,7 @@ std::string device_listing(const Machine& machine) {
 void run_devices(const Settings& settings, bool json) {
   Engine engine(settings);
   const std::string description = engine.describe();
-  engine.close();
+  close_engine(engine);
   print(json ? tidy_json(description) : device_listing(read_machine(description)));
 }
 

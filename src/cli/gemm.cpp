@@ -16,6 +16,7 @@
 #include "gemm_product.hpp"
 #include "matrix_command.hpp"
 #include "progress.hpp"
+#include "side_output.hpp"
 #include "text.hpp"
 
 namespace tessera::cli {
@@ -125,7 +126,6 @@ Dense gather(const Product& product, const formats::MemoryBudget& budget, Fill f
   return result.matrix();
 }
 
-// Ends the engine before a file is replaced, so that a run which fails has changed none.
 template <class Work>
 Outcome compute(const Product& product, const Settings& settings, ProgressLine& progress,
                 Work work) {
@@ -136,7 +136,7 @@ Outcome compute(const Product& product, const Settings& settings, ProgressLine& 
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   Outcome outcome{product.shape, product.type, elapsed.count(), engine.stats(),
                   fmt::format(R"(,"blocks":{})", blocks)};
-  engine.close();
+  close_engine(engine);
   return outcome;
 }
 

@@ -16,6 +16,7 @@
 #include "process.hpp"
 #include "run.hpp"
 #include "settings.hpp"
+#include "side_output.hpp"
 #include "solve.hpp"
 #include "text.hpp"
 #include "timeline.hpp"
@@ -226,6 +227,7 @@ void run(std::span<char*> words) {
   const Request request = parse_command(app, words);
   if (!request.command.empty()) dispatch(request.command, arguments);
   print(request.text);
+  require_side_outputs();
 }
 
 }  // namespace

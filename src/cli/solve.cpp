@@ -10,6 +10,7 @@
 #include "formats/characters.hpp"
 #include "matrix_command.hpp"
 #include "output.hpp"
+#include "side_output.hpp"
 #include "solve_checks.hpp"
 #include "solve_factors.hpp"
 #include "text.hpp"
@@ -141,7 +142,6 @@ class Job {
     return matrix;
   }
 
-  // Ends the engine before anything is written, so that a run which fails has changed no file.
   template <class Work>
   Report compute(const Settings& settings, Work work) {
     Engine engine(settings);
@@ -149,7 +149,7 @@ class Job {
     Report report;
     work(engine, report);
     report.stats = engine.stats();
-    engine.close();
+    close_engine(engine);
     progress.show("checking the result");
     return report;
   }

@@ -11,6 +11,7 @@
 #include "measure/options.hpp"
 #include "output.hpp"
 #include "progress.hpp"
+#include "side_output.hpp"
 #include "text.hpp"
 
 namespace tessera::cli {
@@ -141,7 +142,7 @@ void run_tune(const TuneOptions& options, const SettingValues& flags, bool json)
         "those out to take all");
   }
   print(json ? tidy_json(reply) : report_text(kernels));
-  engine.close();
+  close_engine(engine);
   for (const Json& kernel : kernels) {
     if (kernel.at("status") != "failed") continue;
     throw std::runtime_error(fmt::format("device {}: {}", joined(kernel.at("devices"), ", "),

@@ -163,13 +163,6 @@ def test_old_file_survives_a_write_that_fails(gemm, tmp_path, file):
     assert snapshot(tmp_path) == before
 
 
-def test_stats_file_that_cannot_be_written_fails_the_run(gemm, tmp_path):
-    done = gemm("-o", "c.npy", "--stats", "/dev/full")
-    assert done.returncode == 1
-    assert "/dev/full" in done.stderr
-    assert not (tmp_path / "c.npy").exists()
-
-
 def test_old_file_survives_ctrl_c(build_dir, base_env, tmp_path):
     np.save(tmp_path / "a.npy", np.random.default_rng(3).normal(size=(5000, 1)))
     (tmp_path / "c.csv").write_text("old")

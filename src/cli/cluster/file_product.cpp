@@ -12,6 +12,7 @@
 #include "formats/npy.hpp"
 #include "matrix_command.hpp"
 #include "process.hpp"
+#include "side_output.hpp"
 #include "text.hpp"
 
 namespace tessera::cli::cluster {
@@ -307,12 +308,9 @@ void multiply_files(const Job& job, const GemmOptions& options, const LayoutOpti
   work.start(word_for(agreed_precision(job, flags)));
   work.multiply(engine, started);
 
-  // The engines end first, so that a run which fails has replaced no file.
   std::string stats;
-  job.together([&] {
-    stats = engine.stats();
-    engine.close();
-  });
+  job.together([&] { stats = engine.stats(); });
+  close_engine(engine);
   work.write(output, header);
   if (!options.json) return;
   const std::vector<std::string> all_stats = job.gather(stats);

@@ -12,6 +12,7 @@
 #include "measure/timing.hpp"
 #include "output.hpp"
 #include "process.hpp"
+#include "side_output.hpp"
 #include "text.hpp"
 
 namespace tessera::cli::cluster {
@@ -191,7 +192,7 @@ void bench_on_grid(const Job& job, const std::string& operations, const MeasureO
       job.on_root([&] { print(text); });
     }
   }
-  job.together([&] { engine.close(); });
+  close_engine(engine);
   job.on_root([&] {
     if (!options.json) return;
     print(tidy_json(fmt::format(

@@ -10,6 +10,7 @@
 #include "formats/number.hpp"
 #include "output.hpp"
 #include "process.hpp"
+#include "side_output.hpp"
 
 namespace tessera::cli::cluster {
 namespace {
@@ -144,6 +145,7 @@ void run_job(const Job& job, std::span<char*> words) {
     bench_on_grid(job, arguments.operations, arguments.measure, arguments.layout, arguments.flags);
   }
   job.on_root([&] { print(request.text); });
+  job.together(require_side_outputs);
 }
 
 // Help and wrong usage outside a job need no MPI, which some machines do not let start there.

@@ -8,6 +8,7 @@
 
 #include "measure/energy.hpp"
 #include "peers/peer.hpp"
+#include "side_output.hpp"
 #include "text.hpp"
 
 namespace tessera::cli {
@@ -91,13 +92,16 @@ Engine& Session::open_forced(SettingValues overrides) {
 
 void Session::close_engines() {
   for (const Engine& engine : engines_) stats_.push_back(engine.stats());
+  for (Engine& engine : engines_) close_engine(engine);
   engines_.clear();
 }
 
 void Session::finish() {
   close_engines();
   progress_.clear();
-  if (stats_file_) stats_file_->write([&](const auto& drain) { drain(merged_stats(stats_)); });
+  write_side_output([&] {
+    if (stats_file_) stats_file_->write([&](const auto& drain) { drain(merged_stats(stats_)); });
+  });
   if (notes_.failures.empty()) return;
   const Note& first = notes_.failures.front();
   const std::size_t others = notes_.failures.size() - 1;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "errors.hpp"
+#include "side_output.hpp"
 #include "text.hpp"
 
 namespace tessera::cli {
@@ -152,7 +153,7 @@ PlotFile::PlotFile(const std::string& path) {
 }
 
 void PlotFile::write(const Svg& picture) const {
-  file_->write([&](const auto& drain) { drain(picture.document()); });
+  write_side_output([&] { file_->write([&](const auto& drain) { drain(picture.document()); }); });
 }
 
 }  // namespace tessera::cli
