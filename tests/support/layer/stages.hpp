@@ -10,6 +10,7 @@
 
 namespace layer {
 
+void add_nvidia(cl_icd_dispatch& table);
 void add_corruption(cl_icd_dispatch& table);
 void add_strict_svm(cl_icd_dispatch& table);
 void add_disguises(cl_icd_dispatch& table);
@@ -47,6 +48,21 @@ inline cl_int answer(const void* data, size_t size, size_t room, void* value, si
   if (size_out != nullptr) *size_out = size;
   return CL_SUCCESS;
 }
+
+// The same, for a hook with many answers.
+struct Reply {
+  size_t room;
+  void* value;
+  size_t* size;
+
+  template <class Value>
+  cl_int operator()(const Value& data) const {
+    return answer(static_cast<const void*>(&data), sizeof(Value), room, value, size);
+  }
+  [[nodiscard]] cl_int text(const std::string& words) const {
+    return answer(words.c_str(), words.size() + 1, room, value, size);
+  }
+};
 
 // A stage's state is never destroyed, since OpenCL calls still arrive while the process exits.
 template <class State>
