@@ -150,6 +150,7 @@ def test_signalling_by_name_reaches_it_once(start, file):
 def test_timeout_adds_no_signal_of_its_own(start):
     """It signals its child and then its group, and the two may merge. Its alarm is rung early."""
     job = start("timeout", "1000")
+    wait_until(lambda: state_of(job.pid) == "S")  # It must know its child by now.
     child = children_of(job.pid)[0]
     os.kill(job.pid, signal.SIGALRM)
     received = [int(job.line().split()[0])]
