@@ -4,3 +4,5 @@ guest_dep = declare_dependency(
 
 executable('products', 'products.c', dependencies: guest_dep)
 executable('signals', 'signals.c')
+executable('ordinary', 'ordinary.c', dependencies: guest_dep,
+  link_with: shared_library('state', 'state.c', dependencies: [cpp.find_library('m'), dl_dep]))
