@@ -40,7 +40,8 @@ static void start(void) {
 
 static void print_matrix(const double* matrix) {
   unsigned long long hash = 0;
-  for (size_t i = 0; i < sizeof c; ++i) hash = hash * 31 + ((const unsigned char*)matrix)[i];
+  const size_t bytes = sizeof c;
+  for (size_t i = 0; i < bytes; ++i) hash = hash * 31 + ((const unsigned char*)matrix)[i];
   printf("%a ... %llx\n", matrix[0], hash);
 }
 
