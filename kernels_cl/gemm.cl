@@ -8,6 +8,7 @@
 //   LANES                    the work-items of a warp
 //   MMA_M, MMA_N, MMA_K      the shape of the instruction
 //   REPEAT                   the instructions along k that one read of local memory feeds
+//   ASYNC_COPIES             1 if the GPU has NVIDIA's cp.async
 //   TILE_M, TILE_N, DEPTH    the tile of a work-group, and the depth of a slice
 //   WARP_M, WARP_N           the tile of a warp
 //   STAGES                   the slices in local memory; any number from 2
@@ -16,6 +17,7 @@
 //   PORTABLE                 1 to have plain OpenCL C stand in for the vendor's instructions
 //   A_ALONG_K, B_ALONG_K     whether k is the contiguous direction; if left out, `orders` says
 //   LIMITS_REGISTERS         defined if the options hold NVIDIA's limit on a work-item's registers
+//   LARGE_RING               if defined, the bytes of a ring that is an array and not the argument
 //
 // Past the edges both slices hold zeros. Along k a zero only ever meets a zero, and along m and n
 // it reaches only sums that are never stored, so padding cannot turn an infinity into a NaN.
@@ -40,7 +42,8 @@
 #define MMA 2
 #define MFMA 3
 #define WMMA 4
-#define DPAS 5
+#define WMMA4 5
+#define DPAS 6
 
 // A compact program is for a CPU, whose compiler takes long over each copy of a barrier, and over
 // each line between two.
@@ -73,7 +76,7 @@
 #define TILES_M (WARP_M / MMA_M)
 #define TILES_N (WARP_N / MMA_N)
 #define STEP (MMA_K * REPEAT)
-#define STAGE_BYTES ((TILE_M + TILE_N) * DEPTH * SIZE)
+#define STAGE_BYTES (A_SLICE_BYTES + B_SLICE_BYTES)
 
 #include "gemm_chunks.cl"
 #include "gemm_layouts.cl"
@@ -153,8 +156,9 @@ INLINE void multiply_step(WARP_SUMS(sum), const A_Fragments* a, const B_Fragment
 // A lane's sums as a matrix: its rows are those of its fragments of A.
 #define SUM(slot, x) \
   sum[(slot) / A_HEIGHT][(x) / C_WIDTH].at[(slot) % A_HEIGHT * C_WIDTH + (x) % C_WIDTH]
-#define EACH_SUM(run)                                  \
-  UNROLLED for (int x = 0; x < TILES_N * C_WIDTH; ++x) \
+#define C_COLUMNS (TILES_N * C_WIDTH)
+#define EACH_SUM(run)                          \
+  UNROLLED for (int x = 0; x < C_COLUMNS; ++x) \
       UNROLLED for (int slot = 0; slot < A_SLOTS; slot += (run))
 
 INLINE int sum_column(int orders, int lane, int x) {
@@ -163,22 +167,32 @@ INLINE int sum_column(int orders, int lane, int x) {
 }
 
 #define C_RUN LESSER(A_RUN, 16 / (int)sizeof(REAL))
+#define ROW A_row(orders, slot, A_ROW_OF(lane))
+#define COLUMN sum_column(orders, lane, x)
+
+// Adds to some columns of a lane's sums what a whole and aligned tile of C holds.
+INLINE void add_old(WARP_SUMS(sum), int orders, int lane, __global const REAL* c, long ldc,
+                    int first, int end) {
+  UNROLLED for (int x = first; x < end; ++x) {
+    UNROLLED for (int slot = 0; slot < A_SLOTS; slot += C_RUN) {
+      Chunk old;
+      READ_CHUNK(old, __global, c + ROW + COLUMN * ldc, C_RUN * sizeof(REAL))
+      UNROLLED for (int e = 0; e < C_RUN; ++e) SUM(slot + e, x) += old.sums[e];
+    }
+  }
+}
 
 // Stores a warp's tile at `c`. Reads come in groups before their writes, or each would have to
 // wait for the write before it.
 INLINE void store_sums(WARP_SUMS(sum), int orders, int lane, REAL alpha, int accumulate,
                        __global REAL* c, long ldc, int rows, int columns) {
-#define ROW A_row(orders, slot, A_ROW_OF(lane))
-#define COLUMN sum_column(orders, lane, x)
   EACH_SUM(1) SUM(slot, x) *= alpha;
   const int run_bytes = C_RUN * sizeof(REAL);
   if (rows >= WARP_M && columns >= WARP_N && is_aligned(c, ldc * sizeof(REAL), run_bytes)) {
     if (accumulate) {
-      EACH_SUM(C_RUN) {
-        Chunk old;
-        READ_CHUNK(old, __global, c + ROW + COLUMN * ldc, run_bytes)
-        UNROLLED for (int e = 0; e < C_RUN; ++e) SUM(slot + e, x) += old.sums[e];
-      }
+      // In halves, since Intel's compiler leaves a longer loop rolled, and so the sums in memory.
+      add_old(sum, orders, lane, c, ldc, 0, C_COLUMNS / 2);
+      add_old(sum, orders, lane, c, ldc, C_COLUMNS / 2, C_COLUMNS);
     }
     EACH_SUM(C_RUN) {
       Chunk result;
@@ -187,7 +201,7 @@ INLINE void store_sums(WARP_SUMS(sum), int orders, int lane, REAL alpha, int acc
     }
     return;
   }
-  UNROLLED for (int x = 0; x < TILES_N * C_WIDTH; ++x) {
+  UNROLLED for (int x = 0; x < C_COLUMNS; ++x) {
     if (COLUMN >= columns) continue;
     __global REAL* const column = c + COLUMN * ldc;
     UNROLLED for (int slot = 0; slot < A_SLOTS; ++slot) {
@@ -206,6 +220,22 @@ INLINE void store_sums(WARP_SUMS(sum), int orders, int lane, REAL alpha, int acc
 #define GROUP_SIZE __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 #endif
 
+#ifdef LARGE_RING
+// The driver would refuse the array in its true size, which large_ring.hpp writes into the PTX. It
+// is declared where the compiler cannot see it, and so cannot draw conclusions from that size.
+INLINE __local uchar* large_ring(void) {
+  ulong address;
+  __asm__ __volatile__(".shared .align 128 .b8 large_ring[16];\n\tmov.u64 %0, large_ring;"
+                       : "=l"(address));
+  return (__local uchar*)address;
+}
+#define RING large_ring()
+#define RING_ARGUMENT
+#else
+#define RING ((__local uchar*)ring)
+#define RING_ARGUMENT , __local uint4* ring
+#endif
+
 // C = alpha A B, plus C if `accumulate`.
 //
 // The first dimension runs over the tiles, the second over parts of k, each with a C of its own,
@@ -217,7 +247,7 @@ __kernel GROUP_SIZE KERNEL_ATTRIBUTES void gemm(
     long a_item_stride, __global const ELEMENT* b, long b_offset, long ldb, long b_item_stride,
     int accumulate, __global REAL* c, long c_offset, long ldc, long c_item_stride, int part_depth,
     long c_part_stride, int parts, int least_below, int most_below, __global const int* marks,
-    int wanted_mark, __local uint4* ring) {
+    int wanted_mark RING_ARGUMENT) {
   // Work-groups that run at the same time cover a block that is nearly square, and so find most
   // of their slices in the cache.
   const int group = get_group_id(0);
@@ -261,8 +291,8 @@ __kernel GROUP_SIZE KERNEL_ATTRIBUTES void gemm(
          rows, depth);
   B_open(&b_stream, orders, item, b + b_offset + get_group_id(2) * b_item_stride, ldb, left,
          first_p, columns, depth);
-  __local uchar* const a_ring = (__local uchar*)ring;
-  __local uchar* const b_ring = a_ring + TILE_M * DEPTH * SIZE;
+  __local uchar* const a_ring = RING;
+  __local uchar* const b_ring = a_ring + A_SLICE_BYTES;
 
   Sums sum[TILES_M][TILES_N];
   EACH_SUM(1) SUM(slot, x) = 0;
@@ -281,46 +311,26 @@ __kernel GROUP_SIZE KERNEL_ATTRIBUTES void gemm(
     }                                                               \
     close_copies();                                                 \
   }
-  ROLLED for (int slice = 0; slice < STAGES - 1; ++slice) FETCH(slice, slice * STAGE_BYTES, true)
+  ROLLED for (int slice = 0; slice < STAGES - 1; ++slice) {
+    FETCH(slice, slice * STAGE_BYTES, true)
+  }
 
-      // The loop is made twice: first without any checks, for as long as it fetches whole slices.
-      const bool interior =
-          rows >= TILE_M && columns >= TILE_N && a_stream.aligned && b_stream.aligned;
+  // The loop is made twice: first without any checks, for as long as it fetches whole slices.
+  // Intel's compiler would not unroll a loop around the two.
+  const bool interior = rows >= TILE_M && columns >= TILE_N && a_stream.aligned && b_stream.aligned;
   const int unchecked_slices = interior ? depth / DEPTH - (STAGES - 1) : 0;
   int slice = 0;
   int stage = 0;
   int free_stage = (STAGES - 1) * STAGE_BYTES;
-  UNROLLED for (int last = COMPACT; last < 2; ++last) {
-    ROLLED for (; slice < (last ? slices : unchecked_slices); ++slice) {
-      const bool checked = COMPACT ? slice >= unchecked_slices : last;
-      // One barrier shows both that this slice is all there, and that every warp has left the
-      // stage that is filled next.
-      await_copies();
-      A_land(&a_stream, orders, slice, a_ring + stage);
-      B_land(&b_stream, orders, slice, b_ring + stage);
-      barrier(CLK_LOCAL_MEM_FENCE);
-      FETCH(slice + STAGES - 1, free_stage, checked)
-
-      // The portable instruction has barriers, and Intel's compiler 1.0.12504 crashes on the
-      // branch.
-      if (!checked || busy || PORTABLE || LAYOUT == DPAS) {
-        UNROLLED for (int p = 0; p < DEPTH; p += STEP) {
-          A_Fragments a_read;
-          B_Fragments b_read;
-          A_read(&a_read, orders, lane, warp_top, p, a_ring + stage);
-          B_read(&b_read, orders, lane, warp_left, p, b_ring + stage);
-#if AHEAD
-          multiply_step(sum, &a_waiting, &b_waiting, warp);
-          EACH_REGISTER(A) a_waiting.at[slot][word] = a_read.at[slot][word];
-          EACH_REGISTER(B) b_waiting.at[slot][word] = b_read.at[slot][word];
-#else
-          multiply_step(sum, &a_read, &b_read, warp);
+#if !COMPACT
+  ROLLED for (; slice < unchecked_slices; ++slice) {
+    const bool checked = false;
+#include "gemm_slice.cl"
+  }
 #endif
-        }
-      }
-      free_stage = stage;
-      stage = stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
-    }
+  ROLLED for (; slice < slices; ++slice) {
+    const bool checked = !COMPACT || slice >= unchecked_slices;
+#include "gemm_slice.cl"
   }
 #if AHEAD
   multiply_step(sum, &a_waiting, &b_waiting, warp);

@@ -50,11 +50,10 @@ INLINE uint4 load_chunk(__global const ELEMENT* from, int count, bool aligned) {
 }
 
 // Whether slices go straight to local memory. If not, they wait in registers.
-#define DIRECT_COPIES (LAYOUT == MMA && !PORTABLE)
+#define DIRECT_COPIES (ASYNC_COPIES && !PORTABLE)
+#define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 
 #if DIRECT_COPIES
-
-#define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 
 INLINE void copy_whole_chunk(__local uchar* to, __global const ELEMENT* from) {
   __asm__ __volatile__(
@@ -103,8 +102,15 @@ INLINE void await_copies(void) {
 #endif
 #endif
 
+#if LAYOUT == DPAS && !PORTABLE
+// Of cl_intel_subgroup_local_block_io, which some of Intel's compilers have but do not declare.
+uint8 __attribute__((overloadable)) intel_sub_group_block_read8(const __local uint*);
+ushort8 __attribute__((overloadable)) intel_sub_group_block_read_us8(const __local ushort*);
+#endif
+
 // A place in a slice is the XOR of a part that depends on the work-item and one that is known to
 // the compiler. The two share only the bits that the swizzle changes, so the rest can be added,
 // which makes it a constant in the instruction. NVIDIA's compiler does that only if the two are
 // added to the pointer one by one, and not as a 32-bit sum.
-#define JOINED(stage, own, known) ((stage) + ((own) ^ ((known) & 0x70)) + ((known) & ~0x70U))
+#define SWIZZLED (LAYOUT == DPAS ? 0U : 0x70U)
+#define JOINED(stage, own, known) ((stage) + ((own) ^ ((known) & SWIZZLED)) + ((known) & ~SWIZZLED))

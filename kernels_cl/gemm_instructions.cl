@@ -31,6 +31,27 @@ typedef int Warp;
 #define KERNEL_ATTRIBUTES
 #endif
 
+// Clang accepts some built-ins of another generation, and then ends the process when it finds no
+// instruction for them. So they are shown only to the targets that are known to have them.
+#if defined(__AMDGCN_WAVEFRONT_SIZE) && __AMDGCN_WAVEFRONT_SIZE != LANES
+#define AMD_HAS_INSTRUCTION 0
+#elif defined(__gfx908__)
+#define AMD_HAS_INSTRUCTION (LAYOUT == MFMA && (ARITHMETIC == F16 || ARITHMETIC == F32))
+#elif defined(__gfx90a__) || defined(__gfx950__)
+#define AMD_HAS_INSTRUCTION (LAYOUT == MFMA && ARITHMETIC != TF32)
+#elif defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__)
+#define AMD_HAS_INSTRUCTION (LAYOUT == MFMA)
+#elif defined(__gfx1100__) || defined(__gfx1101__) || defined(__gfx1102__) || \
+    defined(__gfx1103__) || defined(__gfx1150__) || defined(__gfx1151__) ||   \
+    defined(__gfx1152__) || defined(__gfx1153__) || defined(__gfx1154__)
+#define AMD_HAS_INSTRUCTION (LAYOUT == WMMA)
+#elif defined(__gfx1170__) || defined(__gfx1171__) || defined(__gfx1172__) || \
+    defined(__gfx1200__) || defined(__gfx1201__)
+#define AMD_HAS_INSTRUCTION (LAYOUT == WMMA4)
+#else
+#define AMD_HAS_INSTRUCTION 0
+#endif
+
 #define A(r) REGISTER(A, a, i, turn, r)
 #define B(r) REGISTER(B, b, j, turn, r)
 #define EIGHT(side) side(0), side(1), side(2), side(3), side(4), side(5), side(6), side(7)
@@ -140,7 +161,13 @@ MULTIPLY {
                          operand(cast(A(3))), operand(cast(B(0))), operand(cast(B(1))))
 
 MULTIPLY {
-#if ARITHMETIC == F16
+#if ARITHMETIC == F16 && MMA_K == 8
+  __asm__ __volatile__(
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+      "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+      : "+f"(c->at[0]), "+f"(c->at[1]), "+f"(c->at[2]), "+f"(c->at[3])
+      : "r"(A(0)), "r"(A(1)), "r"(B(0)));
+#elif ARITHMETIC == F16
   MMA_16_BY_8("m16n8k16.row.col.f32.f16.f16.f32", "+f", "r", as_uint);
 #elif ARITHMETIC == BF16
   MMA_16_BY_8("m16n8k16.row.col.f32.bf16.bf16.f32", "+f", "r", as_uint);
@@ -155,6 +182,10 @@ MULTIPLY {
       : "d"(A(0)), "d"(B(0)));
 #endif
 }
+
+#elif !AMD_HAS_INSTRUCTION && LAYOUT != DPAS
+
+#error "this GPU lacks the matrix instruction that was asked for"
 
 #elif LAYOUT == MFMA
 
@@ -188,6 +219,21 @@ MULTIPLY {
 #else
   c->all =
       __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(SIXTEEN(short, B), SIXTEEN(short, A), c->all);
+#endif
+}
+
+#elif LAYOUT == WMMA4
+
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#define OWN_EIGHT(type, side) as_##type##8((uint4)(side(0), side(1), side(2), side(3)))
+
+MULTIPLY {
+#if ARITHMETIC == F16
+  c->all = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(OWN_EIGHT(half, B), OWN_EIGHT(half, A),
+                                                            c->all);
+#else
+  c->all = __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(OWN_EIGHT(short, B),
+                                                             OWN_EIGHT(short, A), c->all);
 #endif
 }
 

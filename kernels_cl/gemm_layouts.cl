@@ -27,7 +27,7 @@
 #define C_COLUMN(lane, x) B_ROW_OF(lane)
 
 #elif LAYOUT == MMA
-// NVIDIA's mma.sync: m16n8k16 for halves, m16n8k8 for tf32 and f64, m8n8k4 for f64.
+// NVIDIA's mma.sync: m16n8k16 for halves, m16n8k8 for Turing's f16, tf32 and f64, m8n8k4 for f64.
 #define A_ROW_LANES 8
 #define A_ROW_OF(lane) ((lane) / 4)
 #define A_K_LANES 4
@@ -75,19 +75,36 @@
 #define SUM_ROW(lane, r) ((lane) % 16)
 #define SUM_COLUMN C_COLUMN
 
+#elif LAYOUT == WMMA4
+// AMD's RDNA4 in waves of 32, whose two halves take turns along k, in fours.
+#define A_ROW_LANES 16
+#define A_ROW_OF(lane) ((lane) % 16)
+#define A_K_LANES 2
+#define A_PART_OF(lane) ((lane) / 16)
+#define A_PHASE 8
+#define C_COLUMN(lane, x) ((lane) / 16 * 8 + (x))
+
+#define A_REGISTER_ROW(lane, r) ((lane) % 16)
+#define A_REGISTER_K(lane, r) ((r) / 2 * 8 + (lane) / 16 * 4 + (r) % 2 * 2)
+#define B_REGISTER_ROW A_REGISTER_ROW
+#define B_REGISTER_K A_REGISTER_K
+#define SUM_ROW(lane, r) ((lane) % 16)
+#define SUM_COLUMN(lane, r) ((lane) / 16 * 8 + (r))
+
 #elif LAYOUT == DPAS
 // Intel's sub-groups of 8 or 16. A lane has all k of one row of A, and a little k of each row of B.
 #define A_ROW_LANES LANES
 #define A_ROW_OF(lane) (lane)
 #define A_K_LANES 1
 #define A_PART_OF(lane) 0
-#define A_PHASE 8
 #define B_ROW_LANES 1
 #define B_ROW_OF(lane) 0
 #define B_K_LANES LANES
 #define B_PART_OF(lane) (lane)
-#define B_PHASE 1
 #define C_COLUMN(lane, x) (x)
+// Whether neighbouring lanes hold neighbouring values of k, rather than neighbouring rows.
+#define A_LANES_ALONG_K false
+#define B_LANES_ALONG_K true
 
 #define A_REGISTER_ROW(lane, r) (lane)
 #define A_REGISTER_K(lane, r) (2 * (r))

@@ -4,6 +4,7 @@
 // A slice has TILE rows and DEPTH along k. It is made of lines, which run in the direction that is
 // contiguous. The matrix instructions take either direction, so for them a slice keeps the one that
 // it has in global memory. For plain multiply-adds it is turned, if need be, to run along the rows.
+// For Intel's block reads it is cut into the operands of single instructions.
 
 enum {
   SIDE(HEIGHT) = SIDE(MMA) / SIDE(ROW_LANES),               // a lane's rows in one instruction
@@ -12,6 +13,9 @@ enum {
   SIDE(PACK) = SIZE == 2 && MMA_K > SIDE(K_LANES) ? 2 : 1,  // the elements in a register
   SIDE(WORDS) = SIDE(SPAN) / SIDE(PACK),
   SIDE(LOADS) = SIDE(TILE) * DEPTH / CHUNK / ITEMS,
+  // The gap after each block puts lanes that write to neighbouring blocks into different banks.
+  SIDE(BLOCK_BYTES) = SIDE(MMA) * MMA_K * SIZE + (LAYOUT == DPAS ? 16 : 0),
+  SIDE(SLICE_BYTES) = SIDE(TILE) / SIDE(MMA) * (DEPTH / MMA_K) * SIDE(BLOCK_BYTES),
 };
 
 #ifndef LOCAL_ALONG_K
@@ -19,7 +23,8 @@ enum {
 #define LINE(along_k) ((along_k) ? DEPTH : SIDE(TILE))
 // Where lines run along the rows, a lane takes neighbouring rows for different instructions, so
 // that one wide read serves them all. The sums of C follow suit.
-#define RUN_OF(along_k, slots) (LOCAL_ALONG_K(along_k) || BLOCK_READS ? 1 : LESSER(CHUNK, slots))
+#define RUN_OF(along_k, slots) \
+  (LOCAL_ALONG_K(along_k) || BLOCK_READS || LAYOUT == DPAS ? 1 : LESSER(CHUNK, slots))
 #define A_RUN RUN_OF(A_ALONG_K, A_SLOTS)
 #define B_RUN RUN_OF(B_ALONG_K, B_SLOTS)
 // Register `r` of the instruction for a tile and a turn.
@@ -42,6 +47,19 @@ INLINE int SIDE(row)(int orders, uint slot, uint lane_row) {
   return (slot / SIDE(RUN) * SIDE(ROW_LANES) + lane_row) * SIDE(RUN) + slot % SIDE(RUN);
 }
 
+#if LAYOUT == DPAS
+
+// The byte at which an element lies in its stage. A block is the image of an operand's registers.
+INLINE uint SIDE(place)(int orders, uint row, uint p) {
+  const uint block = p / MMA_K * (SIDE(TILE) / SIDE(MMA)) + row / SIDE(MMA);
+  row %= SIDE(MMA);
+  p %= MMA_K;
+  const uint element = SIDE(LANES_ALONG_K) ? row * MMA_K + p : (p / 2 * LANES + row) * 2 + p % 2;
+  return block * SIDE(BLOCK_BYTES) + element * SIZE;
+}
+
+#else
+
 // The byte at which an element lies in its stage. The chunks of a line are swapped about by a key
 // that gives lanes which are served together different banks. It is linear under XOR.
 INLINE uint SIDE(place)(int orders, uint row, uint p) {
@@ -62,6 +80,8 @@ INLINE uint SIDE(place)(int orders, uint row, uint p) {
   return (line * LINE(along_k) + (along_k ? p : row)) * SIZE ^ key % chunks * 16;
 }
 
+#endif
+
 // One work-item's part in copying the slices. Its chunks are every ITEMS-th, so that neighbouring
 // work-items load neighbouring addresses.
 typedef struct {
@@ -77,37 +97,40 @@ typedef struct {
 } SIDE(Stream);
 
 #ifndef CHUNK_LINE
-#define CHUNK_LINE(index) ((uint)(index) * CHUNK / LINE(SIDE(ALONG_K)))
-#define CHUNK_START(index) ((uint)(index) * CHUNK % LINE(SIDE(ALONG_K)))
-#define CHUNK_ROW(index) (int)(SIDE(ALONG_K) ? CHUNK_LINE(index) : CHUNK_START(index))
-#define CHUNK_P(index) (int)(SIDE(ALONG_K) ? CHUNK_START(index) : CHUNK_LINE(index))
-#define CHUNK_PLACE(l, e)      \
-  JOINED(stage, stream->place, \
-         SIDE(place)(orders, CHUNK_ROW((l) * ITEMS), CHUNK_P((l) * ITEMS) + (e)))
-#define CHUNK_SOURCE(l) \
-  (stream->next + CHUNK_LINE((l) * ITEMS) * stream->ld + CHUNK_START((l) * ITEMS))
+// Intel's registers hold pairs along k. Where lines run along the rows, a work-item loads the same
+// chunk of two neighbouring lines, if it loads more than one, and so can store whole pairs.
+#define TWINS (LAYOUT == DPAS && !SIDE(ALONG_K) && SIDE(LOADS) > 1 ? 2 : 1)
+// Of load `l` of a work-item. Each is the sum of that for (item, 0) and that for (0, l).
+#define CHUNK_FIRST(item, l) ((uint)((item) + (l) / TWINS * ITEMS) * CHUNK)
+#define CHUNK_LINE(item, l) (CHUNK_FIRST(item, l) / LINE(SIDE(ALONG_K)) * TWINS + (l) % TWINS)
+#define CHUNK_START(item, l) (CHUNK_FIRST(item, l) % LINE(SIDE(ALONG_K)))
+#define CHUNK_ROW(item, l) (int)(SIDE(ALONG_K) ? CHUNK_LINE(item, l) : CHUNK_START(item, l))
+#define CHUNK_P(item, l) (int)(SIDE(ALONG_K) ? CHUNK_START(item, l) : CHUNK_LINE(item, l))
+#define CHUNK_PLACE(l, row, p) \
+  JOINED(stage, stream->place, SIDE(place)(orders, CHUNK_ROW(0, l) + (row), CHUNK_P(0, l) + (p)))
+#define CHUNK_SOURCE(l) (stream->next + CHUNK_LINE(0, l) * stream->ld + CHUNK_START(0, l))
 #endif
 
 INLINE uint SIDE(first_place)(int orders, int item) {
-  return SIDE(place)(orders, CHUNK_ROW(item), CHUNK_P(item));
+  return SIDE(place)(orders, CHUNK_ROW(item, 0), CHUNK_P(item, 0));
 }
 
 INLINE void SIDE(open)(SIDE(Stream) * stream, int orders, int item, __global const ELEMENT* matrix,
                        long ld, int first_row, int first_p, int rows, int depth) {
-  const int row = first_row + CHUNK_ROW(item);
-  const int p = first_p + CHUNK_P(item);
+  const int row = first_row + CHUNK_ROW(item, 0);
+  const int p = first_p + CHUNK_P(item, 0);
   stream->next = matrix + (SIDE(ALONG_K) ? p + row * ld : row + p * ld);
   stream->ld = ld;
-  stream->rows = rows - CHUNK_ROW(item);
-  stream->depth = depth - CHUNK_P(item);
+  stream->rows = rows - CHUNK_ROW(item, 0);
+  stream->depth = depth - CHUNK_P(item, 0);
   stream->place = SIDE(first_place)(orders, item);
   stream->aligned = is_aligned(matrix, ld * SIZE, 16);
 }
 
 // The elements of a chunk that lie inside the matrix.
 INLINE int SIDE(present)(const SIDE(Stream) * stream, int orders, int slice, int l) {
-  const int rows = stream->rows - CHUNK_ROW(l * ITEMS);
-  const int depth = stream->depth - slice * DEPTH - CHUNK_P(l * ITEMS);
+  const int rows = stream->rows - CHUNK_ROW(0, l);
+  const int depth = stream->depth - slice * DEPTH - CHUNK_P(0, l);
   return (SIDE(ALONG_K) ? rows : depth) > 0 ? clamp(SIDE(ALONG_K) ? depth : rows, 0, CHUNK) : 0;
 }
 
@@ -117,12 +140,12 @@ INLINE void SIDE(fetch)(SIDE(Stream) * stream, int orders, int slice, __local uc
 #if DIRECT_COPIES
   if (checked) {
     ROLLED for (int l = 0; l < SIDE(LOADS); ++l) {
-      copy_chunk(CHUNK_PLACE(l, 0), CHUNK_SOURCE(l), SIDE(present)(stream, orders, slice, l),
+      copy_chunk(CHUNK_PLACE(l, 0, 0), CHUNK_SOURCE(l), SIDE(present)(stream, orders, slice, l),
                  stream->aligned);
     }
   } else {
     UNROLLED for (int l = 0; l < SIDE(LOADS); ++l) {
-      copy_whole_chunk(CHUNK_PLACE(l, 0), CHUNK_SOURCE(l));
+      copy_whole_chunk(CHUNK_PLACE(l, 0, 0), CHUNK_SOURCE(l));
     }
   }
 #else
@@ -131,14 +154,30 @@ INLINE void SIDE(fetch)(SIDE(Stream) * stream, int orders, int slice, __local uc
         checked
             ? load_chunk(CHUNK_SOURCE(l), SIDE(present)(stream, orders, slice, l), stream->aligned)
             : *(__global const uint4*)CHUNK_SOURCE(l);
-#if PORTABLE && LAYOUT == MMA
+#if PORTABLE && ASYNC_COPIES
     // A direct copy may land at any time from now on, so until the last moment there are NaNs.
-    *(__local uint4*)CHUNK_PLACE(l, 0) = (uint4)(~0U);
+    *(__local uint4*)CHUNK_PLACE(l, 0, 0) = (uint4)(~0U);
 #endif
   }
 #endif
   stream->next += SIDE(ALONG_K) ? DEPTH : DEPTH * stream->ld;
 }
+
+#if LAYOUT == DPAS
+// Stores four pairs along k. They are neighbours in the direction that is contiguous in global
+// memory, and start `row` rows into a chunk.
+INLINE void SIDE(put_pairs)(const SIDE(Stream) * stream, int orders, __local uchar* stage, int l,
+                            int row, Chunk chunk) {
+  if (SIDE(ALONG_K) == SIDE(LANES_ALONG_K)) {
+    *(__local uint4*)CHUNK_PLACE(l, row, 0) = chunk.bits;
+    return;
+  }
+  UNROLLED for (int e = 0; e < 4; ++e) {
+    *(__local uint*)(SIDE(ALONG_K) ? CHUNK_PLACE(l, 0, 2 * e) : CHUNK_PLACE(l, row + e, 0)) =
+        chunk.pairs[e];
+  }
+}
+#endif
 
 // Puts a slice that has waited in registers into its stage.
 INLINE void SIDE(land)(const SIDE(Stream) * stream, int orders, int slice, __local uchar* stage) {
@@ -146,13 +185,31 @@ INLINE void SIDE(land)(const SIDE(Stream) * stream, int orders, int slice, __loc
   UNROLLED for (int l = 0; l < SIDE(LOADS); ++l) {
     Chunk chunk;
     chunk.bits = stream->held[slice % (STAGES - 1)][l];
-    if (LAYOUT == FMA && SIDE(ALONG_K)) {
+#if LAYOUT == DPAS
+    if (SIDE(ALONG_K)) {
+      SIDE(put_pairs)(stream, orders, stage, l, 0, chunk);
+    } else if (TWINS == 1) {
       UNROLLED for (int e = 0; e < CHUNK; ++e) {
-        *(__local ELEMENT*)CHUNK_PLACE(l, e) = chunk.at[e];
+        *(__local ELEMENT*)CHUNK_PLACE(l, e, 0) = chunk.at[e];
       }
     } else {
-      *(__local uint4*)CHUNK_PLACE(l, 0) = chunk.bits;
+      // Each of the twins takes half of the rows.
+      const uint4 first = stream->held[0][l & ~1];
+      const uint4 second = stream->held[0][l | (TWINS - 1)];
+      const uint2 low = l % 2 == 0 ? first.lo : first.hi;
+      const uint2 high = l % 2 == 0 ? second.lo : second.hi;
+      chunk.bits = as_uint4((ushort8)(as_ushort4(low), as_ushort4(high)).s04152637);
+      SIDE(put_pairs)(stream, orders, stage, l & ~1, l % 2 * 4, chunk);
     }
+#else
+    if (LAYOUT == FMA && SIDE(ALONG_K)) {
+      UNROLLED for (int e = 0; e < CHUNK; ++e) {
+        *(__local ELEMENT*)CHUNK_PLACE(l, 0, e) = chunk.at[e];
+      }
+    } else {
+      *(__local uint4*)CHUNK_PLACE(l, 0, 0) = chunk.bits;
+    }
+#endif
   }
 #endif
 }
@@ -190,6 +247,32 @@ INLINE void SIDE(read)(SIDE(Fragments) * into, int orders, uint lane, int first_
     } else {
       LDMATRIX(".trans");
     }
+#endif
+  }
+}
+
+#elif LAYOUT == DPAS
+
+// A block read deals consecutive words out to the lanes, eight to each.
+INLINE void SIDE(read)(SIDE(Fragments) * into, int orders, uint lane, int first_row, int p,
+                       __local const uchar* stage) {
+  INNERMOST for (int tile = 0; tile < SIDE(WARP) / SIDE(MMA); ++tile) {
+    __local const uchar* const block =
+        JOINED(stage, SIDE(place)(orders, first_row, 0), SIDE(place)(orders, tile * SIDE(MMA), p));
+#define OWN_REGISTER(r) into->at[tile * SIDE(HEIGHT) + (r) % SIDE(HEIGHT)][(r) / SIDE(HEIGHT)]
+    __local const uint* const pairs = (__local const uint*)block;
+    __local const ushort* const halves = (__local const ushort*)block;
+#if PORTABLE
+    for (int r = 0; r < 8; ++r) {
+      OWN_REGISTER(r) = SIDE(PACK) == 2 ? pairs[r * LANES + lane] : halves[r * LANES + lane];
+    }
+#else
+    const union {
+      uint8 all;
+      uint at[8];
+    } words = {SIDE(PACK) == 2 ? intel_sub_group_block_read8(pairs)
+                               : convert_uint8(intel_sub_group_block_read_us8(halves))};
+    UNROLLED for (int r = 0; r < 8; ++r) OWN_REGISTER(r) = words.at[r];
 #endif
   }
 }

@@ -2,7 +2,8 @@ kernel_sources = custom_target('kernel_sources',
   input: files('../kernels_cl/packed.cl', '../kernels_cl/gemm.cl', '../kernels_cl/gemm_steps.cl',
                '../kernels_cl/triangular.cl', '../kernels_cl/elementwise.cl'),
   depend_files: files('../kernels_cl/gemm_chunks.cl', '../kernels_cl/gemm_instructions.cl',
-                      '../kernels_cl/gemm_layouts.cl', '../kernels_cl/gemm_operand.cl'),
+                      '../kernels_cl/gemm_layouts.cl', '../kernels_cl/gemm_operand.cl',
+                      '../kernels_cl/gemm_slice.cl'),
   output: 'kernel_sources.hpp',
   command: [find_program('python3'), files('../kernels_cl/embed.py'), '@OUTPUT@', '@INPUT@'])
 

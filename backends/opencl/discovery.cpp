@@ -8,6 +8,7 @@
 #include "backends/opencl/backend.hpp"
 #include "backends/opencl/bindings.hpp"
 #include "backends/opencl/gemm_design.hpp"
+#include "backends/opencl/gpu_architecture.hpp"
 #include "core/settings.hpp"
 
 namespace tessera::opencl {
@@ -89,27 +90,32 @@ DeviceKind kind_of(const cl::Device& device) {
   return (type & CL_DEVICE_TYPE_GPU) != 0 ? DeviceKind::gpu : DeviceKind::accelerator;
 }
 
-// The row of gemm_defaults.hpp that a GPU belongs to.
-std::string architecture_of(const cl::Device& device, const DeviceInfo& info,
-                            const std::string& extensions) {
-  if (info.kind != DeviceKind::gpu) return "";
-  // PoCL answers NVIDIA's queries on its GPUs, but has another compiler.
-  if (info.platform.starts_with("NVIDIA") && lists(extensions, "cl_nv_device_attribute_query")) {
-    const auto major = query<cl_uint>(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV).value_or(0);
-    return major >= 9 ? "sm_90" : major == 8 ? "sm_80" : "sm_70";
+GpuTraits traits_of(const cl::Device& device, const DeviceInfo& info,
+                    const std::string& extensions) {
+  GpuTraits gpu{info.platform, info.name};
+  if (lists(extensions, "cl_nv_device_attribute_query")) {
+    gpu.capability = 10 * query<int>(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV).value_or(0) +
+                     query<int>(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV).value_or(0);
   }
-  for (const auto& [prefix, name] : {std::pair{"gfx908", "gfx908"},
-                                     {"gfx90a", "gfx90a"},
-                                     {"gfx94", "gfx942"},
-                                     {"gfx95", "gfx90a"},  // It has no tf32.
-                                     {"gfx11", "gfx1100"}}) {
-    if (info.name.starts_with(prefix)) return name;
+  if (lists(extensions, "cl_intel_required_subgroup_size")) {
+    const auto sizes = query<std::array<std::size_t, 8>>(device, CL_DEVICE_SUB_GROUP_SIZES_INTEL);
+    gpu.least_sub_group = sizes && std::ranges::count(*sizes, 8) > 0 ? 8 : 16;
   }
-  if (!lists(extensions, "cl_intel_required_subgroup_size")) return "";
-  if (!lists(extensions, "cl_intel_subgroup_matrix_multiply_accumulate")) return "intel";
-  // The instruction is as wide as the smallest sub-group.
-  const auto sizes = query<std::array<std::size_t, 8>>(device, CL_DEVICE_SUB_GROUP_SIZES_INTEL);
-  return sizes && std::ranges::count(*sizes, 8) > 0 ? "dg2" : "pvc";
+  gpu.lists_intel_matrices = lists(extensions, "cl_intel_subgroup_matrix_multiply_accumulate") &&
+                             lists(extensions, "cl_intel_subgroup_local_block_io");
+  return gpu;
+}
+
+// The units over which work-groups are spread. Intel's driver counts a GPU's vector engines, but a
+// work-group takes a whole sub-slice of them.
+Index compute_units_of(const cl::Device& device, const DeviceInfo& info) {
+  Index units = device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>();
+  if (info.kind == DeviceKind::gpu && is_intel_platform(info.platform)) {
+    const cl_uint engines =
+        query<cl_uint>(device, CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL).value_or(0);
+    units = ceil_div(units, engines == 0 ? 8 : engines);
+  }
+  return std::max<Index>(1, units);
 }
 
 // The architecture whose matrix cores every device is to emulate, if any.
@@ -136,7 +142,7 @@ void inspect(const cl::Device& device, DeviceInfo& info) {
   info.addresses = addresses_of(device, extensions);
   info.pci = pci_of(device, extensions);
   info.kind = kind_of(device);
-  info.compute_units = std::max<Index>(1, device.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>());
+  info.compute_units = compute_units_of(device, info);
   info.memory_bytes = bytes(device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>());
   info.max_allocation_bytes = bytes(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>());
   info.fp16 = lists(extensions, "cl_khr_fp16");
@@ -149,7 +155,9 @@ void inspect(const cl::Device& device, DeviceInfo& info) {
                                          device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>().at(0)));
   const std::string_view emulated = emulated_architecture();
   info.emulates_matrix_cores = !emulated.empty();
-  info.architecture = emulated.empty() ? architecture_of(device, info, extensions) : emulated;
+  info.architecture = emulated.empty() && info.kind == DeviceKind::gpu
+                          ? architecture_of(traits_of(device, info, extensions))
+                          : emulated;
   if (info.name.starts_with("llvmpipe")) info.max_depth = llvmpipe_depth;
   if (info.kind == DeviceKind::cpu) {
     const double cycles = 1e6 * device.getInfo<CL_DEVICE_MAX_CLOCK_FREQUENCY>() *

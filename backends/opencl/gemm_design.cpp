@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/opencl/gemm_defaults.hpp"
+#include "backends/opencl/large_ring.hpp"
 
 namespace tessera::opencl {
 namespace {
@@ -37,10 +38,25 @@ bool is_nvidia(const DeviceInfo& device) {
   return device.architecture.starts_with("sm_") && !device.emulates_matrix_cores;
 }
 
+// NVIDIA's driver keeps up to 12 bytes of what it reports, and the ring is aligned to 16.
+Index usable_local_bytes(const DeviceInfo& device) {
+  return device.local_bytes - (is_nvidia(device) ? 16 : 0);
+}
+
 // NVIDIA's GPUs have far more than their driver reports. The self-test shows whether it gives more.
 Index most_local_bytes(const DeviceInfo& device, Family family) {
   if (family != Family::matrix_core || !is_nvidia(device)) return device.local_bytes;
-  return (device.architecture == "sm_90" ? 227 : 163) << 10;
+  for (const auto& [architecture, kibibytes] : defaults::nvidia_local_kibibytes) {
+    if (device.architecture == architecture) return kibibytes << 10;
+  }
+  return device.local_bytes;
+}
+
+Design reshaped(Design design, const Shape& shape, const DeviceInfo& device) {
+  design.shape = shape;
+  design.large_ring = design.ring_bytes() > usable_local_bytes(device) && is_nvidia(device) &&
+                      (device.architecture == "sm_90" || device.architecture == "sm_120");
+  return design;
 }
 
 bool is_valid(const Design& design, const DeviceInfo& device, Index local_bytes) {
@@ -52,15 +68,15 @@ bool is_valid(const Design& design, const DeviceInfo& device, Index local_bytes)
     return value >= least && value <= most &&
            std::has_single_bit(static_cast<std::uint64_t>(value));
   };
-  // ldmatrix reads two tiles of B at once, and only NVIDIA has copies that need no registers.
+  // ldmatrix reads two tiles of B at once. More stages need copies that pass the registers by.
   const bool mma = instruction.layout == "MMA";
   if (!power_within(shape.tile_rows, chunk, marked_rows) ||
       !power_within(shape.tile_columns, chunk, marked_rows) ||
       !power_within(shape.depth, std::max(chunk, instruction.depth * instruction.repeat), 64) ||
       !power_within(shape.warp_rows, instruction.rows, shape.tile_rows) ||
       !power_within(shape.warp_columns, mma ? 16 : instruction.columns, shape.tile_columns) ||
-      shape.stages < 2 || shape.stages > (mma ? 8 : 2) || shape.ahead < 0 || shape.ahead > 1 ||
-      shape.band < 1 || shape.band > 64 ||
+      shape.stages < 2 || shape.stages > (instruction.async_copies ? 8 : 2) || shape.ahead < 0 ||
+      shape.ahead > 1 || shape.band < 1 || shape.band > 64 ||
       (shape.registers != 0 && !(is_nvidia(device) && power_within(shape.registers, 64, 128)))) {
     return false;
   }
@@ -93,7 +109,9 @@ std::vector<Design> rows_for(const DeviceInfo& device, Family family, Arithmetic
   const bool on_cpu = device.kind == DeviceKind::cpu;
   std::string_view architecture = device.architecture;
   if (!cores && on_cpu) architecture = "cpu";
-  const bool like_f16 = arithmetic == Arithmetic::bf16 && architecture != "gfx908";
+  if (architecture.empty() && device.shares_host_memory) architecture = "integrated";
+  const bool like_f16 =
+      arithmetic == Arithmetic::bf16 && architecture != "gfx908" && architecture != "sm_75";
   std::vector<Design> found;
   for (const defaults::Row& row : cores ? std::span<const defaults::Row>(defaults::matrix_core)
                                         : std::span<const defaults::Row>(defaults::tiled)) {
@@ -135,6 +153,16 @@ std::optional<Shape> shape_of(const Parameters& parameters) {
   return shape;
 }
 
+std::optional<Design> design_of(const Parameters& parameters, const Design& usual,
+                                const DeviceInfo& device, Family family) {
+  const std::optional<Shape> shape = shape_of(parameters);
+  if (!shape) return std::nullopt;
+  Design design = usual;
+  design.shape = *shape;
+  if (!is_valid(design, device, most_local_bytes(device, family))) return std::nullopt;
+  return reshaped(usual, *shape, device);
+}
+
 // The shapes one change away, the likeliest gains first. Not all are valid.
 std::vector<Shape> neighbours_of(const Shape& shape) {
   std::vector<Shape> shapes;
@@ -170,6 +198,17 @@ bool is_promising(const Design& design) {
 
 }  // namespace
 
+// Intel's operands lie in blocks, with a gap after each: see gemm_operand.cl.
+Index Design::ring_bytes() const {
+  const Index gaps =
+      instruction.layout != "DPAS"
+          ? 0
+          : (shape.tile_rows / instruction.rows + shape.tile_columns / instruction.columns) *
+                (shape.depth / instruction.depth);
+  const Index elements = (shape.tile_rows + shape.tile_columns) * shape.depth;
+  return shape.stages * (elements * size_of(element()) + 16 * gaps);
+}
+
 Parameters Design::parameters() const {
   Parameters result;
   for (const auto& [name, field] : fields) result[name] = shape.*field;
@@ -188,15 +227,23 @@ std::string Design::options(std::optional<int> orders) const {
     letter = letter >= 'a' ? static_cast<char>(letter - 'a' + 'A') : letter;
   std::string text = fmt::format(
       "-w -DREAL={} -DELEMENT={} -DSIZE={} -DARITHMETIC={} -DLAYOUT={} -DLANES={} -DMMA_M={} "
-      "-DMMA_N={} -DMMA_K={} -DREPEAT={} -DTILE_M={} -DTILE_N={} -DDEPTH={} -DWARP_M={} "
+      "-DMMA_N={} -DMMA_K={} -DREPEAT={} -DASYNC_COPIES={:d} -DTILE_M={} -DTILE_N={} -DDEPTH={} "
+      "-DWARP_M={} "
       "-DWARP_N={} -DSTAGES={} -DAHEAD={} -DBAND={} -DPORTABLE={:d} {}",
       real, is_half(element()) ? "ushort" : real, size_of(element()), upper, instruction.layout,
       instruction.lanes, instruction.rows, instruction.columns, instruction.depth,
-      instruction.repeat, shape.tile_rows, shape.tile_columns, shape.depth, shape.warp_rows,
-      shape.warp_columns, shape.stages, shape.ahead, shape.band, portable, mark_options());
+      instruction.repeat, instruction.async_copies, shape.tile_rows, shape.tile_columns,
+      shape.depth, shape.warp_rows, shape.warp_columns, shape.stages, shape.ahead, shape.band,
+      portable, mark_options());
   if (orders) text += fmt::format(" -DA_ALONG_K={} -DB_ALONG_K={}", *orders & 1, *orders >> 1);
   if (shape.registers != 0)
     text += fmt::format(" -DLIMITS_REGISTERS -cl-nv-maxrregcount={}", shape.registers);
+  if (large_ring) text += fmt::format(" {}{}", large_ring_option, ring_bytes());
+  // Sums that take half of a thread's 128 registers leave too few for the operands.
+  if (instruction.layout == "DPAS" && !portable &&
+      shape.warp_rows * shape.warp_columns >= 64 * instruction.lanes) {
+    text += " -cl-intel-256-GRF-per-thread";
+  }
   return text;
 }
 
@@ -212,25 +259,31 @@ std::vector<std::string_view> matrix_architectures() {
 
 std::vector<Design> designs(const DeviceInfo& device, Family family, Type type,
                             const Parameters& parameters) {
-  std::vector<Design> found = rows_for(device, family, type);
-  std::erase_if(found,
-                [&](const Design& one) { return !is_valid(one, device, device.local_bytes); });
-  if (const std::optional<Shape> shape = shape_of(parameters); shape && !found.empty()) {
-    Design given = found.front();
-    given.shape = *shape;
-    if (*shape != found.front().shape && is_valid(given, device, most_local_bytes(device, family)))
-      found.insert(found.begin(), given);
+  std::vector<Design> found;
+  for (const Design& row : rows_for(device, family, type)) {
+    if (is_valid(row, device, usable_local_bytes(device)) &&
+        (found.empty() || row.items() < found.back().items())) {
+      found.push_back(row);
+    }
   }
+  if (found.empty()) return found;
+  const std::optional<Design> given = design_of(parameters, found.front(), device, family);
+  if (given && given->shape != found.front().shape) found.insert(found.begin(), *given);
   return found;
+}
+
+bool suits(const DeviceInfo& device, Family family, Type type, const Parameters& parameters) {
+  const std::vector<Design> found = designs(device, family, type);
+  return !found.empty() && design_of(parameters, found.front(), device, family);
 }
 
 std::vector<Design> designs_to_tune(const DeviceInfo& device, Family family, Type type) {
   std::vector<Design> found = designs(device, family, type);
   if (found.empty()) return found;
   found.resize(1, found.front());
+  const Index usable = usable_local_bytes(device);
   const auto add = [&](const Shape& shape, Index local_bytes) {
-    Design design = found.front();
-    design.shape = shape;
+    const Design design = reshaped(found.front(), shape, device);
     if (std::ranges::count(found, shape, &Design::shape) == 0 &&
         is_valid(design, device, local_bytes) && is_promising(design)) {
       found.push_back(design);
@@ -241,9 +294,9 @@ std::vector<Design> designs_to_tune(const DeviceInfo& device, Family family, Typ
   // Breadth first, so that every single change comes before any two.
   constexpr std::size_t most = 48;
   for (std::size_t index = 0; index < found.size() && found.size() < most; ++index) {
-    const bool large = found[index].ring_bytes() > device.local_bytes;
+    const bool large = found[index].ring_bytes() > usable;
     for (const Shape& shape : neighbours_of(found[index].shape))
-      add(shape, large ? most_local_bytes(device, family) : device.local_bytes);
+      add(shape, large ? most_local_bytes(device, family) : usable);
   }
   return found;
 }

@@ -34,6 +34,7 @@ struct Instruction {
   Index columns;
   Index depth;
   Index repeat;
+  bool async_copies = false;
 };
 
 struct Shape {
@@ -55,15 +56,14 @@ struct Design {
   Instruction instruction;
   Shape shape;
   bool portable = false;
+  bool large_ring = false;  // see large_ring.hpp
 
   [[nodiscard]] Type element() const { return element_of(arithmetic); }
   [[nodiscard]] Index items() const {
     return shape.tile_rows / shape.warp_rows * (shape.tile_columns / shape.warp_columns) *
            instruction.lanes;
   }
-  [[nodiscard]] Index ring_bytes() const {
-    return shape.stages * (shape.tile_rows + shape.tile_columns) * shape.depth * size_of(element());
-  }
+  [[nodiscard]] Index ring_bytes() const;
   [[nodiscard]] Parameters parameters() const;
   // Bit 0 of `orders` says that k is the contiguous direction of A, and bit 1 the same of B.
   // Without it the program serves all four.
@@ -79,9 +79,13 @@ std::string mark_options();
 std::vector<std::string_view> matrix_architectures();
 
 // The designs to try, in this order: that of the parameters if they are valid, then the built-in
-// ones. Empty if the family has nothing for this device and type.
+// ones, each with a smaller work-group than the one before. Empty if the family has nothing for
+// this device and type.
 std::vector<Design> designs(const DeviceInfo& device, Family family, Type type,
                             const Parameters& parameters = {});
+
+// Whether `designs` would take these parameters.
+bool suits(const DeviceInfo& device, Family family, Type type, const Parameters& parameters);
 
 // The built-in designs, and then those near the first.
 std::vector<Design> designs_to_tune(const DeviceInfo& device, Family family, Type type);

@@ -16,6 +16,7 @@ class GemmLauncher {
       : design_(design),
         sum_type_(sum_of(design.element())),
         wanted_groups_(2 * context.info().compute_units),
+        reported_local_bytes_(context.info().local_bytes),
         add_parts_(step<TestedKernel>(context, "add_parts")),
         clear_marks_(step(context, "clear_marks")),
         mark_extremes_(step(context, "mark_extremes")) {
@@ -32,6 +33,15 @@ class GemmLauncher {
 
   [[nodiscard]] const Design& design() const { return design_; }
 
+  // Whether the kernel's own limits allow the design. Whether a driver gives more local memory than
+  // it reports shows only in a launch.
+  [[nodiscard]] bool fits(const Launch& launch) {
+    LazyKernel& program = programs_[orders_of(launch)];
+    return design_.large_ring || design_.ring_bytes() > reported_local_bytes_
+               ? design_.items() <= program.most_items()
+               : program.fits(design_.items(), design_.ring_bytes());
+  }
+
   // The marks come first, and then room for the parts of a split k.
   [[nodiscard]] Index scratch_bytes(const Box& box) const {
     const Index parts = std::min(box.depth.count / least_part_depth, most_parts);
@@ -44,6 +54,13 @@ class GemmLauncher {
   // the device, so the host never waits in between.
   void multiply(const cl::CommandQueue& queue, const Launch& launch,
                 GemmLauncher* strict = nullptr) {
+    if (!fits(launch)) {
+      throw Failure(Fault::device,
+                    "its kernel cannot have {} work-items and {} bytes of local memory; its own "
+                    "limit is {} work-items",
+                    design_.items(), design_.ring_bytes(),
+                    programs_[orders_of(launch)].most_items());
+    }
     const Index part_depth = part_depth_of(launch);
     const Index parts = ceil_div(launch.k, part_depth);
     const Index size = launch.m * launch.n;
@@ -55,8 +72,9 @@ class GemmLauncher {
     }
     std::vector<cl::Event> events;
     if (strict != nullptr) {
-      events.push_back(
-          clear_marks_.start(queue, {2, 1, 1}, {marks_per_operand, 1}, launch.scratch));
+      const Index items = group_of(clear_marks_, marks_per_operand);
+      events.push_back(clear_marks_.start(queue, {2 * marks_per_operand / items, 1, 1}, {items, 1},
+                                          launch.scratch));
       events.push_back(mark(queue, launch, role_a));
       events.push_back(mark(queue, launch, role_b));
       events.push_back(strict->start(queue, main, part_depth, 1));
@@ -76,6 +94,17 @@ class GemmLauncher {
   [[nodiscard]] Step step(Context& context, const char* name) const {
     return {context, kernel_sources::gemm_steps, common_options(sum_type_) + ' ' + mark_options(),
             name};
+  }
+
+  // The largest power of two that a step's kernel allows, up to `wanted`.
+  template <class Step>
+  static Index group_of(Step& kernel, Index wanted) {
+    const Index most = std::clamp<Index>(kernel.most_items(), 1, wanted);
+    return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(most)));
+  }
+
+  static cl_int orders_of(const Launch& launch) {
+    return (launch.a.transposed ? 1 : 0) + (launch.b.transposed ? 0 : 2);
   }
 
   [[nodiscard]] Index marks_bytes() const {
@@ -103,16 +132,19 @@ class GemmLauncher {
     const Operand& a = launch.a;
     const Operand& b = launch.b;
     const Operand& c = launch.c;
-    const cl_int orders = (a.transposed ? 1 : 0) + (b.transposed ? 0 : 2);
-    return programs_[orders].start(
-        queue, {tiles_of(launch), ceil_div(launch.k, part_depth), launch.items},
-        {design_.items(), 1}, as_int(launch.m), as_int(launch.n), as_int(launch.k),
-        Real{sum_type_, launch.alpha}, orders, a.address, a.offset, a.leading_dimension,
-        a.item_stride, b.address, b.offset, b.leading_dimension, b.item_stride,
-        as_int(launch.accumulate ? 1 : 0), c.address, c.offset, c.leading_dimension, c.item_stride,
-        as_int(part_depth), launch.m * launch.n, as_int(launch.parts), as_int(launch.wanted.first),
-        as_int(launch.wanted.end() - 1), wanted_mark < 0 ? a.address : launch.scratch, wanted_mark,
-        LocalBytes{design_.ring_bytes()});
+    const cl_int orders = orders_of(launch);
+    const auto start_with = [&](const auto&... ring) {
+      return programs_[orders].start(
+          queue, {tiles_of(launch), ceil_div(launch.k, part_depth), launch.items},
+          {design_.items(), 1}, as_int(launch.m), as_int(launch.n), as_int(launch.k),
+          Real{sum_type_, launch.alpha}, orders, a.address, a.offset, a.leading_dimension,
+          a.item_stride, b.address, b.offset, b.leading_dimension, b.item_stride,
+          as_int(launch.accumulate ? 1 : 0), c.address, c.offset, c.leading_dimension,
+          c.item_stride, as_int(part_depth), launch.m * launch.n, as_int(launch.parts),
+          as_int(launch.wanted.first), as_int(launch.wanted.end() - 1),
+          wanted_mark < 0 ? a.address : launch.scratch, wanted_mark, ring...);
+    };
+    return design_.large_ring ? start_with() : start_with(LocalBytes{design_.ring_bytes()});
   }
 
   cl::Event add_parts(const cl::CommandQueue& queue, const Launch& launch, Index parts,
@@ -122,7 +154,7 @@ class GemmLauncher {
         await(add_parts(queue, sum, count, first));
       });
     };
-    const Index items = std::min<Index>(design_.items(), 128);
+    const Index items = group_of(add_parts_, std::min<Index>(design_.items(), 128));
     return add_parts_.after(queue, test)
         .start(queue, {ceil_div(launch.m * launch.n, items), 1, launch.items}, {items, 1},
                as_int(launch.m), as_int(launch.n), as_int(parts), Real{sum_type_, launch.alpha},
@@ -131,7 +163,7 @@ class GemmLauncher {
   }
 
   cl::Event mark(const cl::CommandQueue& queue, const Launch& launch, Role role) {
-    constexpr Index items = 64;
+    const Index items = group_of(mark_extremes_, 64);
     constexpr Index span = 32;
     const Operand& operand = role == role_a ? launch.a : launch.b;
     const bool along_k = operand.transposed == (role == role_a);
@@ -150,10 +182,19 @@ class GemmLauncher {
   Design design_;
   Type sum_type_;
   Index wanted_groups_;
+  Index reported_local_bytes_;
   std::deque<LazyKernel> programs_;  // by their orders
   TestedKernel add_parts_;
   LazyKernel clear_marks_;
   LazyKernel mark_extremes_;
 };
+
+// Enough for whichever of them serves.
+inline Index most_scratch_bytes(const std::deque<GemmLauncher>& launchers, const Box& box) {
+  Index bytes = 0;
+  for (const GemmLauncher& launcher : launchers)
+    bytes = std::max(bytes, launcher.scratch_bytes(box));
+  return bytes;
+}
 
 }  // namespace tessera::opencl

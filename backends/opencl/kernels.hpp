@@ -70,10 +70,10 @@ class TriangularKernels {
 
 std::unique_ptr<TriangularKernels> make_triangular_kernels(Context& context);
 std::unique_ptr<Kernels> make_packed_kernels(Context& context, Type type);
-std::unique_ptr<Kernels> make_tiled_kernels(Context& context, Type type,
-                                            const Parameters& parameters = {});
-// Null if the device has no matrix instruction for the type, in its precision.
 // Parameters that are `on_trial` have no built-in design to fall back on.
+std::unique_ptr<Kernels> make_tiled_kernels(Context& context, Type type,
+                                            const Parameters& parameters, bool on_trial);
+// Null if the device has no matrix instruction for the type, in its precision.
 std::unique_ptr<Kernels> make_matrix_core_kernels(Context& context, Type type,
                                                   const Parameters& parameters, bool on_trial);
 // Null in a build without CLBlast.

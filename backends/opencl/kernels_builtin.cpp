@@ -1,8 +1,8 @@
 // The `packed` and `tiled` families, with parameters that suit the device.
 #include <algorithm>
 
-#include "backends/opencl/gemm_launcher.hpp"
 #include "backends/opencl/kernels.hpp"
+#include "backends/opencl/kernels_tiled.hpp"
 #include "backends/opencl/lazy_kernel.hpp"
 #include "backends/opencl/parameters.hpp"
 #include "backends/opencl/self_test_cases.hpp"
@@ -124,21 +124,6 @@ class PackedKernels final : public Kernels {
   TestedKernel pack_;
 };
 
-class TiledKernels final : public Kernels {
- public:
-  TiledKernels(Context& context, const Design& design) : launcher_(context, design) {}
-
-  [[nodiscard]] Index scratch_bytes(const Box& box) const override {
-    return launcher_.scratch_bytes(box);
-  }
-  void multiply(cl::CommandQueue& queue, const Launch& launch) override {
-    launcher_.multiply(queue, launch);
-  }
-
- private:
-  GemmLauncher launcher_;
-};
-
 }  // namespace
 
 std::unique_ptr<Kernels> make_packed_kernels(Context& context, Type type) {
@@ -146,9 +131,11 @@ std::unique_ptr<Kernels> make_packed_kernels(Context& context, Type type) {
 }
 
 std::unique_ptr<Kernels> make_tiled_kernels(Context& context, Type type,
-                                            const Parameters& parameters) {
-  const std::vector<Design> found = designs(context.info(), Family::tiled, type, parameters);
-  return found.empty() ? nullptr : std::make_unique<TiledKernels>(context, found.front());
+                                            const Parameters& parameters, bool on_trial) {
+  std::vector<Design> found = designs(context.info(), Family::tiled, type, parameters);
+  if (found.empty()) return nullptr;
+  if (on_trial) found.erase(found.begin() + 1, found.end());
+  return std::make_unique<TiledKernels>(context, found);
 }
 
 std::vector<Family> tunable_families(Context& context, Type type) {
@@ -181,7 +168,7 @@ std::unique_ptr<Kernels> make_kernels(Context& context, Family family, Type type
   if (family == Family::matrix_core)
     return make_matrix_core_kernels(context, type, parameters, on_trial);
   type = real_of(type);
-  if (family == Family::tiled) return make_tiled_kernels(context, type, parameters);
+  if (family == Family::tiled) return make_tiled_kernels(context, type, parameters, on_trial);
   if (family != Family::packed) return nullptr;
   for (const PackedShape& shape : packed_shapes(context, type)) {
     if (parameters_of(shape) == parameters)

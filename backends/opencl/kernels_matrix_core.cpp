@@ -3,7 +3,7 @@
 #include <mutex>
 #include <optional>
 
-#include "backends/opencl/gemm_launcher.hpp"
+#include "backends/opencl/kernels_tiled.hpp"
 #include "backends/opencl/self_test_gemm.hpp"
 #include "core/clock.hpp"
 
@@ -58,15 +58,11 @@ class MatrixCoreKernels final : public Kernels {
       : context_(context), on_trial_(on_trial) {
     for (const Design& design : designs) launchers_.emplace_back(context, design);
     if (designs.front().arithmetic == Arithmetic::compensated)
-      strict_.emplace(context, opencl::designs(context.info(), Family::tiled, Type::f32).front());
+      strict_.emplace(context, opencl::designs(context.info(), Family::tiled, Type::f32));
   }
 
-  // Enough for whichever design passes.
   [[nodiscard]] Index scratch_bytes(const Box& box) const override {
-    Index bytes = 0;
-    for (const GemmLauncher& launcher : launchers_)
-      bytes = std::max(bytes, launcher.scratch_bytes(box));
-    return bytes;
+    return most_scratch_bytes(launchers_, box);
   }
 
   bool works() override {
@@ -81,7 +77,7 @@ class MatrixCoreKernels final : public Kernels {
     if (strict_ && (launch.k < least_compensated_depth || launch.scratch.bytes == 0)) {
       strict_->multiply(queue, launch);
     } else {
-      chosen_->multiply(queue, launch, strict_ ? &*strict_ : nullptr);
+      chosen_->multiply(queue, launch, strict_ ? &strict_->launcher_for(launch) : nullptr);
     }
   }
 
@@ -139,7 +135,7 @@ class MatrixCoreKernels final : public Kernels {
   Context& context_;
   bool on_trial_;
   std::deque<GemmLauncher> launchers_;
-  std::optional<GemmLauncher> strict_;
+  std::optional<TiledKernels> strict_;
   std::once_flag tested_;
   GemmLauncher* chosen_ = nullptr;
   std::string defect_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/opencl/large_ring.hpp"
+
 namespace tessera::opencl {
 namespace {
 
@@ -11,11 +13,7 @@ std::string header_of(const std::string& key, std::string_view binary) {
   return fmt::format("tessera program 1 {:016x} {:016x}\n", checksum(key), checksum(binary));
 }
 
-}  // namespace
-
-cl::Program compile_program(const cl::Context& context, const cl::Device& device,
-                            std::string_view source, const std::string& options) {
-  cl::Program program(context, std::string(source));
+cl::Program built(cl::Program program, const cl::Device& device, const std::string& options) {
   try {
     program.build(device, options.c_str());
   } catch (const cl::Error& error) {
@@ -24,6 +22,19 @@ cl::Program compile_program(const cl::Context& context, const cl::Device& device
                   program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device).substr(0, longest_log));
   }
   return program;
+}
+
+}  // namespace
+
+cl::Program compile_program(const cl::Context& context, const cl::Device& device,
+                            std::string_view source, const std::string& options) {
+  cl::Program program = built(cl::Program(context, std::string(source)), device, options);
+  const std::string_view ring_bytes = large_ring_bytes(options);
+  if (ring_bytes.empty()) return program;
+  const std::vector<unsigned char> binary = program.getInfo<CL_PROGRAM_BINARIES>().at(0);
+  const std::string ptx = with_large_ring({binary.begin(), binary.end()}, ring_bytes);
+  return built(cl::Program(context, {device}, cl::Program::Binaries{{ptx.begin(), ptx.end()}}),
+               device, options);
 }
 
 cl::Program load_program(const cl::Context& context, const cl::Device& device,

@@ -15,8 +15,19 @@ std::vector<Tunable> tunables_of(Context& context, Type type, const std::string&
   std::vector<Tunable> all;
   for (const Family family : tunable_families(context, type)) {
     const std::string arithmetic = arithmetic_of(context, family, type);
-    all.push_back({family, arithmetic, type, all.size(), candidates(context, family, type),
-                   TuningFile(cache_dir, context.info(), family, arithmetic)});
+    Tunable one{family,
+                arithmetic,
+                type,
+                all.size(),
+                candidates(context, family, type),
+                TuningFile(cache_dir, context.info(), family, arithmetic)};
+    // The winner of another release's search may be one that this release would not have tried.
+    const Parameters stored = one.file.load().tuned.parameters;
+    if (std::ranges::count(one.candidates, stored) == 0 &&
+        suits(context.info(), family, type, stored)) {
+      one.candidates.push_back(stored);
+    }
+    all.push_back(std::move(one));
   }
   return all;
 }

@@ -1,13 +1,5 @@
-// The few built-in functions that gemm.cl calls, which a driver's own library would supply.
+// The few built-in functions that gemm.cl calls, which AMD's own library would supply.
 
-#ifdef __NVPTX__
-#define get_local_id(dimension) ((size_t)(uint)__nvvm_read_ptx_sreg_tid_x())
-#define get_group_id(dimension)                                       \
-  ((size_t)(uint)((dimension) == 0   ? __nvvm_read_ptx_sreg_ctaid_x() \
-                  : (dimension) == 1 ? __nvvm_read_ptx_sreg_ctaid_y() \
-                                     : __nvvm_read_ptx_sreg_ctaid_z()))
-#define barrier(flags) __syncthreads()
-#else
 #define get_local_id(dimension) ((size_t)__builtin_amdgcn_workitem_id_x())
 #define get_group_id(dimension)                                    \
   ((size_t)((dimension) == 0   ? __builtin_amdgcn_workgroup_id_x() \
@@ -17,7 +9,6 @@
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"); \
   __builtin_amdgcn_s_barrier();                          \
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup")
-#endif
 
 #define fma __builtin_fmaf
 #define min(a, b) __builtin_elementwise_min((int)(a), (int)(b))

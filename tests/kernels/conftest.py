@@ -8,14 +8,14 @@ import pytest
 
 @pytest.fixture(scope="session")
 def programs(build_dir, run):
-    """programs() is the source of gemm.cl. With a target, it is each candidate's four options."""
+    """programs() is the source of gemm.cl. With a target, it is the four options of the default and
+    of each fallback, or with which="candidates" of each design that the tuner tries."""
 
-    def programs(architecture=None, family=None, kind=None, precision="strict"):
+    def programs(architecture=None, family=None, kind=None, precision="strict", which="serving"):
         program = build_dir / "tests/kernels/programs"
         if architecture is None:
             return run(program, check=True).stdout
-        local_bytes = (48 if architecture.startswith("sm_") else 64) << 10
-        done = run(program, architecture, family, kind, precision, local_bytes, check=True)
+        done = run(program, which, architecture, family, kind, precision, check=True)
         lines = [line.split() for line in done.stdout.splitlines()]
         return [lines[first : first + 4] for first in range(0, len(lines), 4)]
 

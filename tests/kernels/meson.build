@@ -1,3 +1,5 @@
 executable('programs', 'programs.cpp', kernel_sources,
   include_directories: include_directories('../../src'),
   dependencies: internal_dep)
+
+test('designs', executable('designs', 'designs.cpp', dependencies: [doctest_main_dep, internal_dep]))

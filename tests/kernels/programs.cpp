@@ -1,8 +1,10 @@
 // Prints what the library would hand to a GPU's compiler, for the tests that compile it offline:
 //
-//   programs                                                 the source
-//   programs ARCHITECTURE FAMILY TYPE PRECISION LOCAL_BYTES  for each candidate of the tuner, the
-//                                                            default first, its four build options
+//   programs                                          the source
+//   programs WHICH ARCHITECTURE FAMILY TYPE PRECISION  the four build options of each design
+//
+// WHICH is `serving` for the default and its fallbacks, or `candidates` for those of the tuner.
+// ARCHITECTURE may also be `integrated` or `discrete`, for a GPU that is not recognised.
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -29,14 +31,18 @@ int main(int count, char** words) {
     std::fputs(std::string(kernel_sources::gemm).c_str(), stdout);
     return 0;
   }
+  const std::string_view architecture = words[2];
   DeviceInfo device;
-  device.architecture = words[1];
-  device.precision = named(words[4], {Precision::strict, Precision::compensated, Precision::tf32});
-  device.local_bytes = std::stol(words[5]);
-  device.most_group_items = device.architecture.starts_with("gfx") ? 256 : 1024;
-  const Family family = named(words[2], {Family::tiled, Family::matrix_core});
-  const Type type = named(words[3], {Type::f16, Type::bf16, Type::f32, Type::f64});
-  for (const opencl::Design& design : opencl::designs_to_tune(device, family, type)) {
+  device.shares_host_memory = architecture == "integrated";
+  if (!device.shares_host_memory && architecture != "discrete") device.architecture = architecture;
+  device.precision = named(words[5], {Precision::strict, Precision::compensated, Precision::tf32});
+  device.local_bytes = (architecture.starts_with("sm_") ? 48 : 64) << 10;
+  device.most_group_items = architecture.starts_with("gfx") ? 256 : 1024;
+  const Family family = named(words[3], {Family::tiled, Family::matrix_core});
+  const Type type = named(words[4], {Type::f16, Type::bf16, Type::f32, Type::f64});
+  for (const opencl::Design& design : std::string_view(words[1]) == "serving"
+                                          ? opencl::designs(device, family, type)
+                                          : opencl::designs_to_tune(device, family, type)) {
     for (int orders = 0; orders < 4; ++orders) std::puts(design.options(orders).c_str());
   }
 }

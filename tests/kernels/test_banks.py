@@ -9,6 +9,7 @@ from support import runtimes
 
 DESIGNS = [
     ("sm_90", "matrix-core", "f16", "strict"),
+    ("sm_75", "matrix-core", "f16", "strict"),
     ("sm_90", "matrix-core", "f64", "strict"),
     ("sm_80", "matrix-core", "f64", "strict"),
     ("sm_90", "matrix-core", "f32", "tf32"),

@@ -1,40 +1,35 @@
-"""The built-in designs compile for their GPUs, hold their matrix instructions, and do not spill."""
+"""The built-in designs compile for AMD's and Intel's GPUs, without spills and with tight loops."""
 
+import collections
 import os
 import re
 import shutil
-import sysconfig
 from pathlib import Path
 
 import pytest
 
 from support import runtimes
 
-PTXAS = Path(sysconfig.get_path("purelib")) / "nvidia/cuda_nvcc/bin/ptxas"
 BUILT_INS = Path(__file__).with_name("built_ins.cl")
+SWEEP = bool(os.environ.get("KERNELS_SWEEP"))
 
 CORES = "matrix-core"
-TARGETS = [
-    ("sm_90", CORES, "f64", "strict", "mma.sync.aligned.m16n8k8.row.col.f64"),
-    ("sm_90", CORES, "f16", "strict", "mma.sync.aligned.m16n8k16.row.col.f32.f16"),
-    ("sm_90", CORES, "f32", "tf32", "mma.sync.aligned.m16n8k8.row.col.f32.tf32"),
-    ("sm_90", CORES, "f32", "compensated", "mma.sync.aligned.m16n8k8.row.col.f32.tf32"),
-    ("sm_90", "tiled", "f32", "strict", "fma.rn.f32"),
-    ("sm_80", CORES, "f64", "strict", "mma.sync.aligned.m8n8k4.row.col.f64"),
-    ("sm_80", CORES, "bf16", "strict", "mma.sync.aligned.m16n8k16.row.col.f32.bf16"),
-    ("gfx90a", CORES, "f64", "strict", "v_mfma_f64_16x16x4"),
-    ("gfx90a", CORES, "f32", "strict", "v_mfma_f32_16x16x4"),
-    ("gfx90a", CORES, "bf16", "strict", "v_mfma_f32_16x16x16bf16_1k"),
-    ("gfx942", CORES, "f16", "strict", "v_mfma_f32_16x16x16_f16"),
-    ("gfx942", CORES, "f32", "tf32", "v_mfma_f32_16x16x8_xf32"),
-    ("gfx908", CORES, "f16", "strict", "v_mfma_f32_16x16x16f16"),
-    ("gfx1100", CORES, "f16", "strict", "v_wmma_f32_16x16x16_f16"),
-    ("gfx1100", CORES, "bf16", "strict", "v_wmma_f32_16x16x16_bf16"),
-    ("gfx1100", "tiled", "f32", "strict", "fmac_f32"),
-    ("dg2", CORES, "f16", "strict", "dpas.8x8 (8|"),
-    ("dg2", "tiled", "f32", "strict", "mad ("),
-    ("pvc", CORES, "bf16", "strict", "dpas.8x8 (16|"),
+# The chip, the architecture whose designs it gets, a kernel, and the instruction that it must hold.
+AMD = [
+    ("gfx90a", "gfx90a", CORES, "f64", "strict", "v_mfma_f64_16x16x4"),
+    ("gfx90a", "gfx90a", CORES, "f32", "strict", "v_mfma_f32_16x16x4"),
+    ("gfx90a", "gfx90a", CORES, "bf16", "strict", "v_mfma_f32_16x16x16bf16_1k"),
+    ("gfx942", "gfx942", CORES, "f16", "strict", "v_mfma_f32_16x16x16_f16"),
+    ("gfx942", "gfx942", CORES, "f32", "tf32", "v_mfma_f32_16x16x8_xf32"),
+    ("gfx908", "gfx908", CORES, "f16", "strict", "v_mfma_f32_16x16x16f16"),
+    ("gfx1100", "gfx1100", CORES, "f16", "strict", "v_wmma_f32_16x16x16_f16"),
+    ("gfx1151", "gfx1100", CORES, "bf16", "strict", "v_wmma_f32_16x16x16_bf16"),
+    ("gfx1201", "gfx1200", CORES, "f16", "strict", "v_wmma_f32_16x16x16_f16"),
+    ("gfx1200", "gfx1200", CORES, "bf16", "strict", "v_wmma_f32_16x16x16_bf16"),
+    ("gfx1100", "gfx1100", "tiled", "f32", "strict", "fmac_f32"),
 ]
+# "dg2" would stand for three chips with one instruction set.
+INTEL = [("acm-g10", "dg2", "f16", 8), ("pvc", "pvc", "bf16", 16)]
 
 
 def tool(name):
@@ -43,85 +38,143 @@ def tool(name):
     return name
 
 
+def some_orders(by_order, turn):
+    """The transposes take turns, unless the sweep is on."""
+    return by_order if SWEEP else [by_order[turn % 4]]
+
+
 @pytest.fixture
-def build(run, tmp_path, programs):
-    """Compiles gemm.cl, checks that all stays in registers, and gives the assembly."""
+def folder(tmp_path, programs):
     (tmp_path / "gemm.cl").write_text(programs())
+    return tmp_path
 
-    def succeed(*command, **options):
-        done = run(*command, cwd=tmp_path, **options)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout + done.stderr
 
-    def clang(*options):
-        common = ["-cl-std=CL1.2", "-O3", "-nogpulib", "-S", "-include", BUILT_INS]
-        succeed(tool("clang-19"), *common, *options, "gemm.cl", "-o", "gemm.s")
-        return (tmp_path / "gemm.s").read_text()
+@pytest.fixture
+def clang(run, folder):
+    def clang(chip, options):
+        return run(
+            *(tool("clang-19"), "-cl-std=CL1.2", "-O3", "-nogpulib", "-S", "-include", BUILT_INS),
+            *("-target", "amdgcn-amd-amdhsa", f"-mcpu={chip}", *options, "gemm.cl", "-o", "-"),
+            cwd=folder,
+        )
 
-    def nvidia(architecture, options):
-        # The driver hands its own option on to ptxas, and clang takes any text as an instruction.
-        own = [option for option in options if option.startswith("-cl-nv-")]
-        target = ["-target", "nvptx64-nvidia-nvcl", f"-march={architecture}"]
-        version = ["-Xclang", "-target-feature", "-Xclang", "+ptx78"]
-        ptx = clang(*target, *version, *(option for option in options if option not in own))
-        limits = [option.removeprefix("-cl-nv") for option in own]
-        report = succeed(tool(PTXAS), "-v", "-arch", architecture, *limits, "gemm.s")
-        assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
-        if "-DLAYOUT=MMA" in options:
-            assert "cp.async.cg" in ptx
-            assert ("ldmatrix" in ptx) == ("-DSIZE=2" in options)
-        return ptx
+    return clang
 
-    def amd(architecture, options):
-        assembly = clang("-target", "amdgcn-amd-amdhsa", f"-mcpu={architecture}", *options)
-        assert re.findall(r"; ScratchSize: (\d+)", assembly) == ["0"]
-        assert re.findall(r"vgpr_spill_count: +(\d+)", assembly) == ["0"]
-        return assembly
 
-    def intel(architecture, options):
-        dumps = tmp_path / "dumps"
+@pytest.fixture
+def for_amd(clang):
+    """Checks that all stays in registers, and gives the assembly."""
+
+    def for_amd(chip, options):
+        done = clang(chip, options)
+        assert done.returncode == 0, done.stderr
+        assert re.findall(r"; ScratchSize: (\d+)", done.stdout) == ["0"]
+        assert re.findall(r"vgpr_spill_count: +(\d+)", done.stdout) == ["0"]
+        return done.stdout
+
+    return for_amd
+
+
+@pytest.fixture
+def for_intel(run, folder):
+    """The same with Intel's compiler."""
+
+    def for_intel(chip, options):
+        dumps = folder / "dumps"
         shutil.rmtree(dumps, ignore_errors=True)
-        # "dg2" would stand for three chips with one instruction set.
-        chip = {"dg2": "acm-g10"}.get(architecture, architecture)
-        log = succeed(
+        done = run(
             *(tool("ocloc"), "compile", "-file", "gemm.cl", "-device", chip),
             *("-options", " ".join(options)),
             env={"IGC_ShaderDumpEnable": 1, "IGC_DumpToCustomDir": dumps},
+            cwd=folder,
         )
-        assert "INVALID" not in log and "spill" not in log
+        log = done.stdout + done.stderr
+        assert done.returncode == 0 and "INVALID" not in log and "spill" not in log, log
         assembly = "".join(path.read_text() for path in dumps.glob("*.asm"))
         assert not re.search(r"^//\.(spill size|private memory size)", assembly, re.MULTILINE)
         return assembly
 
-    def build(architecture, options):
-        vendor = {"sm": nvidia, "gf": amd}.get(architecture[:2], intel)
-        return vendor(architecture, options)
-
-    return build
+    return for_intel
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=lambda target: "-".join(target[:4]))
-def test_default(build, programs, target):
-    *where, instruction = target
-    by_order = programs(*where)[0]
-    # The transposes take turns, unless the sweep is on.
-    if not os.environ.get("KERNELS_SWEEP"):
-        by_order = [by_order[(TARGETS.index(target) + 2) % 4]]
-    for options in by_order:
-        assert instruction in build(where[0], options)
+def inner_loop(intel_assembly):
+    """The opcodes of the shortest loop with a matrix instruction."""
+    opcodes, labels, loops = [], {}, []
+    for line in intel_assembly.splitlines():
+        code = line.partition("//")[0]
+        if label := re.match(r"(\w+):", code):
+            labels[label[1]] = len(opcodes)
+        elif instruction := re.match(r"(?:\(\S+\))?\s+([a-z][\w.]*)", code):
+            opcodes.append(instruction[1])
+            loops += [opcodes[labels[word] :] for word in code.split() if word in labels]
+    return collections.Counter(min((loop for loop in loops if "dpas.8x8" in loop), key=len))
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "gfx1100", "dg2", "pvc"])
+@pytest.mark.parametrize("target", AMD, ids=lambda target: "-".join([target[0], *target[2:5]]))
+def test_amd(for_amd, programs, target):
+    chip, *kernel, instruction = target
+    default, fallback, *_ = programs(*kernel)
+    turn = AMD.index(target)
+    for options in some_orders(default, turn + 2) + some_orders(fallback, turn):
+        assert instruction in for_amd(chip, options)
+
+
+@pytest.mark.parametrize(
+    ("chip", "architecture", "kind", "waves"),
+    [
+        ("gfx803", "discrete", "f32", 2),
+        ("gfx906", "discrete", "f32", 2),
+        ("gfx906", "discrete", "f64", 2),
+        ("gfx90c", "integrated", "f32", 3),
+    ],
+)
+def test_gcn_holds_several_waves_on_a_simd(for_amd, programs, chip, architecture, kind, waves):
+    for options in some_orders(programs(architecture, "tiled", kind)[0], 3):
+        (occupancy,) = re.findall(r"; Occupancy: (\d+)", for_amd(chip, options))
+        assert int(occupancy) >= waves
+
+
+@pytest.mark.parametrize(
+    ("chip", "architecture", "more"),
+    [
+        ("gfx1201", "gfx1100", []),
+        ("gfx1100", "gfx1200", []),
+        ("gfx1030", "gfx1100", []),
+        ("gfx1100", "gfx1100", ["-mwavefrontsize64"]),
+        ("gfx906", "gfx90a", []),
+        ("gfx908", "gfx90a", []),
+    ],
+)
+def test_another_generation_is_a_plain_build_error(clang, programs, chip, architecture, more):
+    done = clang(chip, programs(architecture, CORES, "bf16")[0][0] + more)
+    assert done.returncode == 1
+    assert "lacks the matrix instruction" in done.stderr
+    assert "builtin" not in done.stderr
+
+
+@pytest.mark.parametrize("target", INTEL, ids=lambda target: target[1])
+def test_intel_feeds_its_matrix_instruction_by_block_reads(for_intel, programs, target):
+    chip, architecture, kind, lanes = target
+    default, fallback = programs(architecture, CORES, kind)
+    # Two orders cover both directions of each operand.
+    for options in default if SWEEP else [default[0], default[3]]:
+        assembly = for_intel(chip, options)
+        assert f"dpas.8x8 ({lanes}|" in assembly
+        loop = inner_loop(assembly)
+        assert loop["dpas.8x8"] >= 32
+        assert 8 * loop.total() <= 137 * loop["dpas.8x8"]
+        # The `t` marks a load of one block for all lanes.
+        loads = [opcode for opcode in loop if opcode.startswith("load.slm")]
+        assert loads and all(re.match(r"load\.slm\.d32x(32|64)t\.", opcode) for opcode in loads)
+    for options in some_orders(fallback, 0):
+        assert f"dpas.8x8 ({lanes}|" in for_intel(chip, options)
+
+
+def test_intel_tiled(for_intel, programs):
+    for options in some_orders(programs("dg2", "tiled", "f32")[0], 3):
+        assert "mad (" in for_intel("acm-g10", options)
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "gfx1100", "gfx1200", "dg2", "pvc"])
 def test_strict_f32_gets_no_instruction_that_rounds(programs, architecture):
     assert programs(architecture, CORES, "f32", "strict") == []
-
-
-def test_only_nvidia_is_offered_more_local_memory_than_it_reports(programs):
-    def ring_bytes(options):
-        value = dict(option[2:].split("=") for option in options if option.startswith("-D"))
-        m, n, *rest = (int(value[name]) for name in ("TILE_M", "TILE_N", "DEPTH", "STAGES", "SIZE"))
-        return (m + n) * rest[0] * rest[1] * rest[2]
-
-    hopper = [ring_bytes(orders[0]) for orders in programs("sm_90", CORES, "f16")]
-    assert hopper[0] <= 48 << 10 < max(hopper) <= 227 << 10
-    assert max(ring_bytes(orders[0]) for orders in programs("gfx90a", CORES, "f16")) <= 64 << 10

@@ -13,9 +13,11 @@ long = pytest.mark.skipif(not SWEEP, reason="set KERNELS_SWEEP=1 for the long sw
 LAYOUTS = [
     ("sm_90", "compensated", "f16,f32,f64"),
     ("sm_80", "strict", "f64"),
+    ("sm_75", "strict", "f16"),
     ("gfx90a", "strict", "bf16,f32,f64"),
     ("gfx942", "tf32", "f32"),
     ("gfx1100", "strict", "f16"),
+    ("gfx1200", "strict", "bf16"),
     ("dg2", "strict", "bf16"),
     ("pvc", "strict", "f16"),
 ]
