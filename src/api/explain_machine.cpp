@@ -345,23 +345,14 @@ MachineDescription read_description(const std::string& text) {
 }
 
 std::string description_text(const MachineDescription& machine) {
-  // A line for each key of a device, with its whole value.
-  const auto lines = [](const Json& object, const std::string& indent) {
-    std::vector<std::string> entries;
-    for (const auto& entry : object.items()) {
-      entries.push_back(
-          fmt::format("{}  \"{}\": {}", indent, entry.key(),
-                      entry.value().dump(-1, ' ', true, Json::error_handler_t::replace)));
-    }
-    return strung(entries, ",\n");
-  };
-  std::vector<std::string> devices;
+  Json document{{"version", machine_version},
+                {"name", machine.name},
+                {"source", machine.source},
+                {"host", processor_json(machine.devices.front())},
+                {"devices", Json::array()}};
   for (const DescribedDevice& device : std::span(machine.devices).subspan(1))
-    devices.push_back(fmt::format("\n    {{\n{}\n    }}", lines(processor_json(device), "    ")));
-  return fmt::format(
-      "{{\n{},\n  \"host\": {{\n{}\n  }},\n  \"devices\": [{}\n  ]\n}}\n",
-      lines({{"version", machine_version}, {"name", machine.name}, {"source", machine.source}}, ""),
-      lines(processor_json(machine.devices.front()), "  "), strung(devices, ","));
+    document["devices"].push_back(processor_json(device));
+  return document.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
 Lineup lineup_of(const MachineDescription& machine, const Configuration& configuration, Type type) {

@@ -129,12 +129,8 @@ void add_load(Sample& sample, std::string_view id, const Load::OfDevice& load) {
 
 }  // namespace
 
-std::string json_string(const std::string& text) {
-  return Json(text).dump(-1, ' ', true, Json::error_handler_t::replace);
-}
-
 std::string valid_utf8(std::string_view text) {
-  return Json::parse(json_string(std::string(text))).get<std::string>();
+  return Json::parse(text_of(std::string(text))).get<std::string>();
 }
 
 std::string devices_json(const opencl::Discovery& discovery, const std::vector<DeviceInfo>& found,

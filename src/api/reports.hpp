@@ -10,9 +10,7 @@
 
 namespace tessera {
 
-// In quotes, and valid whatever its bytes.
-std::string json_string(const std::string& text);
-// With U+FFFD for the bytes that are not.
+// With U+FFFD for the bytes that are not UTF-8.
 std::string valid_utf8(std::string_view text);
 
 std::string devices_json(const opencl::Discovery& discovery, const std::vector<DeviceInfo>& found,

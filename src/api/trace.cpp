@@ -1,20 +1,23 @@
 #include "api/trace.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "api/open_files.hpp"
-#include "api/reports.hpp"
 #include "core/clock.hpp"
 #include "core/files.hpp"
 
 namespace tessera {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 constexpr int format_version = 1;
 constexpr std::size_t most_errors = 256;
@@ -25,6 +28,11 @@ constexpr std::size_t longest_error = 1000;
 constexpr std::size_t most_rows = 1000;
 
 std::size_t thread_of(std::size_t lane, std::size_t row) { return (lane + 1) * most_rows + row; }
+
+// Drivers' words need not be UTF-8.
+std::string line_of(const Json& value) {
+  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
 
 std::string host_name() {
   std::array<char, 256> name{};
@@ -85,16 +93,24 @@ void Trace::record(std::size_t device, const Event& event, double time) noexcept
 
 std::string Trace::text_of(const Span& span, std::size_t thread) const {
   const bool kernel = span.lane == lane_compute;
-  std::string_view name = kernel ? name_of(span.family) : lane_names[span.lane];
-  std::string arguments = kernel ? fmt::format(R"("flops":{:.0f})", span.flops)
-                                 : fmt::format(R"("bytes":{})", span.bytes);
-  if (span.error != 0) {
-    name = "failed";
-    arguments += R"(,"error":)" + json_string(errors_[span.error - 1U]);
+  const std::string_view name = kernel ? name_of(span.family) : lane_names[span.lane];
+  Json event = Json::object();
+  event.get_ref<Json::object_t&>().reserve(8);
+  event["ph"] = "X";
+  event["name"] = span.error != 0 ? "failed" : name;
+  event["cat"] = lane_names[span.lane];
+  event["pid"] = process_;
+  event["tid"] = thread;
+  event["ts"] = span.start;
+  event["dur"] = span.end - span.start;
+  Json& arguments = event["args"];
+  if (kernel) {
+    arguments["flops"] = std::llround(span.flops);
+  } else {
+    arguments["bytes"] = span.bytes;
   }
-  return fmt::format(
-      R"({{"ph":"X","name":"{}","cat":"{}","pid":{},"tid":{},"ts":{},"dur":{},"args":{{{}}}}})",
-      name, lane_names[span.lane], process_, thread, span.start, span.end - span.start, arguments);
+  if (span.error != 0) arguments["error"] = errors_[span.error - 1U];
+  return line_of(event);
 }
 
 // `lane` counts the lanes of all devices.
@@ -103,10 +119,11 @@ std::string Trace::heading_of(std::size_t lane, std::size_t row) const {
   const std::string_view kind = lane_names[lane % lane_count];
   const std::string title = fmt::format("{} {}{} ({})", device.id, kind,
                                         row == 0 ? "" : fmt::format(" {}", row + 1), device.name);
-  return fmt::format(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},)"
-                     R"("args":{{"name":{},"device":{},"lane":"{}"}}}})",
-                     process_, thread_of(lane, row), json_string(title), json_string(device.id),
-                     kind);
+  return line_of({{"ph", "M"},
+                  {"name", "thread_name"},
+                  {"pid", process_},
+                  {"tid", thread_of(lane, row)},
+                  {"args", {{"name", title}, {"device", device.id}, {"lane", kind}}}});
 }
 
 std::string Trace::json() const {
@@ -115,15 +132,21 @@ std::string Trace::json() const {
   std::ranges::stable_sort(spans, {}, &Span::start);
   const std::string host = host_name();
   const bool in_job = rank_.count > 1;
+  const Json about{{"tessera", TESSERA_VERSION},
+                   {"host", host},
+                   {"rank", in_job ? Json(rank_.number) : Json()},
+                   {"dropped_events", dropped_}};
+  const std::string title =
+      in_job ? fmt::format("Tessera rank {} on {}", rank_.number, host) : "Tessera on " + host;
+  // The events go into the open list one by one, since a tree of all would be ten times the text.
+  constexpr std::string_view closing = "]}";
   std::string text =
-      fmt::format(R"({{"version":{},"otherData":{{"tessera":"{}","host":{},"rank":{},)"
-                  R"("dropped_events":{}}},)"
-                  "\"traceEvents\":[\n"
-                  R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})",
-                  format_version, TESSERA_VERSION, json_string(host),
-                  in_job ? std::to_string(rank_.number) : "null", dropped_, process_,
-                  json_string(in_job ? fmt::format("Tessera rank {} on {}", rank_.number, host)
-                                     : "Tessera on " + host));
+      line_of({{"version", format_version}, {"otherData", about}, {"traceEvents", Json::array()}});
+  text.resize(text.size() - closing.size());
+  text +=
+      '\n' +
+      line_of(
+          {{"ph", "M"}, {"name", "process_name"}, {"pid", process_}, {"args", {{"name", title}}}});
   const auto add = [&](const std::string& event) { (text += ",\n") += event; };
 
   std::vector<std::vector<std::int64_t>> row_ends(devices_.size() * lane_count, {0});
@@ -140,7 +163,7 @@ std::string Trace::json() const {
     ends[row] = span.end;
     add(text_of(span, thread_of(lane, row)));
   }
-  text += "\n]}\n";
+  text += fmt::format("\n{}\n", closing);
   return text;
 }
 

@@ -174,7 +174,7 @@ std::vector<DeviceWork> work_between(const std::string& earlier, const std::stri
 }
 
 std::string merged_stats(const std::vector<std::string>& documents) {
-  Json total = Json::parse(R"({"version": 1, "calls": 0, "offloaded": 0, "routines": {}})");
+  Json total{{"version", 1}, {"calls", 0}, {"offloaded", 0}, {"routines", Json::object()}};
   Json devices = Json::array();
   for (const std::string& text : documents) {
     Json part = Json::parse(text);

@@ -7,6 +7,7 @@
 
 #include "errors.hpp"
 #include "formats/characters.hpp"
+#include "json_text.hpp"
 #include "output.hpp"
 #include "text.hpp"
 
@@ -14,7 +15,7 @@ namespace tessera::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::json_string;
+using Json = nlohmann::ordered_json;
 
 // ---- The request
 
@@ -32,7 +33,7 @@ std::map<std::string, fs::path> shipped_machines() {
 }
 
 // The keys that name a described machine.
-std::string machine_fields(const std::string& typed) {
+Json machine_fields(const std::string& typed) {
   std::string path = typed;
   std::error_code ignored;
   if (typed != "-" && (!fs::exists(typed, ignored) || fs::is_directory(typed, ignored))) {
@@ -51,41 +52,39 @@ std::string machine_fields(const std::string& typed) {
   const formats::Source file = formats::open_source(path, budget);
   if (file.bytes.size() > largest) file.fail("it is larger than any description of a machine");
   const formats::Source text = formats::decode_text(file, budget);
-  return fmt::format(R"("file":{},"machine":{},)", json_string(file.name), json_string(text.bytes));
+  return {{"file", file.name}, {"machine", std::string(text.bytes)}};
 }
 
-std::string settings_field(const SettingValues& settings) {
-  std::vector<std::string> entries;
-  for (const auto& [name, value] : settings)
-    entries.push_back(fmt::format("{}:{}", json_string(name), json_string(value)));
-  return fmt::format(R"("settings":{{{}}})", joined(entries, ","));
-}
-
-std::string calls_field(const ExplainReport& report) {
-  std::vector<std::string> entries;
-  entries.reserve(report.calls.size());
+Json calls_json(const ExplainReport& report) {
+  Json calls = Json::array();
   for (const Call& call : report.calls) {
-    entries.push_back(fmt::format(
-        R"({{"routine":{},"type":{},"m":{},"n":{},"k":{},"count":{},"side":{},"uplo":{},)"
-        R"("trans_a":{},"trans_b":{},"diagonal":{},"resident":{}}})",
-        call.routine, static_cast<int>(call.type), call.shape.m, call.shape.n, call.shape.k,
-        call.count, call.side, call.uplo, call.trans_a, call.trans_b, call.diagonal,
-        report.resident));
+    calls.push_back({{"routine", call.routine},
+                     {"type", static_cast<int>(call.type)},
+                     {"m", call.shape.m},
+                     {"n", call.shape.n},
+                     {"k", call.shape.k},
+                     {"count", call.count},
+                     {"side", call.side},
+                     {"uplo", call.uplo},
+                     {"trans_a", call.trans_a},
+                     {"trans_b", call.trans_b},
+                     {"diagonal", call.diagonal},
+                     {"resident", report.resident}});
   }
-  return fmt::format(R"("calls":[{}])", joined(entries, ","));
+  return calls;
 }
 
 // The engine only carries the request. Its own settings must neither be held against this
 // machine's devices nor replace any file.
-std::string ask_library(const SettingValues& settings, const std::string& fields) {
+std::string ask_library(const SettingValues& settings, Json request) {
   SettingValues plain;
   for (const auto& [name, value] : settings) plain[name] = "";
   plain["devices"] = "host";
   ProgressLine progress;
   Engine engine(to_settings(plain));
   progress.follow(engine);
-  return private_call(engine, "explain",
-                      fmt::format("{{{},{}}}", fields, settings_field(settings)));
+  request["settings"] = settings;
+  return private_call(engine, "explain", json_text(request));
 }
 
 // Of the matrices alone.
@@ -232,7 +231,7 @@ void run_explain(const BenchOptions& calls, const ExplainOptions& options,
       throw InputError(
           "--save-machine describes this machine, and takes no OP, --machine or --plot");
     const formats::OutputFile file(options.save_machine);
-    const std::string description = ask_library(settings, R"("action":"describe")");
+    const std::string description = ask_library(settings, {{"action", "describe"}});
     return file.write([&](const auto& drain) { drain(description); });
   }
   if (calls.operation.empty())
@@ -253,10 +252,10 @@ void run_explain(const BenchOptions& calls, const ExplainOptions& options,
     }
   }
   const PlotFile plot(calls.measure.plot);
-  const std::string machine = report.described ? machine_fields(options.machine) : "";
-  report.machine = read_predictions(
-      ask_library(settings, fmt::format(R"("action":"predict","timelines":{},{}{})",
-                                        static_cast<bool>(plot), machine, calls_field(report))));
+  Json request{
+      {"action", "predict"}, {"timelines", static_cast<bool>(plot)}, {"calls", calls_json(report)}};
+  if (report.described) request.update(machine_fields(options.machine));
+  report.machine = read_predictions(ask_library(settings, std::move(request)));
   add_notes(report, settings);
   if (plot) plot.write(explain_plot(report));
   print(calls.measure.json ? explain_json(report) : explain_text(report));

@@ -201,7 +201,7 @@ void run_timeline(const TimelineOptions& options, bool json) {
     output->write([&](const auto& drain) {
       drain(traces.opening());
       drain(traces.events());
-      drain(Traces::closing);
+      drain(Traces::closing());
     });
   }
   if (plot) plot.write(timeline_plot(report));

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/characters.hpp"
+#include "json_text.hpp"
 
 namespace tessera::cli {
 namespace {
@@ -124,7 +125,7 @@ class Traces::Reader {
   void keep(const Json& event) {
     if (!traces_.merges_) return;
     traces_.events_ += traces_.events_.empty() ? "\n" : ",\n";
-    traces_.events_ += event.dump(-1, ' ', true);
+    traces_.events_ += json_text(event);
   }
 
   void finish(const Json& rest) {
@@ -189,9 +190,10 @@ void Traces::read(const std::string& path) {
 }
 
 std::string Traces::opening() const {
-  return fmt::format(
-      R"({{"version":{},"otherData":{{"tessera":"{}","dropped_events":{}}},"traceEvents":[)",
-      trace_version, TESSERA_VERSION, dropped_);
+  const Json about{{"tessera", TESSERA_VERSION}, {"dropped_events", dropped_}};
+  return json_before_list({{"version", trace_version}, {"otherData", about}}, "traceEvents");
 }
+
+std::string Traces::closing() { return fmt::format("\n{}\n", json_list_end); }
 
 }  // namespace tessera::cli

@@ -47,7 +47,7 @@ class Traces {
   // The parts of the merged file.
   [[nodiscard]] std::string opening() const;
   [[nodiscard]] const std::string& events() const { return events_; }
-  static constexpr auto closing = "\n]}\n";
+  static std::string closing();
 
  private:
   class Reader;

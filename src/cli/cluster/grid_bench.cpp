@@ -4,11 +4,12 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "cluster/specimen.hpp"
 #include "engine_reports.hpp"
 #include "errors.hpp"
-#include "formats/characters.hpp"
+#include "json_text.hpp"
 #include "measure/timing.hpp"
 #include "output.hpp"
 #include "process.hpp"
@@ -18,7 +19,7 @@
 namespace tessera::cli::cluster {
 namespace {
 
-using formats::json_string;
+using Json = nlohmann::ordered_json;
 
 constexpr std::int64_t usual_size = 4096;
 constexpr int usual_rounds = 3;
@@ -54,20 +55,25 @@ struct RankCosts {
   double share_bytes = 0;
   double peak_bytes = 0;  // of the process, since it started
 
-  [[nodiscard]] std::string json(int rank) const {
-    std::vector<std::string> devices;
-    devices.reserve(work.size());
+  [[nodiscard]] Json json(int rank) const {
+    Json devices = Json::array();
     for (const DeviceWork& device : work) {
-      devices.push_back(fmt::format(
-          R"({{"id":{},"tasks":{},"flops":{},"bytes_in":{},"bytes_out":{},"failures":{}}})",
-          json_string(device.id), device.tasks, device.flops, device.bytes_in, device.bytes_out,
-          device.failures));
+      devices.push_back({{"id", device.id},
+                         {"tasks", device.tasks},
+                         {"flops", device.flops},
+                         {"bytes_in", device.bytes_in},
+                         {"bytes_out", device.bytes_out},
+                         {"failures", device.failures}});
     }
-    return fmt::format(
-        R"({{"rank":{},"node":{},"bytes_sent":{},"bytes_received":{},"wait_seconds":{},)"
-        R"("share_bytes":{:.0f},"workspace_bytes":{},"peak_bytes":{:.0f},"devices":[{}]}})",
-        rank, json_string(node_name()), counts.bytes_sent, counts.bytes_received,
-        counts.wait_seconds, share_bytes, counts.peak_workspace, peak_bytes, joined(devices, ","));
+    return {{"rank", rank},
+            {"node", node_name()},
+            {"bytes_sent", counts.bytes_sent},
+            {"bytes_received", counts.bytes_received},
+            {"wait_seconds", counts.wait_seconds},
+            {"share_bytes", std::llround(share_bytes)},
+            {"workspace_bytes", counts.peak_workspace},
+            {"peak_bytes", std::llround(peak_bytes)},
+            {"devices", devices}};
   }
 
   [[nodiscard]] std::string line(int rank) const {
@@ -132,21 +138,25 @@ std::string subject_of(const Call& call) {
   return fmt::format("{} {} {}", call.info().name, name_of(call.type), call.size_name());
 }
 
-// These two are collective, and their text is whole on the root.
+// These two are collective, and their result is whole on the root.
 
-std::string timing_as_json(const Job& job, const GridTiming& timing) {
+Json timing_as_json(const Job& job, const GridTiming& timing) {
   const Call& call = timing.call;
   const double seconds = median(timing.seconds);
-  std::vector<std::string> rounds;
-  rounds.reserve(timing.seconds.size());
-  for (const double round : timing.seconds) rounds.push_back(fmt::format("{}", round));
-  return fmt::format(
-      R"({{"operation":"{}","type":"{}","shape":{{"m":{},"n":{},"k":{}}},"grid":[{},{}],)"
-      R"("block":{},"seconds":{},"gflops":{},"round_seconds":[{}],"error":{},"ranks":[{}]}})",
-      call.info().name, name_of(call.type), call.shape.m, call.shape.n, call.shape.k,
-      timing.distribution.rows.owners, timing.distribution.columns.owners,
-      timing.distribution.block(), seconds, gflops(call.flops(), seconds), joined(rounds, ","),
-      timing.finding.error, joined(job.gather(timing.costs.json(job.rank())), ","));
+  Json ranks = Json::array();
+  for (const std::string& costs : job.gather(json_text(timing.costs.json(job.rank())))) {
+    ranks.push_back(Json::parse(costs));
+  }
+  return {{"operation", call.info().name},
+          {"type", name_of(call.type)},
+          {"shape", {{"m", call.shape.m}, {"n", call.shape.n}, {"k", call.shape.k}}},
+          {"grid", {timing.distribution.rows.owners, timing.distribution.columns.owners}},
+          {"block", timing.distribution.block()},
+          {"seconds", seconds},
+          {"gflops", gflops(call.flops(), seconds)},
+          {"round_seconds", timing.seconds},
+          {"error", timing.finding.error},
+          {"ranks", ranks}};
 }
 
 std::string timing_as_text(const Job& job, const GridTiming& timing) {
@@ -175,15 +185,14 @@ void bench_on_grid(const Job& job, const std::string& operations, const MeasureO
   job.together([&] { calls = calls_to_time(operations, options, precision); });
   Engine engine = start_engine(job, to_settings(flags));
 
-  std::vector<std::string> results;
-  std::vector<std::string> failures;
+  Json results = Json::array();
+  Json failures = Json::array();
   std::string first_fault;
   for (const Call& call : calls) {
     const GridTiming timing =
         time_on_grid(job, engine, call, layout, options.rounds.value_or(usual_rounds));
     if (const std::string& fault = timing.finding.fault; !fault.empty()) {
-      failures.push_back(
-          fmt::format(R"({{"subject":"{}","reason":"{}"}})", subject_of(call), fault));
+      failures.push_back({{"subject", subject_of(call)}, {"reason", fault}});
       if (first_fault.empty()) first_fault = fmt::format("{}: {}", subject_of(call), fault);
     } else if (options.json) {
       results.push_back(timing_as_json(job, timing));
@@ -195,9 +204,12 @@ void bench_on_grid(const Job& job, const std::string& operations, const MeasureO
   close_engine(engine);
   job.on_root([&] {
     if (!options.json) return;
-    print(tidy_json(fmt::format(
-        R"({{"version":1,"command":"bench","ok":{},"ranks":{},"results":[{}],"failures":[{}]}})",
-        failures.empty(), job.size(), joined(results, ","), joined(failures, ","))));
+    print(tidy_json(json_text({{"version", 1},
+                               {"command", "bench"},
+                               {"ok", failures.empty()},
+                               {"ranks", job.size()},
+                               {"results", results},
+                               {"failures", failures}})));
   });
   if (!failures.empty()) throw JobFailure(exit_failed, first_fault);
 }
