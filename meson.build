@@ -17,7 +17,15 @@ opencl_dep = dependency('OpenCL')
 clblast_dep = dependency('clblast', required: get_option('clblast'))
 # A project that builds Tessera as its subproject gets these parts only if it enables them.
 inner = meson.is_subproject()
-cli11_dep = dependency('CLI11', required: get_option('cli').disable_auto_if(inner))
+cli_option = get_option('cli').disable_auto_if(inner)
+cli11_dep = dependency('CLI11', required: cli_option)
+zlib_dep = dependency('zlib', required: cli_option)
+zip_dep = dependency('libzip', version: '>=1.6', required: cli_option)
+has_utfcpp = cli11_dep.found() and cpp.has_header('utf8cpp/utf8.h', required: cli_option)
+# The commands are built if CLI11 counts as found.
+if not (zlib_dep.found() and zip_dep.found() and has_utfcpp)
+  cli11_dep = dependency('', required: false)
+endif
 mpi_option = get_option('mpi').disable_auto_if(inner)
 mpi_package = get_option('mpi_package')
 mpi_dep = dependency('', required: false)

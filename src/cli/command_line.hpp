@@ -59,6 +59,41 @@ inline void add_type(CLI::App& command, std::string& type) {
             [&](const std::string& text) { type = lowered(text); });
 }
 
+// --NAME and --no-NAME, each for all operands or, as in --NAME=B, for some.
+inline void add_label_flag(CLI::App& command, const std::string& name, const std::string& what,
+                           const Texts& operands, LabelFlag& flag) {
+  for (const bool value : {true, false}) {
+    const std::string own = (value ? "--" : "--no-") + name;
+    const auto store = [=, &flag](const std::string& text) {
+      // CLI11 gives "true" for a flag without a value.
+      for (const std::string& word : split(text, ',')) {
+        const auto known =
+            std::ranges::find(operands, lowered(word == "c" || word == "C" ? "c0" : word), lowered);
+        if (known == operands.end() && text != "true") {
+          throw InputError(fmt::format("{} is '{}', but must stand alone or name operands: {}", own,
+                                       text, joined(operands, ", ")));
+        }
+        if (flag.set(text == "true" ? "" : *known, value)) continue;
+        throw InputError(fmt::format(
+            "--{0} and --no-{0} contradict each other; name an operand, as in --{0}=A", name));
+      }
+    };
+    const std::string help =
+        value ? fmt::format("A text table's {}; {}=A for A alone", what, own) : "It holds values";
+    command.add_flag(own)->description(help)->take_all()->each(store);
+  }
+}
+
+inline void add_table_flags(CLI::App& command, const Texts& operands, TableFlags& flags) {
+  add_label_flag(command, "header", "first row is a header", operands, flags.header);
+  add_label_flag(command, "row-names", "first column holds names", operands, flags.row_names);
+}
+
+inline void add_matrix(CLI::App& command, const char* name, std::string& path) {
+  const char* formats = ".npy, .mtx, .csv, .tsv, .txt, .dat, .gz, .npz:NAME, .safetensors:NAME";
+  command.add_option(name, path, formats)->type_name("FILE")->required();
+}
+
 inline void add_product_options(CLI::App& gemm, GemmOptions& options) {
   add_file(gemm, "--c", "The matrix C0", options.c);
   gemm.add_flag("--trans-a", options.trans_a, "Use the transpose of A");
@@ -69,6 +104,7 @@ inline void add_product_options(CLI::App& gemm, GemmOptions& options) {
   add_value(gemm, "--beta", "NUMBER", "The factor of C0 (default: 1 with --c)",
             [&](const std::string& text) { options.beta = parse_scalar("--beta", text); });
   add_type(gemm, options.type);
+  add_table_flags(gemm, {"A", "B", "C0"}, options.tables);
 }
 
 // Before the commands are added.

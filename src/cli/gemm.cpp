@@ -32,22 +32,18 @@ std::string in_words(const Scalar& scalar) {
   return fmt::format("{}{:+}j", scalar.value.real(), scalar.value.imag());
 }
 
-Product read_product(const GemmOptions& options, const MatrixReader& reader) {
-  std::vector<Operand> seen;
-  const auto read = [&](const std::string& name) {
-    // A pipe cannot be read twice, and a file need not be.
-    for (const Operand& operand : seen) {
-      if (operand.name == name) return operand;
-    }
-    return seen.emplace_back(Operand{name, reader(name)});
+Product read_product(const GemmOptions& options, OperandReader& reader) {
+  const auto read = [&](const char* operand, const std::string& name) {
+    return Operand{name, reader.read(operand, name)};
   };
-  Product product{read(options.a),
-                  read(options.b),
+  Product product{read("A", options.a),
+                  read("B", options.b),
                   std::nullopt,
                   options.alpha,
                   options.beta.value_or(Scalar{options.c.empty() ? 0.0 : 1.0}),
                   {}};
-  if (!options.c.empty()) product.c0 = read(options.c);
+  if (!options.c.empty()) product.c0 = read("C0", options.c);
+  reader.release();
   // As in numpy.matmul, a vector is a row on the left and a column on the right.
   product.a.transposed = product.a.is_vector() || options.trans_a;
   product.b.transposed = !product.b.is_vector() && options.trans_b;
@@ -127,15 +123,18 @@ Dense gather(const Product& product, const formats::MemoryBudget& budget, Fill f
 }
 
 template <class Work>
-Outcome compute(const Product& product, const Settings& settings, ProgressLine& progress,
-                Work work) {
+Outcome compute(const Product& product, const OperandReader& reader, const Settings& settings,
+                ProgressLine& progress, Work work) {
   Engine engine(settings);
   progress.follow(engine);
   const auto start = std::chrono::steady_clock::now();
   const std::int64_t blocks = work(engine);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  Outcome outcome{product.shape, product.type, elapsed.count(), engine.stats(),
-                  fmt::format(R"(,"blocks":{})", blocks)};
+  Outcome outcome{product.shape,
+                  product.type,
+                  elapsed.count(),
+                  engine.stats(),
+                  {{"blocks", blocks}, {"labels", reader.labels()}}};
   close_engine(engine);
   return outcome;
 }
@@ -143,11 +142,10 @@ Outcome compute(const Product& product, const Settings& settings, ProgressLine& 
 }  // namespace
 
 Scalar parse_scalar(const char* option, const std::string& text) {
-  constexpr auto plain = formats::Spelling::plain;
   char* end = nullptr;
   Scalar scalar{std::strtod(text.c_str(), &end)};
-  if (const auto both = formats::split_complex(text, plain)) {
-    scalar = {{*parse_number(both->real, plain), *parse_number(both->imaginary, plain)}, true};
+  if (const auto both = formats::parse_complex(text, formats::Spelling::plain)) {
+    scalar = {both->value, true};
   }
   const bool whole = scalar.complex || (!text.empty() && *end == '\0');
   if (!whole || !std::isfinite(scalar.value.real()) || !std::isfinite(scalar.value.imag())) {
@@ -176,13 +174,13 @@ std::uint64_t parse_host_memory(const std::string& text) {
   return static_cast<std::uint64_t>(bytes);
 }
 
-Product plan_product(const GemmOptions& options, const MatrixReader& read) {
+Product plan_product(const GemmOptions& options, OperandReader& reader) {
   if (options.c.empty() && options.beta && options.beta->value != 0.0) {
     throw InputError(fmt::format("--beta {} needs --c FILE, the matrix that it scales",
                                  in_words(*options.beta)));
   }
   const std::optional<Element> requested = requested_type(options.type);
-  Product product = read_product(options, read);
+  Product product = read_product(options, reader);
   product.shape = result_shape(product.a, product.b);
   if (product.c0) fit_addend(*product.c0, product.shape, product);
   product.type = requested.value_or(promoted_type(product));
@@ -200,17 +198,15 @@ void run_gemm(const GemmOptions& options, const Settings& settings) {
   const formats::Destination destination(options.output, budget);
   ProgressLine progress;
 
-  Product product = plan_product(options, [&](const std::string& name) {
-    progress.show("reading " + name);
-    return formats::read_matrix(name, budget);
-  });
+  OperandReader reader(options.tables, budget, &progress);
+  Product product = plan_product(options, reader);
   product.stored = destination.element_for(product.type);
   product.order = destination.order();
   budget.require(static_cast<double>(options.host_memory), "--host-memory");
 
   const auto left = [&] { return static_cast<double>(budget.left()); };
   const auto in_blocks = [&](const formats::OutputFile::Put& put) {
-    return compute(product, settings, progress, [&](const Engine& engine) {
+    return compute(product, reader, settings, progress, [&](const Engine& engine) {
       return multiply_in_blocks(engine, product, working_memory(options, left()), budget, progress,
                                 put);
     });
@@ -219,7 +215,7 @@ void run_gemm(const GemmOptions& options, const Settings& settings) {
   Dense result;
   if (product.shape.empty() || bytes_at_once(product) <= working_memory(options, left())) {
     WholeProduct whole(product, budget);
-    outcome = compute(product, settings, progress, [&](const Engine& engine) {
+    outcome = compute(product, reader, settings, progress, [&](const Engine& engine) {
       result = whole.multiply(engine);
       return 1;
     });

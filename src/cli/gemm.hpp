@@ -9,6 +9,8 @@
 #include <optional>
 #include <string>
 
+#include "operand_reader.hpp"
+
 namespace tessera::cli {
 
 // --alpha or --beta.
@@ -36,6 +38,7 @@ struct GemmOptions {
   Scalar alpha{1};
   std::optional<Scalar> beta;
   std::uint64_t host_memory = 0;  // in bytes; 0 leaves it to what is free
+  TableFlags tables;
 };
 
 // Throws InputError for wrong usage or input. `main` flushes standard output and reports a failure

@@ -163,7 +163,7 @@ double bytes_at_once(const Product& product) {
     if (!matrix.is_array_of(product.type)) return matrix.shape.bytes(product.type);
     return matrix.file != nullptr ? matrix.shape.bytes(product.type) : 0;
   };
-  const double b = product.a.name == product.b.name ? 0 : bytes_of(product.b.matrix);
+  const double b = product.has_one_factor() ? 0 : bytes_of(product.b.matrix);
   return bytes_of(product.a.matrix) + b + bytes_of_sum(product, product.shape);
 }
 
@@ -172,7 +172,7 @@ WholeProduct::WholeProduct(const Product& product, const MemoryBudget& budget)
       budget_(budget),
       c_(start_sum(product, whole_result(product), budget)),
       a_(as_type(product.a.matrix, product.type, budget, product.a.name)),
-      b_(product.a.name == product.b.name
+      b_(product.has_one_factor()
              ? a_
              : as_type(product.b.matrix, product.type, budget, product.b.name)) {}
 

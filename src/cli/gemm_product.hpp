@@ -6,7 +6,6 @@
 #include <tessera/tessera.hpp>
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 
@@ -47,15 +46,17 @@ struct Product {
   formats::Element stored = formats::Element::f64;  // in which C is handed over
   formats::Order order = formats::Order::row_major;
 
+  // A and B are one reading of one file. Flags can give a name two.
+  [[nodiscard]] bool has_one_factor() const {
+    return a.name == b.name && a.matrix.data == b.matrix.data;
+  }
   [[nodiscard]] std::string name() const {
     return fmt::format("the product of {} and {}", a.name, b.name);
   }
 };
 
-using MatrixReader = std::function<formats::Dense(const std::string& name)>;
-
 // Reads the operands, checks that they fit, and finds the shape and the type. Throws InputError.
-Product plan_product(const GemmOptions& options, const MatrixReader& read);
+Product plan_product(const GemmOptions& options, OperandReader& reader);
 
 // The memory that a WholeProduct takes, with the pages of its mapped files.
 double bytes_at_once(const Product& product);

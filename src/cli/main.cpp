@@ -40,11 +40,6 @@ struct Arguments {
   bool markdown = false;
 };
 
-void add_matrix(CLI::App& command, const char* name, std::string& path) {
-  const char* formats = ".npy, .mtx, .csv, .tsv or FILE.safetensors:TENSOR";
-  command.add_option(name, path, formats)->type_name("FILE")->required();
-}
-
 void add_gemm(CLI::App& app, GemmOptions& options) {
   CLI::App& gemm = *app.add_subcommand("gemm", "C = alpha op(A) op(B) + beta C0 on matrix files");
   add_matrix(gemm, "A", options.a);
@@ -69,6 +64,8 @@ void add_solvers(CLI::App& app, SolveOptions& options) {
               [&](const std::string& text) { options.triangle = lowered(text); });
   }
   add_matrix(solve, "B", options.b);
+  add_table_flags(cholesky, {"A"}, options.tables);
+  add_table_flags(solve, {"A", "B"}, options.tables);
   solve.add_flag("--spd", options.spd, "A is positive definite: use Cholesky and not LU");
   solve.add_flag("--mixed", options.mixed, "Factor in single precision, and refine to double");
 }
@@ -191,6 +188,7 @@ void declare(CLI::App& app, Arguments& arguments) {
 void dispatch(const std::string& command, Arguments& arguments) {
   const Settings settings = to_settings(arguments.flags);
   arguments.gemm.json = arguments.solve.json = arguments.measure.json = arguments.json;
+  arguments.gemm.tables.log = arguments.solve.tables.log = logs_information(arguments.flags);
   arguments.bench.measure = arguments.measure;
   if (command == "devices") {
     run_devices(settings, arguments.json);

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <cmath>
 
 #include "errors.hpp"
-#include "formats/binary.hpp"
 #include "formats/characters.hpp"
+#include "json_text.hpp"
 #include "text.hpp"
 
 namespace tessera::cli {
@@ -16,48 +17,58 @@ namespace {
 using formats::Dense;
 using formats::Element;
 using formats::Shape;
+using Json = nlohmann::ordered_json;
 
-// JSON has no numbers for NaN and the infinities.
-std::string_view quote_special(std::string_view text) {
-  return text == "nan"    ? R"("NaN")"
-         : text == "inf"  ? R"("Infinity")"
-         : text == "-inf" ? R"("-Infinity")"
-                          : text;
+// A complex number is a list of its two parts. An f32 passes through its own digits, or 0.1 would
+// show as 0.10000000149011612.
+Json element_json(const Dense& matrix, formats::Digits& digits, std::int64_t row,
+                  std::int64_t column) {
+  const auto number = [&](int part) {
+    const std::string_view text = digits(row, column, part);
+    double value = 0;
+    std::from_chars(text.data(), text.data() + text.size(), value);
+    return json_number(value);
+  };
+  return parts(matrix.element) == 2 ? Json::array({number(0), number(1)}) : number(0);
 }
 
-// Nested as NumPy's tolist() nests them. A complex number is a list of its two parts.
-void write_json_values(const Dense& matrix, formats::Sink& sink) {
+// Nested as NumPy's tolist() nests them, and a row at a time, since a tree of all would take
+// several times the matrix's memory.
+void write_with_values(Json report, const Dense& matrix, formats::Sink& sink) {
   const Shape& shape = matrix.shape;
-  const bool complex = parts(matrix.element) == 2;
   formats::Digits digits(matrix);
-  if (shape.rank > 0) sink.write("[");
-  for (std::int64_t row = 0; row < shape.rows && !shape.empty(); ++row) {
-    if (row > 0) sink.write(",");
-    if (shape.rank == 2) sink.write("[");
-    for (std::int64_t column = 0; column < shape.columns; ++column) {
-      if (column > 0) sink.write(",");
-      if (complex) sink.write("[");
-      sink.write(quote_special(digits(row, column)));
-      if (complex) sink.write(fmt::format(",{}]", quote_special(digits(row, column, 1))));
-    }
-    if (shape.rank == 2) sink.write("]");
+  if (shape.rank == 0) {
+    report["values"] = element_json(matrix, digits, 0, 0);
+    return sink.write(json_text(report));
   }
-  if (shape.rank > 0) sink.write("]");
+  sink.write(json_before_list(std::move(report), "values"));
+  for (std::int64_t row = 0; row < shape.rows && !shape.empty(); ++row) {
+    Json values = Json::array();
+    for (std::int64_t column = 0; column < shape.columns; ++column) {
+      values.push_back(element_json(matrix, digits, row, column));
+    }
+    if (row > 0) sink.write(",");
+    sink.write(json_text(shape.rank == 2 ? values : values.front()));
+  }
+  sink.write(json_list_end);
 }
 
-// Written by hand, since a tree of the values would take many times the matrix's memory.
 void write_json(const Outcome& outcome, const std::string& output, const Dense* values) {
+  Json report{{"version", 1},
+              {"shape", outcome.shape.extents()},
+              {"type", std::string(info(outcome.type).name)},
+              {"seconds", outcome.seconds}};
+  report.update(outcome.more);
+  report["output"] = values == nullptr ? Json(output) : Json();
+  report["stats"] = Json::parse(outcome.stats);
   formats::Sink sink(
       [](std::string_view bytes) { formats::write_all(STDOUT_FILENO, bytes, "standard output"); });
-  sink.write(fmt::format(
-      R"({{"version":1,"shape":[{}],"type":"{}","seconds":{}{},"output":{},"stats":{})",
-      formats::join_extents(outcome.shape.extents()), info(outcome.type).name, outcome.seconds,
-      outcome.more, values == nullptr ? formats::json_string(output) : "null", outcome.stats));
   if (values != nullptr) {
-    sink.write(R"(,"values":)");
-    write_json_values(*values, sink);
+    write_with_values(std::move(report), *values, sink);
+  } else {
+    sink.write(json_text(report));
   }
-  sink.write("}\n");
+  sink.write("\n");
   sink.flush();
 }
 
@@ -90,8 +101,9 @@ tessera_type engine_type(Element type) {
   }
 }
 
-std::string json_number(double value) {
-  return std::string(quote_special(std::isnan(value) ? "nan" : fmt::format("{}", value)));
+nlohmann::ordered_json json_number(double value) {
+  if (std::isfinite(value)) return value;
+  return std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
 }
 
 void print_json(const Outcome& outcome, const std::string& output) {

@@ -4,6 +4,7 @@
 
 #include <tessera/tessera.h>
 
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 
@@ -30,11 +31,11 @@ struct Outcome {
   formats::Element type = formats::Element::f64;
   double seconds = 0;
   std::string stats;
-  std::string more;  // the command's own members, each after a comma
+  nlohmann::ordered_json more;  // the command's own members
 };
 
 // As JSON, where NaN and the infinities are strings.
-std::string json_number(double value);
+nlohmann::ordered_json json_number(double value);
 
 // For a result that is in the file `output`.
 void print_json(const Outcome& outcome, const std::string& output);

@@ -16,7 +16,7 @@ commands_lib = static_library('commands',
   'doctor.cpp', 'doctor_child.cpp', 'doctor_machine.cpp',
   'devices.cpp', 'engine_reports.cpp', 'output.cpp', 'progress.cpp', 'results_json.cpp',
   'run.cpp', 'run_process.cpp', 'run_summary.cpp', 'run_witness.cpp',
-  'settings.cpp', 'side_output.cpp', 'text.cpp', 'tune.cpp',
+  'settings.cpp', 'side_output.cpp', 'tune.cpp',
   'measure/call.cpp', 'measure/contender.cpp', 'measure/options.cpp', 'measure/problem.cpp',
   'measure/product_check.cpp', 'measure/residual_checks.cpp', 'measure/resident.cpp',
   'measure/energy.cpp', 'measure/race.cpp', 'measure/session.cpp', 'measure/timing.cpp',
@@ -32,7 +32,7 @@ commands_dep = declare_dependency(link_with: commands_lib, include_directories: 
 # What `tessera` and `tessera-mpi` share beyond that.
 products_dep = declare_dependency(dependencies: commands_dep,
   link_with: static_library('products',
-    'gemm.cpp', 'gemm_product.cpp', 'matrix_command.cpp', 'process.cpp',
+    'gemm.cpp', 'gemm_product.cpp', 'matrix_command.cpp', 'operand_reader.cpp', 'process.cpp',
     dependencies: commands_dep))
 
 tessera_exe = executable('tessera', 'main.cpp',

@@ -58,6 +58,13 @@ SettingValues with_environment(const SettingValues& flags) {
   return values;
 }
 
+bool logs_information(const SettingValues& flags) {
+  const char* const variable = std::getenv("TESSERA_LOG");
+  const std::string fallback = variable != nullptr ? variable : "";
+  const std::string level = lowered(trimmed(flags.contains("log") ? flags.at("log") : fallback));
+  return level == "info" || level == "debug";
+}
+
 std::string own_file_name(const std::string& pattern) {
   return detail::text(tessera_private_file_name, pattern.c_str());
 }

@@ -22,6 +22,9 @@ Settings to_settings(const SettingValues& values);
 // setting checks it here, so that a wrong variable is not passed over in silence.
 SettingValues with_environment(const SettingValues& flags);
 
+// Whether the `log` setting is info or debug.
+bool logs_information(const SettingValues& flags);
+
 // The name that this process gives a `stats`, `trace` or `metrics` file.
 std::string own_file_name(const std::string& pattern);
 

@@ -22,6 +22,7 @@ using formats::Dense;
 using formats::Element;
 using formats::Order;
 using formats::OwnedDense;
+using Json = nlohmann::ordered_json;
 
 struct Report {
   double seconds = 0;
@@ -51,17 +52,19 @@ double seconds_of(Work work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-std::string json_members(const Report& report, bool complex) {
-  std::string findings = R"("log_determinant":null,"sign":null,"condition":null)";
+Json json_members(const Report& report, bool complex) {
+  Json members{{"residual", json_number(report.residual)},
+               {"log_determinant", nullptr},
+               {"sign", nullptr},
+               {"condition", nullptr},
+               {"refinements", report.refinements ? Json(*report.refinements) : Json()}};
   if (const auto& found = report.findings) {
-    const std::string real = json_number(found->sign.real());
-    findings = fmt::format(
-        R"("log_determinant":{},"sign":{},"condition":{})", json_number(found->log_determinant),
-        complex ? fmt::format("[{},{}]", real, json_number(found->sign.imag())) : real,
-        json_number(found->condition));
+    const Json real = json_number(found->sign.real());
+    members["log_determinant"] = json_number(found->log_determinant);
+    members["sign"] = complex ? Json::array({real, json_number(found->sign.imag())}) : real;
+    members["condition"] = json_number(found->condition);
   }
-  return fmt::format(R"(,"residual":{},{},"refinements":{})", json_number(report.residual),
-                     findings, report.refinements ? std::to_string(*report.refinements) : "null");
+  return members;
 }
 
 std::string text_of(const Report& report) {
@@ -83,19 +86,15 @@ std::string text_of(const Report& report) {
 class Job {
  public:
   explicit Job(const SolveOptions& options)
-      : options_(options),
+      : reader(options.tables, budget, &progress),
+        options_(options),
         requested_(requested_type(options.type)),
         destination_(options.output, budget) {
     check_triangle(options);
   }
 
-  Dense read(const std::string& name) {
-    progress.show("reading " + name);
-    return formats::read_matrix(name, budget);
-  }
-
   Dense read_square() {
-    Dense a = read(options_.a);
+    Dense a = reader.read("A", options_.a);
     if (a.shape.rank != 2 || a.shape.rows != a.shape.columns) {
       throw InputError(
           fmt::format("{} is {}, but must be a square matrix", options_.a, a.shape.in_words()));
@@ -124,6 +123,7 @@ class Job {
 
   // Lets go of the file's own copy.
   Columns take_operand(Dense& file, const std::string& name, bool hermitian) {
+    reader.release();
     progress.show("checking " + name);
     const Element element = file.element;
     Columns matrix = rounded(std::exchange(file, {}), name);
@@ -171,8 +171,9 @@ class Job {
     if (matrix.element != stored_ || matrix.order != destination_.order()) {
       matrix = convert(matrix, stored_, destination_.order(), budget, name).matrix();
     }
-    const Outcome outcome{matrix.shape, type_, report.seconds, report.stats,
-                          json_members(report, result.is_complex())};
+    Outcome outcome{matrix.shape, type_, report.seconds, report.stats,
+                    json_members(report, result.is_complex())};
+    outcome.more["labels"] = reader.labels();
     deliver(matrix, outcome, destination_, options_.output, options_.json, progress);
     if (!options_.json && destination_.is_stream()) {
       (void)std::fputs(text_of(report).c_str(), stderr);
@@ -184,6 +185,7 @@ class Job {
 
   const formats::MemoryBudget budget = formats::MemoryBudget::of_this_process();
   ProgressLine progress;
+  OperandReader reader;
 
  private:
   static void check_triangle(const SolveOptions& options) {
@@ -265,8 +267,7 @@ void run_cholesky(const SolveOptions& options, const Settings& settings) {
 void run_solve(const SolveOptions& options, const Settings& settings) {
   Job job(options);
   Dense a_file = job.read_square();
-  // A pipe cannot be read twice.
-  Dense b_file = options.b == options.a ? a_file : job.read(options.b);
+  Dense b_file = job.reader.read("B", options.b);
   if (b_file.shape.rows != a_file.shape.rows) {
     const bool turned = b_file.shape.rank == 2 && b_file.shape.columns == a_file.shape.rows;
     throw InputError(

@@ -6,6 +6,8 @@
 
 #include <string>
 
+#include "operand_reader.hpp"
+
 namespace tessera::cli {
 
 // The arguments as typed. An empty text is an option that was not given.
@@ -18,6 +20,7 @@ struct SolveOptions {
   bool spd = false;
   bool mixed = false;
   bool json = false;
+  TableFlags tables;
 };
 
 // Both throw InputError for wrong usage or input, and std::runtime_error for a matrix that is

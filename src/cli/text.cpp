@@ -1,6 +1,7 @@
 #include "text.hpp"
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
 
 #include <algorithm>
 #include <array>
@@ -10,51 +11,44 @@
 namespace tessera::cli {
 namespace {
 
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
-
-// The length of the character that `text` starts with, or 0 if it is malformed or unsafe to print.
-std::size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const std::size_t length = 2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
-  if (text.size() < length) return 0;
-  char32_t code = lead & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!is_continuation(byte)) return 0;
-    code = (code << 6U) | (static_cast<unsigned char>(byte) & 0x3FU);
-  }
-  // Below these lie the C1 controls and the overlong forms.
-  constexpr std::array<char32_t, 3> least = {0xA0, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  return code < least.at(length - 2) || code > 0x10FFFF || surrogate || reorders ? 0 : length;
+// Controls, and the characters that break a line or turn its direction.
+bool steers_terminal(char32_t code) {
+  return code < 0x20 || (code >= 0x7F && code < 0xA0) || (code >= 0x2028 && code <= 0x202E) ||
+         (code >= 0x2066 && code <= 0x2069);
 }
 
 // The longest start of `text` that has at most `width` characters.
 std::string_view head(std::string_view text, std::size_t width) {
-  std::size_t seen = 0;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (!is_continuation(text[i]) && seen++ == width) return text.substr(0, i);
-  }
-  return text;
+  const auto* end = text.begin();
+  for (; width > 0 && end != text.end(); --width) utf8::next(end, text.end());
+  return {text.begin(), end};
 }
 
 }  // namespace
 
 std::string printable(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const std::size_t length = printable_length(text);
-    if (length == 0) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
-    result += text.substr(0, length);
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+  const auto escape = [&](std::string_view bytes) {
+    for (const unsigned char byte : bytes) {
+      result += byte == '\t' ? "\\t" : fmt::format("\\x{:02x}", byte);
+    }
+  };
+  for (const auto* at = text.begin(); at != text.end();) {
+    for (const auto* const stray = utf8::find_invalid(at, text.end()); at != stray;) {
+      const auto* const start = at;
+      if (steers_terminal(utf8::next(at, stray))) {
+        escape({start, at});
+      } else {
+        result.append(start, at);
+      }
+    }
+    if (at != text.end()) escape({at++, 1});
   }
   return result;
 }
 
 std::size_t width_of(std::string_view text) {
-  return text.size() - static_cast<std::size_t>(std::ranges::count_if(text, is_continuation));
+  return static_cast<std::size_t>(utf8::distance(text.begin(), text.end()));
 }
 
 std::string shortened(std::string_view text, std::size_t width) {

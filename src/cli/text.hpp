@@ -11,7 +11,8 @@ namespace tessera::cli {
 
 inline constexpr std::size_t page_width = 100;
 
-// Valid UTF-8 in which control characters, direction overrides and stray bytes read as `\xNN`.
+// Valid UTF-8 in which control characters, direction overrides and stray bytes read as `\xNN`,
+// and a tab as `\t`.
 std::string printable(std::string_view text);
 
 // The number of characters in valid UTF-8.

@@ -21,6 +21,10 @@ LOADERS = {
     "c.MTX": scipy.io.mmread,
     "c.csv": lambda path: np.loadtxt(path, delimiter=","),
     "c.tsv": lambda path: np.loadtxt(path, delimiter="\t"),
+    "c.txt": np.loadtxt,
+    "c.dat.gz": np.loadtxt,
+    "c.mtx.gz": scipy.io.mmread,
+    "c.npz": lambda path: np.load(path)["result"],
     "c.safetensors": lambda path: safetensors.numpy.load_file(path)["result"],
 }
 
@@ -55,8 +59,28 @@ def test_other_programs_read_f16(gemm, tmp_path, file):
     np.save(tmp_path / "a.npy", values)
     assert gemm("-o", file, "--type", "f16").returncode == 0
     result = LOADERS[file](tmp_path / file)
-    assert (result.dtype == np.float16) == (file in ["c.npy", "c.safetensors"])
+    assert (result.dtype == np.float16) == (file in ["c.npy", "c.npz", "c.safetensors"])
     np.testing.assert_array_equal(result.astype(np.float32), 2 * values.astype(np.float16))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_keeps_its_other_arrays(gemm, tmp_path, save):
+    save(tmp_path / "c.npz", é=VALUES, w=np.ones(2), words=["a"])
+    for name in ["w", "né"]:
+        assert gemm("-o", f"c.npz:{name}").returncode == 0
+    with np.load(tmp_path / "c.npz") as arrays:
+        found = {name: array.tolist() for name, array in arrays.items()}
+    result = (2 * VALUES).tolist()
+    assert found == {"é": VALUES.tolist(), "words": ["a"], "w": result, "né": result}
+
+
+def test_npz_that_is_damaged_is_not_replaced(gemm, tmp_path):
+    np.savez(tmp_path / "c.npz", w=VALUES)
+    os.truncate(tmp_path / "c.npz", 500)
+    before = snapshot(tmp_path)
+    done = gemm("-o", "c.npz")
+    assert done.returncode == 2 and "cut short" in done.stderr
+    assert snapshot(tmp_path) == before
 
 
 def test_safetensors_keep_bf16_and_npy_widens_it(gemm, tmp_path):

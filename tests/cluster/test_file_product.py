@@ -1,5 +1,6 @@
 """`tessera-mpi gemm` against NumPy, on small integers, whose products are exact in any order."""
 
+import gzip
 import json
 import os
 import random
@@ -50,6 +51,21 @@ def test_random_product_is_that_of_tessera_gemm(job, tessera, save, tmp_path, se
     tessera(*PRODUCT[:-1], "one.npy", *flags, "--devices", "host", cwd=tmp_path, check=True)
     assert np.load(tmp_path / "c.npy").dtype == np.load(tmp_path / "one.npy").dtype
     assert not list(tmp_path.glob(".*"))
+
+
+def test_text_and_compressed_inputs(job, save, tmp_path):
+    a, b, c0 = save("a.npy", (11, 7)), save("b.npy", (11, 9), ">f4", "F"), save("c0.npy", (7, 9))
+    np.savetxt(tmp_path / "a.txt.gz", [range(7), *a], "%d")
+    np.savez(tmp_path / "b.npz", b=np.load(tmp_path / "b.npy"), other=a)
+    (tmp_path / "c0.npy").write_bytes(gzip.compress((tmp_path / "c0.npy").read_bytes()))
+    words = ["gemm", "a.txt.gz", "b.npz:b", "--trans-a", "--c", "c0.npy", "-o", "c.npy"]
+    assert "--header=A" in job(2, *words, status=2).stderr
+
+    layout = ["--grid", "2x2", "--block", 2, "--step", 4, "--type", "f16"]
+    done = job(4, *words, *layout, "--header=A", "--json", "--log", "info")
+    assert np.array_equal(np.load(tmp_path / "c.npy"), a.T @ b + c0)
+    assert json.loads(done.stdout)["labels"]["A"]["header_lines"] == [1]
+    assert done.stderr.count("header: line 1") == 1
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,8 @@ def files(tmp_path):
         ([*PRODUCT, "--checkpoint", "a.npy"], "a.npy exists and is not a checkpoint"),
         ([*PRODUCT, "--type", "f16", "--alpha", "1e4"], "is too large for f16; use --type f32"),
         ([*PRODUCT, "-o", "c.csv"], "'c.csv' must be a plain .npy file"),
+        ([*PRODUCT, "-o", "c.npy.gz"], "'c.npy.gz' must be a plain .npy file"),
+        ([*PRODUCT, "--c", "-"], "'-' must be a file, since every rank reads it"),
         (["bench", "gemm", "--size", "9000000"], "; use more nodes"),
     ],
 )

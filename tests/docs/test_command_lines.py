@@ -35,6 +35,8 @@ def samples(output, build_dir, tmp_path):
         np.savetxt(tmp_path / f"{name}.csv", matrix, delimiter=",")
         scipy.io.mmwrite(tmp_path / f"{name}.mtx", matrix)
     output("gzip", "--keep", tmp_path / "a.mtx")
+    np.savez(tmp_path / "arrays.npz", x=matrix, y=matrix)
+    np.savetxt(tmp_path / "table.txt", [range(6), *matrix], "%d")
     weights = dict.fromkeys(["embed.weight", "dense.weight"], matrix)
     safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
     for trace in ("trace.json", "trace-1.json", "trace.rank0.json"):

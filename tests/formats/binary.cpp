@@ -104,7 +104,8 @@ TEST_CASE("a file of the right type is used in place, in either order") {
     const Dense matrix =
         convert(parse("1,2,3\n4,5,6\n", Format::csv), Element::f32, order, small_budget(), "m")
             .matrix();
-    const Dense mapped = read_matrix(folder.put("m.npy", written(matrix, Format::npy)), nothing);
+    const Dense mapped =
+        read_matrix(folder.put("m.npy", written(matrix, Format::npy)), {}, nothing).matrix;
     CHECK(mapped.order == order);
     CHECK(as_type(mapped, Element::f32, nothing, "m").data == mapped.data);
     CHECK(shown(mapped) == "1 2 3|4 5 6");

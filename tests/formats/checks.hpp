@@ -33,10 +33,10 @@ inline std::string shown(const Dense& matrix) {
 }
 
 // The matrix as `shown` gives it, or the message with which the bytes were refused.
-inline std::string outcome(const std::string& bytes, Format format,
-                           const std::string& tensor = "") {
+inline std::string outcome(const std::string& bytes, Format format, const std::string& member = "",
+                           const LabelOptions& options = {}) {
   try {
-    return shown(parse(bytes, format, tensor));
+    return shown(parse(bytes, format, member, options));
   } catch (const InputError& error) {
     return error.what();
   }

@@ -29,11 +29,11 @@ TEST_CASE("CSV: line ends, marks and blank space") {
                          "1.5,-2\r3,4000\r",
                          "1.5,-2\r\r\n3,4000\r\r\n",
                          "\ufeff1.5,-2\n3,4000\n",
-                         "\n\n 1.5 , -2 \n\n,\n  \n3,\t4000\u00a0\n,,\n",
+                         "\n,\n 1.5 , -2 \n\n  \n3,\t4000\u00a0\n,,\n",
                          "1.5,-2,\n3,4000,,\n",
                          ",1.5,-2\n,3,4000\n",
                          "Title,,\n,a,b\n,1.5,-2\n,3,4000\n",
-                         "\"1.5\",\"-2\"\n\"\",\"\"\n \"3\" ,4000\n",
+                         "\"1.5\",\"-2\"\n \"3\" ,4000\n\"\",\"\"\n",
                          "# a, \"b\n1.5,-2\n#\n# 7,8\n3,4000\n",
                          "+15e-1,\u22122.\n.3D1,4.0E+003\n",
                      });
@@ -97,7 +97,7 @@ TEST_CASE("CSV: titles, headers and row names") {
 }
 
 TEST_CASE("CSV: rows of plain numbers are never taken for a heading") {
-  check_reads("0 1 2|3 4 5", {"0,1,2\n3,4,5\n", "a,b,c\n0,1,2\n3,4,5\n"});
+  check_reads("0 1 2|3 4 5", {"0.0,1,2\n3,4,5\n", "a,b,c\n0,1,2\n3,4,5\n"});
   check_reads("1 2 3|4 5 6", {"p,1,2,3\nq,4,5,6\n", "Results, final\n1,2,3\n4,5,6\n"});
   check_reads("0 1|0.5 0.5", {"0.0,1\n0.5,0.5\n", "a,b\n0,1\n0.5,0.5\n"});
   check_reads("nan inf|-inf inf", {"NaN,Inf\n-inf,+Infinity\n"});
@@ -110,6 +110,64 @@ TEST_CASE("CSV: one complex cell makes the matrix complex") {
   CHECK(outcome("i,j\n(1e-1+2e+1j),-2i\n", Format::csv) == "0.1 20 0 -2");
   CHECK(outcome("\"\";\"V1\"\n\"1\";1,5-2,5i\n\"2\";0+1i\n", Format::csv) == "1.5 -2.5|0 1");
   CHECK(outcome("nan+nanj,-inf-infj\n", Format::csv) == "nan nan -inf -inf");
+}
+
+TEST_CASE("CSV: complex numbers as Julia, Fortran, Octave, C++ and NumPy spell them") {
+  for (const Format format : {Format::csv, Format::tsv, Format::text}) {
+    check_reads("1 2 3 -4|5 0 -7 0.5",
+                {
+                    "1.0 + 2.0im\t3.0 - 4.0im\n5.0 + 0.0im\t-7.0 + 5.0e-1im\n",
+                    "1.0f0 + 2.0f0im,3.0f0 - 4.0f0im\n5.0f0 + 0.0f0im,-7.0f0 + 5.0f-1im\n",
+                    "  1 + 2i   3 - 4i\n  5 + 0i  -7 + 0.5i\n",
+                    "(1,2) (3,-4)\n(5,0) (-7,0.5)\n",
+                    "(1,2),(3,-4)\n(5,0),(-7,0.5)\n",
+                    " (  1.0000  ,  2.0000  ) (  3.0D0, -4.0D0)\n 5.0 (-7.0,500.0-003)\n",
+                    " (1+2j)  (3+-4j)\n (5+0j)  (-7+5e-01j)\n",
+                },
+                format);
+    check_reads("1 2|3 -4", {"1.0 + 2.0im\n3.0 - 4.0im\n", "(1,2)\n(3,-4)\n"}, format);
+    check_reads("1 2", {"1.0 + 2.0im", "(1,2)"}, format);
+    check_reads("nan nan inf -inf", {"NaN + NaN*im\tInf32 - Inf32*im\n"}, format);
+  }
+  check_reads("1 0 0 2", {"1 +2i\n"}, Format::text);
+}
+
+TEST_CASE("CSV: an accountant's negative number is not taken for a complex one") {
+  check_refuses({
+      {"2,5;(1,5)\n3;4\n", "column 2: '(1,5)' may be a complex number or a negative one"},
+      {"(2,5);(1,5)\n", "column 1: '(2,5)' may be a complex number or a negative one"},
+      {"7\t(1,234.5)\n", "'(1,234.5)' may be a complex number or a negative one"},
+      {"7,8\n9,(1.5)\n", "write a negative one as in -1.5"},
+      {"1,2\n3,1--2j\n", "is not a number"},
+  });
+}
+
+TEST_CASE("CSV: a row of bare separators within the table is a row of missing values") {
+  check_refuses({
+      {"a,b,c\n1.5,2,3\n,,\n7,8,9\n", "line 3: every cell is empty"},
+      {"a,b,c\n,,\n7,8,9\n", "line 2: every cell is empty"},
+      {"1\t2\n\n\t\n3\t4\n", "line 3: every cell is empty"},
+      {"1,2\n\"\",\"\"\n3,4\n", "line 2: every cell is empty"},
+      {"p,,\nq,1,2\n", "line 1: column 2: the cell is empty"},
+  });
+  check_reads(clean, {",\n,\na,b\n\n1.5,-2\n\n3,4000\n,\n,\n", "Title,\n,\n1.5,-2\n3,4000\n"});
+}
+
+TEST_CASE("CSV: in .txt and .dat, only the content tells the separator") {
+  check_reads("1.5 2 3|4 5 6", {"1.5 2 3\n4 5 6\n", "1.5,2,3\n4,5,6\n", "1,5\t2\t3\n4\t5\t6\n"},
+              Format::text);
+  check_reads("1 5|2 25", {"a,b\n1,5\n2,25\n", "sep=,\n1,5\n2,25\n", "1, 5\n2, 25\n"},
+              Format::text);
+  check_says(outcome("1,5\n2,25\n", Format::text), "two numbers or one with a decimal comma");
+}
+
+TEST_CASE("CSV: UTF-16 in either byte order") {
+  using namespace std::string_literals;
+  check_reads("1 -2", {"\xff\xfe\x31\0,\0\x12\x22\x32\0"s, "\xfe\xff\0\x31\0,\x22\x12\0\x32"s});
+  check_refuses({
+      {"\xff\xfe\x31\0\n\0\x3d\xd8\0\xde"s, "'\U0001f600' is not a number"},
+      {"\xff\xfe\x31\0\x3d\xd8\x31\0"s, "damaged or cut short after 4 bytes"},
+  });
 }
 
 TEST_CASE("CSV: a fault names its line, its column and its value") {
@@ -167,11 +225,11 @@ TEST_CASE("CSV: what can be read in two ways is refused") {
       {"2020,2021\n5,6\n", "may be a header"},
       {"gene,0,1\np,5,6\n", "may be a header"},
       {"\"10\",\"20\"\n5,6\n", "may be a header"},
-      {",2,3\n4,5,6\n", "line 1: the first cell is empty"},
-      {",,1,2\n0,1.5,2,3\n1,4,5,6\n", "line 1: the first cell is empty"},
+      {",2,3\n4,5,6\n", "starts at an empty cell"},
+      {",,1,2\n0,1.5,2,3\n1,4,5,6\n", "starts at an empty cell"},
       {"p,1,2\nq,3,4\nTotal,4,6\n", "line 3: column 1: the last row, 'Total', may be a summary"},
       {"id,a\n17,1\n5,2\n", "may hold row names or values"},
-      {"a,b\n17,1,2\n5,3,4\n", "one cell fewer"},
+      {"a,b\n17,1,2\n5,3,4\n", "may hold row names or values"},
   });
 }
 

@@ -45,13 +45,56 @@ void check_random_matrices(Element element, std::initializer_list<Format> format
 }
 
 TEST_CASE("what is written reads back bit for bit") {
-  const auto all = {Format::npy, Format::matrix_market, Format::csv, Format::tsv,
-                    Format::safetensors};
+  const auto all = {Format::npy, Format::npz,  Format::matrix_market, Format::csv,
+                    Format::tsv, Format::text, Format::safetensors};
   check_random_matrices<float>(Element::f32, all);
   check_random_matrices<double>(Element::f64, all);
   check_random_matrices<float>(Element::c64, all);
-  check_random_matrices<double>(Element::c128,
-                                {Format::npy, Format::matrix_market, Format::csv, Format::tsv});
+  check_random_matrices<double>(Element::c128, {Format::npy, Format::npz, Format::matrix_market,
+                                                Format::csv, Format::tsv, Format::text});
+}
+
+TEST_CASE("text reads back with no flag, whatever its first row and column look like") {
+  int points = 0;
+  for (unsigned seed = 0; seed < 1500; ++seed) {
+    std::mt19937_64 random(seed);
+    const auto pick = [&](std::initializer_list<double> choices) {
+      return choices.begin()[random() % choices.size()];
+    };
+    const Shape shape{static_cast<std::int64_t>(pick({1, 2, 2, 3, 3, 4, 17, 20})),
+                      static_cast<std::int64_t>(pick({1, 2, 2, 3, 4}))};
+    const double corner = pick({0, 0, 0, -0.0, 1, 7, 100, 1999, 2100});
+    const double across = pick({1, 1, 0, -1, 5, 0.5, 234});
+    const double down = pick({1, 1, 0, 0.5, 0.001});
+    const double inner = pick({0, 0.5, 0.234});
+    OwnedDense owned(Element::f64, shape, Order::row_major, small_budget(), "m");
+    for (std::int64_t i = 0; i < shape.rows; ++i) {
+      for (std::int64_t j = 0; j < shape.columns; ++j) {
+        const double value =
+            corner + down * static_cast<double>(i) + across * static_cast<double>(j);
+        owned.values<double>()[i * shape.columns + j] =
+            i + j == 0 ? corner : value + (i * j > 0 ? inner : 0) + (random() % 30 == 0 ? 0.25 : 0);
+      }
+    }
+    CAPTURE(seed);
+    for (const Format format : {Format::csv, Format::tsv, Format::text}) {
+      CHECK(survives<double>(owned.matrix(), format));
+    }
+    points += written(owned.matrix(), Format::csv).find(".0,") != std::string::npos ? 1 : 0;
+  }
+  CHECK(points > 100);
+}
+
+TEST_CASE("only a corner that could be a label gets a decimal point") {
+  const auto rewritten = [](const std::string& text) {
+    return written(parse(text, Format::csv, "", {false, false}), Format::csv);
+  };
+  CHECK(rewritten("0,1,2\n3,4,5\n") == "0.0,1,2\n3,4,5\n");
+  CHECK(rewritten("0,5\n1,6\n") == "0.0,5\n1,6\n");
+  CHECK(rewritten("0\n5\n") == "0.0\n5\n");
+  for (const std::string plain : {"0\n", "0,0\n0,0\n", "1,2\n3,4\n", "1,0\n0,1\n"}) {
+    CHECK(rewritten(plain) == plain);
+  }
 }
 
 TEST_CASE("text has the fewest digits that the type needs") {

@@ -7,9 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "formats/csv.hpp"
+#include "formats/gzip.hpp"
 #include "formats/matrix_file.hpp"
-#include "formats/matrix_market.hpp"
 #include "formats/npy.hpp"
 #include "formats/safetensors.hpp"
 
@@ -22,24 +21,24 @@ inline Source source_of(std::string bytes) {
   return {"m", *owner, owner};
 }
 
-inline Dense parse(std::string bytes, Format format, const std::string& tensor = "") {
-  return parse_matrix(source_of(std::move(bytes)), format, tensor, small_budget());
+inline Dense parse(std::string bytes, Format format, const std::string& member = "",
+                   const LabelOptions& options = {}) {
+  return parse_matrix(source_of(std::move(bytes)), format, member, options, small_budget()).matrix;
 }
 
 inline std::string written(const Dense& matrix, Format format) {
   std::string bytes;
   Sink sink([&](std::string_view piece) { bytes += piece; });
-  if (format == Format::npy) {
-    write_npy(matrix, sink);
-  } else if (format == Format::matrix_market) {
-    write_matrix_market(matrix, sink);
-  } else if (format == Format::safetensors) {
-    write_safetensors(matrix, "t", nullptr, small_budget(), sink);
-  } else {
-    write_csv(matrix, format == Format::tsv ? '\t' : ',', sink);
-  }
+  write_matrix(matrix, format, "t", nullptr, small_budget(), sink);
   sink.flush();
   return bytes;
+}
+
+inline std::string gzipped(std::string_view bytes) {
+  std::string packed;
+  gzip([&](const Sink::Drain& drain) { drain(bytes); },
+       [&](std::string_view piece) { packed += piece; });
+  return packed;
 }
 
 // Whether a row-major matrix of T returns with the same bits. Text keeps no payload of a NaN.

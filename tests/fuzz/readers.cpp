@@ -1,5 +1,6 @@
-// A libFuzzer program for the matrix file readers: fuzz_readers --format=EXTENSION CORPUS
-// Any bytes must give an InputError or a matrix, and that matrix must survive every writer.
+// A libFuzzer program for the matrix file readers: fuzz_readers --format=EXTENSION [--sparse]
+// CORPUS Any bytes must give an InputError or a matrix, and that matrix must survive every writer.
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -7,12 +8,33 @@
 
 #include "../formats/round_trip.hpp"
 #include "errors.hpp"
+#include "formats/zip_archive.hpp"
 
 using namespace tessera::cli::formats;
 
 namespace {
 
 std::optional<Format> chosen;
+bool sparse = false;
+
+// No mutation of an archive passes its checksums, so for SciPy's sparse matrices the input is a
+// list of NAME=FILE, with "||" after each, and the archive is made from that.
+std::string archive_of(std::string_view list) {
+  std::string archive;
+  for (int count = 0; count < 8 && list.find("||") != std::string_view::npos; ++count) {
+    const std::string_view entry = list.substr(0, list.find("||"));
+    list.remove_prefix(entry.size() + 2);
+    const Source before = source_of(std::exchange(archive, ""));
+    std::optional<ZipArchive> old;
+    if (count > 0) old.emplace(before);
+    Sink sink([&](std::string_view piece) { archive += piece; });
+    const std::size_t mark = entry.find('=');
+    ZipArchive::write(std::string(entry.substr(0, mark)), {entry.substr(mark + 1)},
+                      old ? &*old : nullptr, small_budget(), sink);
+    sink.flush();
+  }
+  return archive;
+}
 
 void check_round_trips(const Dense& matrix) {
   const bool complex = info(matrix.element).field == Field::complex;
@@ -21,7 +43,8 @@ void check_round_trips(const Dense& matrix) {
           .matrix();
   bool good = survives<double>(wide, Format::npy) && survives<double>(wide, Format::matrix_market);
   if (!wide.shape.empty()) {
-    good = good && survives<double>(wide, Format::csv) && survives<double>(wide, Format::tsv);
+    good = good && survives<double>(wide, Format::text) && survives<double>(wide, Format::csv) &&
+           survives<double>(wide, Format::tsv);
   }
   if (!good) std::abort();
 }
@@ -32,31 +55,37 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   // libFuzzer leaves flags with two dashes alone.
   for (const std::string word : std::span(*argv, *argc)) {
     if (word.starts_with("--format=")) chosen = parse_file_name("." + word.substr(9)).format;
+    sparse = sparse || word == "--sparse";
   }
   if (!chosen) {
-    std::fputs("give --format=npy, mtx, csv, tsv or safetensors\n", stderr);
+    std::fputs("give --format=npy, npz, mtx, csv, tsv, txt or safetensors\n", stderr);
     std::exit(2);
   }
   return 0;
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const Source source{"m", {reinterpret_cast<const char*>(data), size}, nullptr};
+  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  const Source source = sparse ? source_of(archive_of(bytes)) : Source{"m", bytes, nullptr};
   const MemoryBudget budget(1 << 20);
+  // The size chooses the flags, and whether an archive's array is named.
+  const std::array<std::optional<bool>, 4> answers{std::nullopt, std::nullopt, true, false};
+  const LabelOptions options{answers[size % 4], answers[size / 4 % 4]};
+  const std::string member = chosen == Format::npz && (sparse || size % 2 == 0) ? "" : "weight";
   Dense matrix;
   try {
-    matrix = parse_matrix(source, *chosen, "weight", budget);
+    matrix = parse_matrix(source, chosen, member, options, budget).matrix;
   } catch (const tessera::cli::InputError& error) {
     if (!std::string_view(error.what()).starts_with("m: ")) std::abort();
     return 0;
   }
   if (matrix.shape.bytes(Element::f64) <= 4096) check_round_trips(matrix);
-  if (chosen == Format::safetensors) {
+  if (chosen == Format::safetensors || chosen == Format::npz) {
     Sink sink([](std::string_view) {});
     try {
-      write_safetensors(matrix, "other", &source, budget, sink);
+      write_matrix(matrix, *chosen, "other", &source, budget, sink);
     } catch (const tessera::cli::InputError&) {
-      // Tensors that overlap can be read, but not kept.
+      // Tensors that overlap, and arrays beside damaged ones, can be read, but not kept.
     }
   }
   return 0;

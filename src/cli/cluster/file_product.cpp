@@ -50,7 +50,20 @@ std::int64_t usual_depth(const Job& job, const Distribution& distribution, const
 void check_file_names(const GemmOptions& options, const StepOptions& steps,
                       SettingValues settings) {
   if (options.output.empty()) throw InputError("-o FILE.npy is needed, for the result");
-  require_npy(options.output);
+  const formats::FileName output = formats::parse_file_name(options.output);
+  if (output.format != formats::Format::npy || output.gzip ||
+      formats::names_stream(options.output)) {
+    throw InputError(
+        fmt::format("'{}' must be a plain .npy file, since each rank writes its own part; `tessera "
+                    "gemm` writes "
+                    "pipes and the other formats",
+                    options.output));
+  }
+  for (const std::string& input : {options.a, options.b, options.c}) {
+    if (input != "-" && !formats::names_stream(formats::parse_file_name(input).path)) continue;
+    throw InputError(fmt::format(
+        "'{}' must be a file, since every rank reads it; `tessera gemm` takes pipes", input));
+  }
   if (steps.checkpoint.empty()) {
     if (!steps.interval && !steps.time_limit) return;
     throw InputError(fmt::format("{} needs --checkpoint FILE",
@@ -79,12 +92,9 @@ std::string spelled_exactly(std::complex<double> value) {
   return fmt::format("{:.17g}{:+.17g}j", value.real() + 0.0, value.imag() + 0.0);
 }
 
-Product plan_on_every_rank(const Job& job, const GemmOptions& options, const MemoryBudget& budget) {
+Product plan_on_every_rank(const Job& job, const GemmOptions& options, OperandReader& reader) {
   Product product;
-  job.together([&] {
-    product =
-        plan_product(options, [&](const auto& name) { return read_npy_header(name, budget); });
-  });
+  job.together([&] { product = plan_product(options, reader); });
   const auto require_same = [&](const Operand& operand) {
     const formats::Dense& matrix = operand.matrix;
     job.require_same(
@@ -200,14 +210,17 @@ class FileProduct {
     if (checkpoint_) checkpoint_->remove();
   }
 
-  // Each after a comma.
-  [[nodiscard]] std::string json_members() const {
-    return fmt::format(
-        R"(,"ranks":{},"grid":[{},{}],"block":{},"steps":{},"resumed_at":{},"checkpoints":{},)"
-        R"("read_seconds":{},"checkpoint_seconds":{},"write_seconds":{})",
-        job_.size(), distribution_.rows.owners, distribution_.columns.owners, distribution_.block(),
-        step_count_, resumed_at_, checkpoint_count_, read_seconds_, checkpoint_seconds_,
-        write_seconds_);
+  [[nodiscard]] nlohmann::ordered_json json_members(const OperandReader& reader) const {
+    return {{"ranks", job_.size()},
+            {"grid", {distribution_.rows.owners, distribution_.columns.owners}},
+            {"block", distribution_.block()},
+            {"steps", step_count_},
+            {"resumed_at", resumed_at_},
+            {"checkpoints", checkpoint_count_},
+            {"read_seconds", read_seconds_},
+            {"checkpoint_seconds", checkpoint_seconds_},
+            {"write_seconds", write_seconds_},
+            {"labels", reader.labels()}};
   }
   [[nodiscard]] double multiply_seconds() const { return multiply_seconds_; }
 
@@ -293,8 +306,14 @@ void multiply_files(const Job& job, const GemmOptions& options, const LayoutOpti
   job.on_root([&] {
     if (!steps.checkpoint.empty()) formats::OutputFile(steps.checkpoint).remove_shared_drafts();
   });
+  // Every rank of a node holds its own copy of what is parsed or unpacked.
+  const MemoryBudget whole = MemoryBudget::of_this_process();
+  const int neighbours = job.ranks_on_this_node();
+  const MemoryBudget part(whole.left() / neighbours,
+                          fmt::format("{} for each of {} ranks", whole.bound(), neighbours));
+  OperandReader reader(options.tables, neighbours > 1 ? part : whole, nullptr);
+  const Product product = plan_on_every_rank(job, options, reader);
   const auto budget = MemoryBudget::of_this_process();
-  const Product product = plan_on_every_rank(job, options, budget);
   const std::string header =
       formats::npy_header({product.stored, product.shape, formats::Order::row_major, nullptr});
   const SharedOutput output(
@@ -316,7 +335,7 @@ void multiply_files(const Job& job, const GemmOptions& options, const LayoutOpti
   const std::vector<std::string> all_stats = job.gather(stats);
   job.on_root([&] {
     print_json({product.shape, product.type, work.multiply_seconds(), merged_stats(all_stats),
-                work.json_members()},
+                work.json_members(reader)},
                options.output);
   });
 }

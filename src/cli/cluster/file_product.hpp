@@ -1,4 +1,4 @@
-// `tessera-mpi gemm`: a product of .npy files, in steps along k between which it can be saved.
+// `tessera-mpi gemm`: a product of matrix files, in steps along k between which it can be saved.
 #ifndef TESSERA_CLI_CLUSTER_FILE_PRODUCT_HPP
 #define TESSERA_CLI_CLUSTER_FILE_PRODUCT_HPP
 

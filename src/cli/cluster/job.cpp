@@ -98,6 +98,15 @@ std::string Job::lack_of_memory(double bytes) const {
       size_in_words(in_group), node_name(), size_in_words(left));
 }
 
+int Job::ranks_on_this_node() const {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  int ranks = 1;
+  MPI_Comm_size(node, &ranks);
+  MPI_Comm_free(&node);
+  return ranks;
+}
+
 bool Job::has_memory(double bytes) const {
   return maximum(lack_of_memory(bytes).empty() ? 0 : 1) == 0;
 }

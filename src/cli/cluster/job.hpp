@@ -39,6 +39,8 @@ class Job {
   // Blames the input unless all ranks pass the same text.
   void require_same(const std::string& text, const std::string& what) const;
 
+  [[nodiscard]] int ranks_on_this_node() const;
+
   // Whether the ranks of each node, and of each control group, ask for no more than it has.
   [[nodiscard]] bool has_memory(double bytes) const;
   // Blames the input if they do.

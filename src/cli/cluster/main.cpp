@@ -45,9 +45,9 @@ void add_layout(CLI::App& command, LayoutOptions& layout) {
 void add_file_product(CLI::App& app, JobArguments& arguments) {
   GemmOptions& options = arguments.gemm;
   StepOptions& steps = arguments.steps;
-  CLI::App& gemm = *app.add_subcommand("gemm", "C = alpha op(A) op(B) + beta C0 on .npy files");
-  gemm.add_option("A", options.a, "A .npy file")->type_name("FILE")->required();
-  gemm.add_option("B", options.b, "A .npy file")->type_name("FILE")->required();
+  CLI::App& gemm = *app.add_subcommand("gemm", "C = alpha op(A) op(B) + beta C0 on matrix files");
+  add_matrix(gemm, "A", options.a);
+  add_matrix(gemm, "B", options.b);
   add_file(gemm, "-o,--output", "The .npy file where C goes", options.output);
   add_product_options(gemm, options);
   add_layout(gemm, arguments.layout);
@@ -109,7 +109,8 @@ std::string options_in_words(const CLI::App& command) {
   for (const CLI::Option* option : command.get_options()) {
     if (option->count() == 0) continue;
     if (option->nonpositional()) words.push_back(option->get_name());
-    if (option->get_expected_max() > 0) words.push_back(joined(option->results(), ","));
+    const std::string values = joined(option->results(), ",");
+    if (option->get_expected_max() > 0 || values != "true") words.push_back(values);
   }
   return fmt::format("'{}'", joined(words, " "));
 }
@@ -140,6 +141,7 @@ void run_job(const Job& job, std::span<char*> words) {
   job.require_same(arguments.in_words, "the command line");
   arguments.gemm.json = arguments.measure.json = job.maximum(arguments.json ? 1 : 0) > 0;
   if (request.command == "gemm") {
+    arguments.gemm.tables.log = job.is_root() && logs_information(arguments.flags);
     multiply_files(job, arguments.gemm, arguments.layout, arguments.steps, arguments.flags);
   } else if (request.command == "bench") {
     bench_on_grid(job, arguments.operations, arguments.measure, arguments.layout, arguments.flags);

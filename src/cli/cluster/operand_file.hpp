@@ -1,4 +1,5 @@
-// An operand's .npy file, from which the ranks read parts in the type of the product.
+// An operand's file, from which the ranks take parts in the type of the product. They read a plain
+// .npy file together; any other, each has opened for itself.
 #ifndef TESSERA_CLI_CLUSTER_OPERAND_FILE_HPP
 #define TESSERA_CLI_CLUSTER_OPERAND_FILE_HPP
 
@@ -8,12 +9,6 @@
 #include "gemm_product.hpp"
 
 namespace tessera::cli::cluster {
-
-// Throws InputError unless the name is that of a .npy file.
-void require_npy(const std::string& name);
-
-// Touches only the header, and checks it against the file's size. Not collective.
-formats::Dense read_npy_header(const std::string& name, const formats::MemoryBudget& budget);
 
 // Rounds to `type`, and hands over in `holder`, which is that type or a wider one.
 Conversion rounding_to(formats::Element type, formats::Element holder,
@@ -29,8 +24,13 @@ class OperandFile {
   void read(std::int64_t row, std::int64_t column, Share& share) const;
 
  private:
+  void copy_blocks(std::int64_t row, std::int64_t column, Share& share) const;
+
   const Job& job_;
-  std::unique_ptr<SharedFile> file_;
+  const Operand& operand_;
+  formats::Element type_;
+  const formats::MemoryBudget& budget_;
+  std::unique_ptr<SharedFile> file_;  // only for a plain .npy file
   Storage storage_;
   Conversion conversion_;
 };

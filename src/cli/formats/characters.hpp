@@ -15,7 +15,6 @@ constexpr bool is_blank(char c) { return c == ' ' || c == '\t'; }
 constexpr bool is_line_end(char c) { return c == '\n' || c == '\r'; }
 constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
 
-std::string lower_case(std::string_view text);
 bool equals_in_any_case(std::string_view text, std::string_view lower);
 
 // Without the blanks and no-break spaces at its ends.
@@ -26,9 +25,6 @@ std::string_view take_line(std::string_view& text);
 
 // In single quotes for a message: shortened, and with control and non-UTF-8 bytes escaped.
 std::string excerpt(std::string_view text, std::size_t limit = 48);
-
-// A JSON string, in which U+FFFD stands for each byte that is not UTF-8.
-std::string json_string(std::string_view text);
 
 // The text of a file without its byte-order mark, and UTF-16 turned into UTF-8. Other encodings
 // pass unchanged, since their numbers are ASCII. Refuses binary data.

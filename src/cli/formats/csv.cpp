@@ -7,6 +7,8 @@
 
 #include "characters.hpp"
 #include "csv_layout.hpp"
+#include "csv_sample.hpp"
+#include "csv_series.hpp"
 #include "number.hpp"
 
 namespace tessera::cli::formats {
@@ -69,6 +71,33 @@ class DecimalMarks {
   Mark comma_;
 };
 
+// Accountants write a negative number as (1,5) or (1,234.5), and Fortran a complex one. Only a
+// table of nothing but such pairs, and without semicolons, is surely complex.
+class Brackets {
+ public:
+  explicit Brackets(char separator) : mixed_(separator == ';') {}
+
+  void note_real() { mixed_ = true; }
+  void note_pair(const Place& place) {
+    const std::string_view inside = trim(place.text.substr(1, place.text.size() - 2));
+    if (doubt_.line == 0 && (parse_number(inside, Spelling::spreadsheet) || has_groups(inside))) {
+      doubt_ = place;
+    }
+  }
+
+  void settle(const Source& source) const {
+    if (!mixed_ || doubt_.line == 0) return;
+    fail_at(source, doubt_,
+            fmt::format("{} may be a complex number or a negative one; write these as in 1.5-2j "
+                        "and -1.5",
+                        excerpt(doubt_.text)));
+  }
+
+ private:
+  bool mixed_;
+  Place doubt_;
+};
+
 // Unquoted, "1,000" and "1,05" fall apart into two cells, of which the second has a telling zero.
 bool is_torn_number(std::string_view left, std::string_view right) {
   return right.size() > 1 && right.front() == '0' && is_digit(right[1]) &&
@@ -78,23 +107,32 @@ bool is_torn_number(std::string_view left, std::string_view right) {
 
 class Reader {
  public:
-  Reader(const Source& source, const TableLayout& layout, Element element)
-      : source_(source), layout_(layout), element_(element), cells_(layout.start), marks_(source) {}
+  Reader(const Source& source, const TableLayout& layout, const LabelOptions& options,
+         Element element)
+      : source_(source),
+        layout_(layout),
+        options_(options),
+        element_(element),
+        cells_(layout.start),
+        marks_(source),
+        brackets_(layout.separator) {}
 
   // Null if the file holds a complex number and the element is real.
   std::optional<Dense> read(const MemoryBudget& budget) {
     OwnedDense result(element_, {most_rows(), layout_.columns}, Order::row_major, budget,
                       source_.name);
     auto* const values = result.values<double>();
-    std::int64_t rows = 0;
     do {
+      if (rows_done_ > 0 || !layout_.labels.header_lines.empty()) refuse_gap();
       skip_names();
-      if (!read_row(values + rows++ * layout_.columns * parts(element_))) return std::nullopt;
+      if (!read_row(values + rows_done_ * layout_.columns * parts(element_))) return std::nullopt;
+      ++rows_done_;
     } while (cells_.next_row());
+    brackets_.settle(source_);
     marks_.settle(layout_.separator);
-    if (rows > 1) refuse_totals();
+    if (rows_done_ > 1) refuse_totals();
     Dense matrix = result.matrix();
-    matrix.shape.rows = rows;
+    matrix.shape.rows = rows_done_;
     return matrix;
   }
 
@@ -107,6 +145,32 @@ class Reader {
       lines += is_line_end(text[i - 1]) && !is_line_end(text[i]) ? 1 : 0;
     }
     return std::min(lines, static_cast<std::int64_t>(text.size() + 1) / (2 * layout_.columns) + 1);
+  }
+
+  // That is how pandas writes a row of NaNs.
+  void refuse_gap() const {
+    if (cells_.gap() == 0) return;
+    source_.fail(cells_.gap(),
+                 "every cell is empty, so this row's values are missing; write a number or nan in "
+                 "each, or remove the row");
+  }
+
+  // Labels that the layout has not recognised show as a fault in the first row or column.
+  [[nodiscard]] std::string hints(const Place& place) const {
+    std::string text;
+    if (place.line == layout_.start.line() && layout_.labels.header_lines.empty() &&
+        !is_missing(place.text)) {
+      text += options_.header == false
+                  ? fmt::format(". If this row is a header, give --header={}", options_.operand)
+                  : ". If this row is a header, give --header";
+    }
+    if (place.column == layout_.margin + 1) {
+      text += options_.row_names == false
+                  ? fmt::format(". If this column holds row names, give --row-names={}",
+                                options_.operand)
+                  : ". If this column holds row names, give --row-names";
+    }
+    return text;
   }
 
   void skip_names() {
@@ -122,11 +186,10 @@ class Reader {
       if (!layout_.names_must_be_text) continue;
       if (first_name_.line == 0) first_name_ = place;
       if (parse_number(place.text, Spelling::spreadsheet) ||
-          split_complex(place.text, Spelling::spreadsheet)) {
+          parse_complex(place.text, Spelling::spreadsheet)) {
         fail_at(source_, first_name_,
-                fmt::format("{} is not a number, but line {} has one there; correct it, or put "
-                            "'id' above the column if it holds row names",
-                            excerpt(first_name_.text), place.line));
+                fmt::format("{} is not a number, but line {} has one there; correct it{}",
+                            excerpt(first_name_.text), place.line, hints(first_name_)));
       }
     }
   }
@@ -145,16 +208,18 @@ class Reader {
   bool read_cell(const Place& place, double* value) {
     if (const auto real = parse_number(place.text, Spelling::spreadsheet)) {
       marks_.note(place);
+      brackets_.note_real();
       *value = *real;
       return true;
     }
-    const auto complex = split_complex(place.text, Spelling::spreadsheet);
-    if (!complex) fail_at(source_, place, number_fault(place.text));
+    const auto complex = parse_complex(place.text, Spelling::spreadsheet);
+    if (!complex) fail_at(source_, place, number_fault(place.text) + hints(place));
     if (parts(element_) == 1) return false;
-    for (const std::string_view part : {complex->real, complex->imaginary}) {
-      marks_.note({part, place.line, place.column});
-      *value++ = *parse_number(part, Spelling::spreadsheet);
-    }
+    if (complex->pair) brackets_.note_pair(place);
+    marks_.note({complex->real, place.line, place.column});
+    marks_.note({complex->imaginary, place.line, place.column});
+    value[0] = complex->value.real();
+    value[1] = complex->value.imag();
     return true;
   }
 
@@ -188,47 +253,70 @@ class Reader {
   }
 
   [[noreturn]] void fail_as_ragged(std::int64_t count, std::string_view surplus) const {
+    if (count == 0 && layout_.names > 0 && cells_.line() == layout_.start.line()) {
+      source_.fail(cells_.line(), fmt::format("this row has a name and no values; if its first "
+                                              "cell is a value, give --no-row-names={}",
+                                              options_.operand));
+    }
     const bool commas = layout_.separator == ',' && std::max(count, layout_.columns) == 2;
+    const bool first_is_odd = rows_done_ == 1 && layout_.width_line == layout_.start.line();
     source_.fail(
         cells_.line(),
-        fmt::format("this row has {} value{}{}, but line {} has {}; make all rows equally long{}",
+        fmt::format("this row has {} value{}{}, but line {} has {}; make all rows equally long{}{}",
                     count, count == 1 ? "" : "s",
                     surplus.empty() ? "" : ", going on with " + excerpt(surplus),
                     layout_.width_line, layout_.columns,
-                    commas ? ", or add a first line 'sep=;' if the commas are decimal" : ""));
+                    commas ? ", or add a first line 'sep=;' if the commas are decimal" : "",
+                    first_is_odd && layout_.labels.header_lines.empty()
+                        ? fmt::format(". If line {} is a header, give --header", layout_.width_line)
+                        : ""));
   }
 
   const Source& source_;
   const TableLayout& layout_;
+  const LabelOptions& options_;
   Element element_;
   Cells cells_;
+  std::int64_t rows_done_ = 0;
   DecimalMarks marks_;
+  Brackets brackets_;
   Place first_name_;
   Place last_name_;
 };
 
-// Such a row gets a decimal point, so that the file reads back without question.
-bool top_row_may_be_labels(const Shape& shape, Digits& digits) {
-  if (shape.rows < 2 || shape.columns < 2) return false;
-  const auto first = parse_count(digits(0, 0));
-  const auto second = parse_count(digits(0, 1));
-  return first && second == *first + 1 && may_be_labels(*first, !is_whole(digits(1, 0)));
+// Whether the reader might ask about the first row or column. A decimal point in the corner, which
+// no label has, then spares it the question.
+bool corner_needs_point(const Shape& shape, Digits& digits) {
+  if (!is_whole(digits(0, 0))) return false;
+  Series column;
+  const std::int64_t sampled = std::min<std::int64_t>(shape.rows, fewest_sampled_rows);
+  for (std::int64_t i = 0; i < sampled; ++i) column.add(digits(i, 0));
+  if (shape.columns > 1 && column.counts_from(0)) return true;
+  if (shape.rows == 1) return false;
+  Series row;
+  bool fractions = true;
+  for (std::int64_t j = 0; j < shape.columns && (j == 0 || row.is_whole()); ++j) {
+    row.add(digits(0, j));
+    fractions = fractions && !is_whole(digits(1, j));
+  }
+  return row.may_label_columns(fractions ? (shape.rows - 1) * shape.columns : 0);
 }
 
 }  // namespace
 
-Dense read_csv(const Source& source, char usual, const MemoryBudget& budget) {
-  const Source text = decode_text(source, budget);
-  const TableLayout layout = find_layout(text, usual);
-  if (const auto real = Reader(text, layout, Element::f64).read(budget)) return *real;
-  return *Reader(text, layout, Element::c128).read(budget);
+Reading read_csv(const Source& text, char usual, const LabelOptions& options,
+                 const MemoryBudget& budget) {
+  const TableLayout layout = find_layout(text, usual, options);
+  std::optional<Dense> matrix = Reader(text, layout, options, Element::f64).read(budget);
+  if (!matrix) matrix = Reader(text, layout, options, Element::c128).read(budget);
+  return {*matrix, layout.labels};
 }
 
 void write_csv(const Dense& matrix, char separator, Sink& sink) {
   if (matrix.shape.empty()) return;
   Digits digits(matrix);
   const bool complex = parts(matrix.element) == 2;
-  bool add_point = !complex && top_row_may_be_labels(matrix.shape, digits);
+  bool add_point = !complex && corner_needs_point(matrix.shape, digits);
   for (std::int64_t row = 0; row < matrix.shape.rows; ++row) {
     for (std::int64_t column = 0; column < matrix.shape.columns; ++column) {
       if (column > 0) sink.write({&separator, 1});

@@ -1,8 +1,8 @@
-// Delimited text (.csv and .tsv), as spreadsheets, R, pandas and NumPy write it.
+// Delimited text (.csv, .tsv, .txt and .dat), as spreadsheets, R, pandas and NumPy write it.
 #ifndef TESSERA_CLI_FORMATS_CSV_HPP
 #define TESSERA_CLI_FORMATS_CSV_HPP
 
-#include "dense.hpp"
+#include "labels.hpp"
 #include "sink.hpp"
 #include "source.hpp"
 
@@ -10,10 +10,11 @@ namespace tessera::cli::formats {
 
 // Row-major, in f64, or in c128 if any cell is complex. `usual` is the separator that the extension
 // promises; the file may use another.
-Dense read_csv(const Source& source, char usual, const MemoryBudget& budget);
+Reading read_csv(const Source& text, char usual, const LabelOptions& options,
+                 const MemoryBudget& budget);
 
 // Numbers alone, with no header; a complex one reads 1.5-2j. A matrix without elements gives no
-// text.
+// text. It reads back with no option.
 void write_csv(const Dense& matrix, char separator, Sink& sink);
 
 }  // namespace tessera::cli::formats

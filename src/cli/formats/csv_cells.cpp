@@ -36,6 +36,7 @@ void Cells::finish_row() {
 bool Cells::next_row() {
   if (started_) finish_row();
   started_ = true;
+  gap_ = 0;
   for (; !rest_.empty(); finish_row()) {
     more_cells_ = !is_comment(rest_.substr(skip_padding(0)));
     Cells probe = *this;
@@ -48,9 +49,31 @@ bool Cells::next_row() {
     }
     // This is how a missing value is written in a table of one column.
     if (count == 1 && quoted) return true;
+    if (count > 1 && gap_ == 0) gap_ = line_;
   }
   more_cells_ = false;
   return false;
+}
+
+// Of a cell without quotes. Looking ahead is bounded, or passes one word.
+std::size_t Cells::plain_length() const {
+  const auto end_from = [this](std::size_t at) {
+    while (!ends_cell(at)) ++at;
+    return at;
+  };
+  if (rest_.starts_with('(')) {
+    constexpr std::size_t longest_pair = 128;
+    const std::size_t close = rest_.substr(0, longest_pair).find_first_of("()\r\n", 1);
+    if (close != std::string_view::npos && rest_[close] == ')' &&
+        ends_cell(skip_padding(close + 1))) {
+      return end_from(close + 1);
+    }
+  }
+  const std::size_t end = end_from(0);
+  const std::string_view next = rest_.substr(end, 3);
+  if (separator_ != ' ' || (next != " + " && next != " - ")) return end;
+  const std::size_t sum = end_from(end + next.size());
+  return rest_[sum - 1] == 'm' || rest_[sum - 1] == 'i' || rest_[sum - 1] == 'j' ? sum : end;
 }
 
 // A failed search ends at the next unpaired quote, which is where the next search would start, so
@@ -77,8 +100,7 @@ std::optional<Cell> Cells::next_cell() {
                                         : skip_padding(0));
   std::optional<Cell> cell = rest_.starts_with('"') ? take_quoted() : std::nullopt;
   if (!cell) {
-    std::size_t end = 0;
-    while (!ends_cell(end)) ++end;
+    const std::size_t end = plain_length();
     if (end > 0 || separator_ != ' ') cell = Cell{trim(rest_.substr(0, end))};
     rest_.remove_prefix(end);
   }

@@ -14,7 +14,7 @@ struct Cell {
 };
 
 // A position in the text; a copy resumes from there. Never fails: a quote that does not enclose a
-// whole cell is an ordinary character.
+// whole cell is an ordinary character. The separators within (1,2) and 1 + 2im do not count.
 class Cells {
  public:
   // A space as the separator stands for any run of spaces and tabs.
@@ -23,6 +23,9 @@ class Cells {
 
   // Moves to the start of the next row that is neither empty nor a "# " comment.
   bool next_row();
+
+  // The first line of bare separators that the last move has passed, or 0.
+  [[nodiscard]] std::int64_t gap() const { return gap_; }
 
   // Null at the end of the row.
   std::optional<Cell> next_cell();
@@ -33,12 +36,14 @@ class Cells {
  private:
   [[nodiscard]] bool ends_cell(std::size_t at) const;
   [[nodiscard]] std::size_t skip_padding(std::size_t at) const;
+  [[nodiscard]] std::size_t plain_length() const;
   std::optional<Cell> take_quoted();
   void finish_row();
 
   std::string_view rest_;
   char separator_;
   std::int64_t line_;
+  std::int64_t gap_ = 0;
   bool started_ = false;
   bool more_cells_ = false;
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "csv_cells.hpp"
+#include "labels.hpp"
 #include "source.hpp"
 
 namespace tessera::cli::formats {
@@ -19,14 +20,12 @@ struct TableLayout {
   bool names_must_be_text = false;
   std::int64_t columns = 0;
   std::int64_t width_line = 0;  // a line that has this many
+  Labels labels{};
 };
 
-// Throws InputError where the text can be read in two ways. `usual` is the extension's separator.
-TableLayout find_layout(const Source& text, char usual);
-
-// Whether a first row that counts up from `first` could be taken for a header. `fractions_below`
-// says that the rows under it are not written as integers.
-bool may_be_labels(std::int64_t first, bool fractions_below);
+// Throws InputError where the text can be read in two ways, and `options` do not say which.
+// `usual` is the extension's separator.
+TableLayout find_layout(const Source& text, char usual, const LabelOptions& options);
 
 }  // namespace tessera::cli::formats
 

@@ -1,8 +1,12 @@
 #include "csv_sample.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <optional>
+#include <span>
 #include <utility>
 
 #include "characters.hpp"
@@ -18,13 +22,7 @@ void count_cell(RowSummary& row, const Cell& cell) {
   row.texts += content == Content::text ? 1 : 0;
   row.wholes += is_whole(cell.text) ? 1 : 0;
   row.quoted += cell.quoted ? 1 : 0;
-  const auto value = parse_count(cell.text);
-  if (row.filled == 0) {
-    row.second = cell;
-    row.counts_from = value;
-  } else if (!value || row.counts_from != *value - row.filled) {
-    row.counts_from.reset();
-  }
+  if (row.filled == 0) row.second = cell;
   ++row.filled;
 }
 
@@ -48,12 +46,11 @@ RowSummary summarise(Cells& cells, std::int64_t margin) {
 
 std::vector<RowSummary> first_rows(Cells cells, std::int64_t margin) {
   constexpr std::size_t most_rows = 1000;
-  constexpr std::size_t fewest_rows = 16;
   constexpr std::size_t enough_bytes = std::size_t{1} << 18;
   const std::size_t size = cells.rest().size();
   std::vector<RowSummary> rows;
   while (rows.size() < most_rows &&
-         (rows.size() < fewest_rows || size - cells.rest().size() < enough_bytes) &&
+         (rows.size() < fewest_sampled_rows || size - cells.rest().size() < enough_bytes) &&
          cells.next_row()) {
     rows.push_back(summarise(cells, margin));
   }
@@ -94,7 +91,14 @@ std::optional<char> take_declaration(std::string_view& text) {
   return line[4];
 }
 
-char find_separator(std::string_view text, char usual) {
+// Of a row that was cut at its commas.
+bool may_be_one_number(const RowSummary& row) {
+  std::string_view rest = row.start.rest();
+  return row.cells == 1 || parse_number(trim(take_line(rest)), Spelling::spreadsheet);
+}
+
+char find_separator(const Source& source, char usual) {
+  const std::string_view text = source.bytes;
   char best = usual;
   std::int64_t best_score = 0;
   // On a tie the earlier wins: commas and spaces also occur inside cells.
@@ -102,9 +106,16 @@ char find_separator(std::string_view text, char usual) {
     if (separator != usual && text.find(separator) == std::string_view::npos) continue;
     const std::vector<RowSummary> rows = first_rows(Cells(text, separator, 1), 0);
     const Fit fit = measure(rows, separator == usual);
-    // In a .tsv file, rows such as "1,5" are one column with decimal commas.
-    const bool decimal_commas = usual == '\t' && separator == ',' && fit.width == 2 &&
-                                best == '\t' && 2 * best_score >= fit.score && best_score > 0;
+    // Rows such as "1,5" are one column with decimal commas in a .tsv file, and either in a .txt.
+    const bool decimal_commas = usual != ',' && separator == ',' && fit.width == 2 &&
+                                std::ranges::all_of(rows, may_be_one_number);
+    if (decimal_commas && usual == ' ') {
+      std::string_view rest = rows.back().start.rest();
+      source.fail(rows.back().start.line(),
+                  fmt::format("{} may be two numbers or one with a decimal comma; add a first line "
+                              "'sep=,' for two, or 'sep=;' for one",
+                              excerpt(take_line(rest))));
+    }
     if (fit.score > best_score && !decimal_commas) {
       best = separator;
       best_score = fit.score;
@@ -129,16 +140,17 @@ std::int64_t find_margin(const std::vector<RowSummary>& rows) {
 
 Content classify(std::string_view cell) {
   if (parse_number(cell, Spelling::spreadsheet) || has_groups(cell)) return Content::number;
-  if (split_complex(cell, Spelling::spreadsheet)) return Content::number;
+  if (parse_complex(cell, Spelling::spreadsheet)) return Content::number;
   if (is_missing(cell)) return Content::missing;
   return resembles_number(cell) ? Content::malformed : Content::text;
 }
 
-Sample take_sample(std::string_view text, char usual) {
+Sample take_sample(const Source& source, char usual) {
+  std::string_view text = source.bytes;
   Sample sample;
   const std::optional<char> declared = take_declaration(text);
   sample.declared = declared.has_value();
-  sample.separator = declared ? *declared : find_separator(text, usual);
+  sample.separator = declared ? *declared : find_separator(source, usual);
   const Cells start(text, sample.separator, declared ? 2 : 1);
   sample.rows = first_rows(start, 0);
   sample.margin = find_margin(sample.rows);
@@ -146,6 +158,9 @@ Sample take_sample(std::string_view text, char usual) {
     sample.rows = first_rows(start, sample.margin);
     const auto table = std::find_if(sample.rows.begin(), sample.rows.end(),
                                     [](const RowSummary& row) { return row.width > 0; });
+    for (const RowSummary& title : std::span(sample.rows.begin(), table)) {
+      sample.margin_titles.push_back(title.start.line());
+    }
     sample.rows.erase(sample.rows.begin(), table);
   }
   sample.width = measure(sample.rows, true).width;

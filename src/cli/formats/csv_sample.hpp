@@ -3,13 +3,16 @@
 #define TESSERA_CLI_FORMATS_CSV_SAMPLE_HPP
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "csv_cells.hpp"
+#include "source.hpp"
 
 namespace tessera::cli::formats {
+
+// A sample has this many rows if the file has.
+inline constexpr std::size_t fewest_sampled_rows = 16;
 
 enum class Content { number, malformed, missing, text };
 
@@ -33,7 +36,6 @@ struct RowSummary {
   std::int64_t texts = 0;
   std::int64_t filled = 0;
   std::int64_t quoted = 0;
-  std::optional<std::int64_t> counts_from{};  // 3 if they are 3, 4, 5 and so on
 };
 
 struct Sample {
@@ -41,11 +43,12 @@ struct Sample {
   bool declared = false;    // by a "sep=" line
   std::int64_t width = 0;   // of the rows that hold most of the numbers; 0 if none has any
   std::int64_t margin = 0;  // empty columns to the left of the table
+  std::vector<std::int64_t> margin_titles;  // the lines of titles that stand there
   std::vector<RowSummary> rows;
 };
 
 // `usual` is the separator that the file's extension promises.
-Sample take_sample(std::string_view text, char usual);
+Sample take_sample(const Source& source, char usual);
 
 }  // namespace tessera::cli::formats
 

@@ -8,31 +8,43 @@
 #include <utility>
 
 #include "../errors.hpp"
+#include "../text.hpp"
 #include "characters.hpp"
 #include "csv.hpp"
+#include "gzip.hpp"
 #include "mapped_file.hpp"
 #include "matrix_market.hpp"
 #include "npy.hpp"
+#include "npz.hpp"
+#include "octave.hpp"
 #include "safetensors.hpp"
+#include "zip_archive.hpp"
 
 namespace tessera::cli::formats {
 namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array<std::pair<std::string_view, Format>, 5> extensions{{
+constexpr std::array<std::pair<std::string_view, Format>, 8> extensions{{
     {".npy", Format::npy},
+    {".npz", Format::npz},
     {".mtx", Format::matrix_market},
     {".csv", Format::csv},
     {".tsv", Format::tsv},
+    {".txt", Format::text},
+    {".dat", Format::text},
     {".safetensors", Format::safetensors},
 }};
 
 // What people take for a matrix file, by its first bytes.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 7> strangers{{
-    {"\x1f\x8b", "it is compressed with gzip; unpack it first, or pass <(zcat FILE)"},
-    {"PK\x03\x04",
-     "it is a zip archive, as .npz, .xlsx and .pt files are; save one matrix as .npy or .csv"},
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> strangers{{
+    {"\x1f\x8b", "it is compressed with gzip twice; unpack it first"},
+    {"BZh91AY", "it is compressed with bzip2; unpack it first, or pass <(bzcat FILE)"},
+    {"\xfd\x37zXZ", "it is compressed with xz; unpack it first, or pass <(xzcat FILE)"},
+    {"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first, or pass <(zstdcat FILE)"},
+    {zip_magic,
+     "it is a zip archive, as .xlsx and .pt files are; save one matrix as .npy or .csv, or rename "
+     "it to end in .npz if NumPy wrote it"},
     {"\xd0\xcf\x11\xe0", "it is an Excel workbook; save the sheet as CSV"},
     {"\x89HDF", "it is an HDF5 file; save one matrix as .npy"},
     {"MATLAB 5.0 MAT", "it is a MATLAB file; save one matrix as CSV with writematrix"},
@@ -61,6 +73,12 @@ void refuse_other_content(const Source& source, Format format) {
     }
     return;
   }
+  if (format == Format::npz && source.bytes.starts_with(zip_magic)) return;
+  constexpr std::size_t tar_magic_at = 257;
+  if (source.bytes.size() > 512 && source.bytes.substr(tar_magic_at, 5) == "ustar" &&
+      source.bytes[tar_magic_at - 1] == '\0') {
+    source.fail("it is a tar archive; unpack it, and name the matrix file in it");
+  }
   for (const auto& [signature, explanation] : strangers) {
     if (source.bytes.starts_with(signature)) source.fail(explanation);
   }
@@ -68,53 +86,95 @@ void refuse_other_content(const Source& source, Format format) {
 
 [[noreturn]] void fail_for_extension(const std::string& path) {
   throw InputError(fmt::format(
-      "{}: unknown extension; a matrix file ends in .npy, .mtx, .csv, .tsv or .safetensors:TENSOR",
+      "{}: unknown extension; a matrix file ends in .npy, .npz, .mtx, .csv, .tsv, .txt, .dat or "
+      ".safetensors, perhaps with .gz after it",
       path));
 }
 
-Dense parse_file(const Source& source, Format format, const std::string& tensor,
-                 const MemoryBudget& budget) {
-  Dense matrix = parse_matrix(source, format, tensor, budget);
-  if (source.file == nullptr) return matrix;
-  source.file->require_unchanged();
-  if (source.file->holds(matrix.data.get())) matrix.file = source.file;
-  return matrix;
+bool has_members(std::optional<Format> format) {
+  return format == Format::safetensors || format == Format::npz;
+}
+
+char separator_of(Format format) {
+  return format == Format::tsv ? '\t' : format == Format::text ? ' ' : ',';
+}
+
+FileName parse_path(const std::string& path) {
+  constexpr std::string_view gz = ".gz";
+  std::string lower = lowered(path);
+  FileName name{path, "", std::nullopt, lower.ends_with(gz)};
+  if (name.gzip) lower.resize(lower.size() - gz.size());
+  for (const auto& [extension, format] : extensions) {
+    if (lower.ends_with(extension)) name.format = format;
+  }
+  return name;
 }
 
 }  // namespace
 
 FileName parse_file_name(const std::string& argument) {
-  const std::string lower = lower_case(argument);
-  constexpr std::string_view with_tensor = ".safetensors:";
-  if (const std::size_t at = lower.rfind(with_tensor); at != std::string::npos) {
-    const std::size_t colon = at + with_tensor.size() - 1;
-    return {argument.substr(0, colon), argument.substr(colon + 1), Format::safetensors};
+  for (std::size_t colon = argument.size(); colon-- > 0;) {
+    if (argument[colon] != ':') continue;
+    FileName name = parse_path(argument.substr(0, colon));
+    name.member = argument.substr(colon + 1);
+    if (has_members(name.format)) return name;
   }
-  for (const auto& [extension, format] : extensions) {
-    if (lower.ends_with(extension)) return {argument, "", format};
-  }
-  return {argument, "", std::nullopt};
+  return parse_path(argument);
 }
 
-Dense parse_matrix(const Source& source, Format format, const std::string& tensor,
-                   const MemoryBudget& budget) {
-  refuse_other_content(source, format);
-  if (format == Format::npy) return read_npy(source);
-  if (format == Format::safetensors) return read_safetensors(source, tensor, budget);
-  if (format == Format::matrix_market) return read_matrix_market(source, budget);
-  return read_csv(source, format == Format::tsv ? '\t' : ',', budget);
+Reading parse_matrix(const Source& source, std::optional<Format> format, const std::string& member,
+                     const LabelOptions& options, const MemoryBudget& budget) {
+  const Source content = gunzip(source, budget);
+  // People give the names .txt and .dat to anything.
+  if (!format || format == Format::text) {
+    const bool archive = !format && content.bytes.starts_with(zip_magic);
+    format = archive ? Format::npz
+                     : format_by_content(content.bytes).value_or(format.value_or(Format::csv));
+  }
+  refuse_other_content(content, *format);
+  if (format == Format::npy) return {read_npy(content)};
+  if (format == Format::npz) return {read_npz(content, member, budget)};
+  if (format == Format::safetensors) return {read_safetensors(content, member, budget)};
+  if (format == Format::matrix_market) return {read_matrix_market(content, budget)};
+  const Source text = decode_text(content, budget);
+  if (is_octave_text(text.bytes)) return {read_octave(text, budget)};
+  return read_csv(text, separator_of(*format), options, budget);
 }
 
-Dense read_matrix(const std::string& argument, const MemoryBudget& budget) {
+Reading read_matrix(const std::string& argument, const LabelOptions& options,
+                    const MemoryBudget& budget) {
   if (argument.empty()) throw InputError("the name of a matrix file is empty");
   const FileName name = parse_file_name(argument);
   const Source source = open_source(name.path, budget);
-  if (name.format) return parse_file(source, *name.format, name.tensor, budget);
-  if (name.path == "-" || names_stream(name.path)) {
-    return parse_file(source, format_by_content(source.bytes).value_or(Format::csv), "", budget);
+  if (!name.format && !name.gzip && name.path != "-" && !names_stream(name.path)) {
+    if (!source.bytes.starts_with("\x1f\x8b")) {
+      refuse_other_content(source, format_by_content(source.bytes).value_or(Format::csv));
+    }
+    fail_for_extension(name.path);
   }
-  refuse_other_content(source, format_by_content(source.bytes).value_or(Format::csv));
-  fail_for_extension(name.path);
+  Reading reading = parse_matrix(source, name.format, name.member, options, budget);
+  if (source.file == nullptr) return reading;
+  source.file->require_unchanged();
+  if (source.file->holds(reading.matrix.data.get())) reading.matrix.file = source.file;
+  return reading;
+}
+
+void write_matrix(const Dense& matrix, Format format, const std::string& member, const Source* old,
+                  const MemoryBudget& budget, Sink& sink) {
+  switch (format) {
+    case Format::npy:
+      return write_npy(matrix, sink);
+    case Format::npz:
+      return write_npz(matrix, member, old, budget, sink);
+    case Format::safetensors:
+      return write_safetensors(matrix, member, old, budget, sink);
+    case Format::matrix_market:
+      return write_matrix_market(matrix, sink);
+    case Format::csv:
+    case Format::tsv:
+    case Format::text:
+      return write_csv(matrix, separator_of(format), sink);
+  }
 }
 
 Destination::Destination(const std::string& argument, MemoryBudget budget)
@@ -122,10 +182,13 @@ Destination::Destination(const std::string& argument, MemoryBudget budget)
   if (argument.empty() || argument == "-" || argument == "/dev/stdout") return;
   file_.emplace(name_.path);
   if (!name_.format && !file_->is_stream()) fail_for_extension(name_.path);
+  if (!has_members(name_.format)) return;
+  if (name_.member.empty()) name_.member = "result";
+  const std::optional<Source> old = old_members();
   if (name_.format == Format::safetensors) {
-    if (name_.tensor.empty()) name_.tensor = "result";
-    const std::optional<Source> old = old_tensors();
-    check_safetensors_target(name_.tensor, old ? &*old : nullptr, budget_);
+    check_safetensors_target(name_.member, old ? &*old : nullptr, budget_);
+  } else if (old) {
+    const ZipArchive readable(*old);
   }
 }
 
@@ -136,17 +199,21 @@ Element Destination::element_for(Element type) const {
         fmt::format("{}: safetensors files cannot hold {}; write .npy or .mtx, or use --type c64",
                     name_.path, info(type).name));
   }
-  return name_.format == Format::npy && !info(type).npy.empty() ? type : promote(type, type);
+  const bool numpy = name_.format == Format::npy || name_.format == Format::npz;
+  return numpy && !info(type).npy.empty() ? type : promote(type, type);
 }
 
 // Naming one tensor of a model as the output must not cost the others.
-std::optional<Source> Destination::old_tensors() const {
+std::optional<Source> Destination::old_members() const {
   struct stat status{};
-  if (file_->is_stream() || stat(name_.path.c_str(), &status) != 0 || status.st_size == 0) {
+  if (!has_members(name_.format) || is_stream() || stat(name_.path.c_str(), &status) != 0 ||
+      status.st_size == 0) {
     return std::nullopt;
   }
-  Source old = open_source(name_.path, budget_);
-  if (!looks_like_safetensors(old.bytes)) return std::nullopt;
+  Source old = gunzip(open_source(name_.path, budget_), budget_);
+  const bool same_format = name_.format == Format::npz ? old.bytes.starts_with(zip_magic)
+                                                       : looks_like_safetensors(old.bytes);
+  if (!same_format) return std::nullopt;
   return old;
 }
 
@@ -159,20 +226,15 @@ void Destination::write(const Dense& matrix,
       written += bytes.size();
       if (progress) progress(written);
     });
-    if (name_.format == Format::npy) {
-      write_npy(matrix, sink);
-    } else if (name_.format == Format::matrix_market) {
-      write_matrix_market(matrix, sink);
-    } else if (name_.format == Format::safetensors) {
-      const std::optional<Source> old = old_tensors();
-      write_safetensors(matrix, name_.tensor, old ? &*old : nullptr, budget_, sink);
-      if (old && old->file != nullptr) old->file->require_unchanged();
-    } else {
-      write_csv(matrix, name_.format == Format::tsv ? '\t' : ',', sink);
-    }
+    const std::optional<Source> old = old_members();
+    write_matrix(matrix, name_.format.value_or(Format::csv), name_.member, old ? &*old : nullptr,
+                 budget_, sink);
     sink.flush();
+    if (old && old->file != nullptr) old->file->require_unchanged();
   };
-  if (file_) {
+  if (file_ && name_.gzip) {
+    file_->write([&](const Sink::Drain& drain) { gzip(fill, drain); });
+  } else if (file_) {
     file_->write(fill);
   } else {
     fill([](std::string_view bytes) { write_all(STDOUT_FILENO, bytes, "standard output"); });

@@ -7,27 +7,34 @@
 #include <optional>
 #include <string>
 
-#include "dense.hpp"
+#include "labels.hpp"
 #include "output_file.hpp"
 #include "source.hpp"
 
 namespace tessera::cli::formats {
 
-enum class Format { npy, matrix_market, csv, tsv, safetensors };
+enum class Format { npy, matrix_market, csv, tsv, text, safetensors, npz };
 
-// PATH or PATH.safetensors:TENSOR, taken apart.
+// PATH or PATH:NAME, taken apart.
 struct FileName {
   std::string path;
-  std::string tensor;
+  std::string member;
   std::optional<Format> format;  // null if the extension says nothing
+  bool gzip = false;             // it ends in .gz, and the format follows from what stands before
 };
 
 FileName parse_file_name(const std::string& argument);
 
-// Both throw InputError. The result may point into the source, which it then keeps alive.
-Dense parse_matrix(const Source& source, Format format, const std::string& tensor,
-                   const MemoryBudget& budget);
-Dense read_matrix(const std::string& argument, const MemoryBudget& budget);
+// Both throw InputError, and unpack gzip. Without a format, the content tells it. The result may
+// point into the source, which it then keeps alive.
+Reading parse_matrix(const Source& source, std::optional<Format> format, const std::string& member,
+                     const LabelOptions& options, const MemoryBudget& budget);
+Reading read_matrix(const std::string& argument, const LabelOptions& options,
+                    const MemoryBudget& budget);
+
+// `old` is a file of several matrices, whose others are kept.
+void write_matrix(const Dense& matrix, Format format, const std::string& member, const Source* old,
+                  const MemoryBudget& budget, Sink& sink);
 
 // Where a result goes: a file, or CSV on standard output for an empty argument or "-".
 class Destination {
@@ -53,14 +60,16 @@ class Destination {
   void write(const Dense& matrix, const std::function<void(std::uint64_t)>& progress = {}) const;
 
   // Whether a result can be written piece by piece, without ever being whole in memory.
-  [[nodiscard]] bool takes_pieces() const { return name_.format == Format::npy && !is_stream(); }
+  [[nodiscard]] bool takes_pieces() const {
+    return name_.format == Format::npy && !name_.gzip && !is_stream();
+  }
 
   // `fill` must put every byte of the elements, which lie in `order()`.
   void write_pieces(Element element, const Shape& shape,
                     const std::function<void(const OutputFile::Put&)>& fill) const;
 
  private:
-  [[nodiscard]] std::optional<Source> old_tensors() const;
+  [[nodiscard]] std::optional<Source> old_members() const;
 
   FileName name_;
   MemoryBudget budget_;

@@ -29,6 +29,7 @@ class MemoryBudget {
   static MemoryBudget of_this_process(const std::string& root = "");
 
   [[nodiscard]] std::uint64_t left() const { return *left_; }
+  [[nodiscard]] const std::string& bound() const { return bound_; }
 
   // Throws InputError, saying that `what` needs more than is left. Takes a double, since the sizes
   // that headers claim overflow any integer.

@@ -1,11 +1,13 @@
 # The fuzzer compiles these again, with instrumentation.
-formats_sources = files(
-  'characters.cpp', 'csv.cpp', 'csv_cells.cpp', 'csv_layout.cpp', 'csv_sample.cpp', 'dense.cpp',
-  'mapped_file.cpp', 'matrix_file.cpp', 'matrix_market.cpp', 'memory_budget.cpp', 'npy.cpp',
-  'number.cpp', 'output_file.cpp', 'safetensors.cpp', 'sink.cpp', 'source.cpp')
+formats_sources = files('../text.cpp',
+  'characters.cpp', 'csv.cpp', 'csv_cells.cpp', 'csv_layout.cpp', 'csv_sample.cpp',
+  'csv_series.cpp', 'dense.cpp', 'gzip.cpp', 'mapped_file.cpp', 'matrix_file.cpp',
+  'matrix_market.cpp', 'member_name.cpp', 'memory_budget.cpp', 'npy.cpp', 'npz.cpp', 'number.cpp',
+  'octave.cpp', 'output_file.cpp', 'safetensors.cpp', 'sink.cpp', 'source.cpp', 'zip_archive.cpp')
 formats_include = include_directories('..')
+formats_libraries = [fmt_dep, json_dep, zlib_dep, zip_dep]
 
 formats_dep = declare_dependency(
-  link_with: static_library('formats', formats_sources, dependencies: [fmt_dep, json_dep]),
+  link_with: static_library('formats', formats_sources, dependencies: formats_libraries),
   include_directories: formats_include,
-  dependencies: fmt_dep)
+  dependencies: [fmt_dep, json_dep])

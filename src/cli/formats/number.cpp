@@ -61,6 +61,26 @@ std::optional<double> parse_plain(std::string_view text) {
   return value;
 }
 
+// Julia writes the parts of a ComplexF32 as 1.5f0, NaN32 and Inf32.
+std::optional<double> parse_part(std::string_view text, Spelling spelling) {
+  if (const auto value = parse_number(text, spelling)) return value;
+  std::string plain(text);
+  if (text.ends_with("NaN32") || text.ends_with("Inf32")) {
+    plain.resize(plain.size() - 2);
+  } else {
+    std::ranges::replace(plain, 'f', 'e');
+  }
+  return parse_number(plain, spelling);
+}
+
+std::optional<ComplexText> from_parts(std::string_view real, std::string_view imaginary,
+                                      Spelling spelling) {
+  const auto x = parse_part(real, spelling);
+  const auto y = x ? parse_part(imaginary, spelling) : std::nullopt;
+  if (!x || !y) return std::nullopt;
+  return ComplexText{{*x, *y}, real, imaginary};
+}
+
 // Removes the sign and the grouped digits, and returns whether there were two groups or more.
 bool consume_groups(std::string_view& text) {
   consume_sign(text);
@@ -95,23 +115,35 @@ std::optional<double> parse_number(std::string_view text, Spelling spelling) {
   return std::isinf(value) ? std::nullopt : std::optional(value);
 }
 
-std::optional<ComplexText> split_complex(std::string_view text, Spelling spelling) {
-  if (text.starts_with('(') && text.ends_with(')')) text = text.substr(1, text.size() - 2);
-  if (!text.ends_with('j') && !text.ends_with('i')) return std::nullopt;
-  text.remove_suffix(1);
-  ComplexText parts{"0", text};
+std::optional<ComplexText> parse_complex(std::string_view text, Spelling spelling) {
+  const bool bracketed = text.starts_with('(') && text.ends_with(')');
+  if (bracketed) text = trim(text.substr(1, text.size() - 2));
+  const auto units = {"*im", "im", "j", "i"};
+  const auto* const unit =
+      std::ranges::find_if(units, [&](const char* name) { return text.ends_with(name); });
+  if (unit == units.end()) {
+    const std::size_t comma = text.find(',');
+    if (!bracketed || comma == std::string_view::npos) return std::nullopt;
+    auto pair =
+        from_parts(trim(text.substr(0, comma)), trim(text.substr(comma + 1)), Spelling::fortran);
+    if (pair) pair->pair = true;
+    return pair;
+  }
+  text.remove_suffix(std::string_view(*unit).size());
   for (std::size_t at = 1; at < text.size(); ++at) {
     const char before = to_lower(text[at - 1]);
+    const bool in_exponent =
+        before == 'e' || before == 'd' || (before == 'f' && at > 1 && is_digit(text[at - 2]));
     std::string_view rest = text.substr(at);
-    consume_sign(rest);
-    if (rest.size() == text.size() - at || before == 'e' || before == 'd') continue;
-    parts = {text.substr(0, at), text.substr(at)};
-    break;
+    const bool minus = consume_sign(rest);
+    if (rest.size() == text.size() - at || in_exponent) continue;
+    rest = trim(rest);
+    if (rest.starts_with('+') || (minus && rest.starts_with('-'))) return std::nullopt;
+    auto sum = from_parts(trim(text.substr(0, at)), rest, spelling);
+    if (sum && minus) sum->value = std::conj(sum->value);
+    return sum;
   }
-  if (!parse_number(parts.real, spelling) || !parse_number(parts.imaginary, spelling)) {
-    return std::nullopt;
-  }
-  return parts;
+  return from_parts("0", text, spelling);
 }
 
 std::optional<std::int64_t> parse_count(std::string_view text) {
@@ -178,12 +210,15 @@ std::string number_fault(std::string_view text) {
     return shown + " has a comma, but this format takes only decimal points";
   }
   if (has_groups(text)) return shown + " has thousands separators; save the numbers without them";
-  if (split_complex(text, Spelling::plain)) {
+  if (parse_complex(text, Spelling::plain)) {
     return shown + " is a complex number, which this format takes as its two parts, as in 1.5 -2";
+  }
+  if (text.starts_with('(') && text.ends_with(')') && resembles_number(text)) {
+    return shown + " is not a number; write a negative one as in -1.5, a complex one as in 1.5-2j";
   }
   if (resembles_number(text)) {
     if (text.ends_with('j') || text.ends_with('i') || text.ends_with("j)")) {
-      return shown + " is not a number; write a complex one as in 1.5-2j, without spaces";
+      return shown + " is not a number; write a complex one as in 1.5-2j";
     }
     return shown + " is not a number; write it as in -1234.5 or 1.2e-3, without a unit or symbol";
   }

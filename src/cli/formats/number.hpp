@@ -2,6 +2,7 @@
 #ifndef TESSERA_CLI_FORMATS_NUMBER_HPP
 #define TESSERA_CLI_FORMATS_NUMBER_HPP
 
+#include <complex>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,14 +20,16 @@ enum class Spelling {
 // spellings take a plus sign, U+2212 for minus, D for E, and nan and inf in any letter case.
 std::optional<double> parse_number(std::string_view text, Spelling spelling);
 
-// The two parts of a complex number, each with its sign.
 struct ComplexText {
-  std::string_view real;
+  std::complex<double> value;
+  std::string_view real;  // the text of each part
   std::string_view imaginary;
+  bool pair = false;  // written as (1.5,-2)
 };
 
-// Takes apart 1.5-2j, 1.5-2i, (1.5-2j) or 2j. Null unless both parts are numbers.
-std::optional<ComplexText> split_complex(std::string_view text, Spelling spelling);
+// Reads 1.5-2j, 1.5-2i, 2j, NumPy's (1.5-2j) and (1.5+-2j), Julia's 1.5 - 2.0im, and the (1.5,-2)
+// of Fortran, Octave and C++.
+std::optional<ComplexText> parse_complex(std::string_view text, Spelling spelling);
 
 // Digits alone.
 std::optional<std::int64_t> parse_count(std::string_view text);

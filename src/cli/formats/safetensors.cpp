@@ -11,6 +11,7 @@
 #include "../errors.hpp"
 #include "binary.hpp"
 #include "characters.hpp"
+#include "member_name.hpp"
 
 namespace tessera::cli::formats {
 namespace {
@@ -29,7 +30,7 @@ struct Tensor {
 
 struct Contents {
   std::vector<Tensor> tensors;  // sorted by name
-  std::string metadata;         // the members of a JSON object
+  Json metadata = Json::object();
 };
 
 std::optional<std::vector<std::int64_t>> counts_in(const Json& entry, const char* key) {
@@ -93,62 +94,11 @@ Contents parse_contents(const Source& source, const MemoryBudget& budget) {
           parse_tensor(name, entry, source.bytes.substr(length_size + length), source));
     } else if (entry.is_object()) {
       for (const auto& [key, value] : entry.get_ref<const Json::object_t&>()) {
-        if (!value.is_string()) continue;  // the format has only strings here
-        contents.metadata +=
-            fmt::format("{}{}:{}", contents.metadata.empty() ? "" : ",", json_string(key),
-                        json_string(value.get_ref<const std::string&>()));
+        if (value.is_string()) contents.metadata[key] = value;  // the format has only strings here
       }
     }
   }
   return contents;
-}
-
-// Pairs of neighbouring letters. Unlike an edit distance, comparing them takes near-linear time,
-// and finds a name of which only a part was typed.
-std::vector<int> letter_pairs(std::string_view name) {
-  std::vector<int> pairs;
-  for (std::size_t i = 1; i < std::min<std::size_t>(name.size(), 256); ++i) {
-    pairs.push_back(to_lower(name[i - 1]) * 256 + to_lower(name[i]));
-  }
-  std::sort(pairs.begin(), pairs.end());
-  return pairs;
-}
-
-std::string nearest_names(const std::vector<Tensor>& tensors, const std::string& name) {
-  const std::vector<int> wanted = letter_pairs(name);
-  std::vector<std::pair<double, std::size_t>> ranking;
-  for (const Tensor& tensor : tensors) {
-    const std::vector<int> pairs = letter_pairs(tensor.name);
-    std::vector<int> common;
-    std::set_intersection(wanted.begin(), wanted.end(), pairs.begin(), pairs.end(),
-                          std::back_inserter(common));
-    const double likeness =
-        static_cast<double>(common.size()) / static_cast<double>(wanted.size() + pairs.size() + 1);
-    ranking.emplace_back(-likeness, ranking.size());
-  }
-  const std::size_t shown = std::min<std::size_t>(ranking.size(), 5);
-  std::partial_sort(ranking.begin(), ranking.begin() + shown, ranking.end());
-  std::string list;
-  for (std::size_t i = 0; i < shown; ++i) {
-    list += (i == 0 ? "" : ", ") + excerpt(tensors[ranking[i].second].name, 200);
-  }
-  if (shown < ranking.size()) list += fmt::format(" and {} more", ranking.size() - shown);
-  return list;
-}
-
-const Tensor& choose(const std::vector<Tensor>& tensors, const std::string& name,
-                     const Source& source) {
-  if (tensors.empty()) source.fail("it holds no tensors");
-  if (name.empty() && tensors.size() == 1) return tensors.front();
-  if (name.empty()) {
-    source.fail(fmt::format("it holds {} tensors; choose one, as in {}:NAME. It has {}",
-                            tensors.size(), source.name, nearest_names(tensors, name)));
-  }
-  for (const Tensor& tensor : tensors) {
-    if (tensor.name == name) return tensor;
-  }
-  source.fail(fmt::format("there is no tensor {}; the nearest are {}", excerpt(name, 200),
-                          nearest_names(tensors, name)));
 }
 
 // What stays of the old file.
@@ -175,7 +125,9 @@ bool looks_like_safetensors(std::string_view bytes) {
 
 Dense read_safetensors(const Source& source, const std::string& name, const MemoryBudget& budget) {
   const Contents contents = parse_contents(source, budget);
-  const Tensor& tensor = choose(contents.tensors, name, source);
+  std::vector<std::string> names(contents.tensors.size());
+  std::ranges::transform(contents.tensors, names.begin(), &Tensor::name);
+  const Tensor& tensor = contents.tensors[choose_member(names, name, "tensor", source)];
   const std::string what = "tensor " + excerpt(tensor.name, 200);
   const ElementInfo* const type = find_element(&ElementInfo::safetensors, tensor.dtype);
   if (type == nullptr) {
@@ -214,16 +166,16 @@ void write_safetensors(const Dense& matrix, const std::string& name, const Sourc
     return std::gcd(a.bytes.size(), sizeof(double)) > std::gcd(b.bytes.size(), sizeof(double));
   });
 
-  std::string header =
-      metadata.empty() ? "{" : fmt::format(R"({{"{}":{{{}}},)", metadata_key, metadata);
+  Json entries = Json::object();
+  if (!metadata.empty()) entries[std::string(metadata_key)] = std::move(metadata);
   std::size_t offset = 0;
   for (const Tensor& tensor : tensors) {
-    header += fmt::format(R"({}:{{"dtype":{},"shape":[{}],"data_offsets":[{},{}]}},)",
-                          json_string(tensor.name), json_string(tensor.dtype),
-                          join_extents(tensor.extents), offset, offset + tensor.bytes.size());
+    entries[tensor.name] = {{"dtype", tensor.dtype},
+                            {"shape", tensor.extents},
+                            {"data_offsets", {offset, offset + tensor.bytes.size()}}};
     offset += tensor.bytes.size();
   }
-  header.back() = '}';
+  std::string header = entries.dump(-1, ' ', false, Json::error_handler_t::replace);
   header.append(63 - (length_size + header.size() - 1) % 64, ' ');
   sink.write(to_little_endian(header.size(), length_size));
   sink.write(header);

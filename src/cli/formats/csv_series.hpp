@@ -1,0 +1,41 @@
+// Whether the numbers of a first row or column could be labels. The reader refuses to guess then,
+// and the writer avoids the question.
+#ifndef TESSERA_CLI_FORMATS_CSV_SERIES_HPP
+#define TESSERA_CLI_FORMATS_CSV_SERIES_HPP
+
+#include <cstdint>
+#include <string_view>
+
+namespace tessera::cli::formats {
+
+// The cells of a row or a column, in constant space.
+class Series {
+ public:
+  void add(std::string_view cell);
+
+  // All are written as integers.
+  [[nodiscard]] bool is_whole() const { return count_ > 0 && whole_; }
+  [[nodiscard]] bool counts_from(double first) const {
+    return is_whole() && consecutive_ && first_ == first;
+  }
+  [[nodiscard]] bool is_sorted() const { return count_ > 0 && numeric_ && (rising_ || falling_); }
+
+  // Whether they are 0, 1, 2 as pandas numbers its columns, or years, or integers above a table
+  // that has none. `fractions` is the number of cells below if none is an integer, and else 0.
+  [[nodiscard]] bool may_label_columns(std::int64_t fractions) const;
+
+ private:
+  std::int64_t count_ = 0;
+  double first_ = 0;
+  double last_ = 0;
+  bool numeric_ = true;
+  bool whole_ = true;
+  bool consecutive_ = true;
+  bool rising_ = true;
+  bool falling_ = true;
+  bool repeats_ = false;  // two neighbours are equal
+};
+
+}  // namespace tessera::cli::formats
+
+#endif
