@@ -290,7 +290,9 @@ std::vector<Design> designs_to_tune(const DeviceInfo& device, Family family, Typ
     }
   };
   // A much smaller tile is only there to fall back on, and would use up the time of a search.
-  const auto area_of = [](const Design& one) { return one.shape.tile_rows * one.shape.tile_columns; };
+  const auto area_of = [](const Design& one) {
+    return one.shape.tile_rows * one.shape.tile_columns;
+  };
   for (const Design& row : rows_for(device, family, type)) {
     if (4 * area_of(row) > area_of(found.front())) add(row.shape, most_local_bytes(device, family));
   }

@@ -65,13 +65,11 @@ class MatrixCoreKernels final : public Kernels {
     return most_scratch_bytes(launchers_, box);
   }
 
-  bool works() override {
-    std::call_once(tested_, [this] { choose(); });
-    return chosen_ != nullptr;
-  }
+  // On trial no other kernel may stand in, so that the search learns why this one fails.
+  bool works() override { return has_passed() || on_trial_; }
 
   void multiply(cl::CommandQueue& queue, const Launch& launch) override {
-    if (!works()) throw Failure(Fault::device, "it failed its self-test: {}", defect_);
+    if (!has_passed()) throw Failure(Fault::device, "it failed its self-test: {}", defect_);
     // The error of the splitting is below that of an f32 sum only once that has some terms.
     constexpr Index least_compensated_depth = 32;
     if (strict_ && (launch.k < least_compensated_depth || launch.scratch.bytes == 0)) {
@@ -82,6 +80,11 @@ class MatrixCoreKernels final : public Kernels {
   }
 
  private:
+  bool has_passed() {
+    std::call_once(tested_, [this] { choose(); });
+    return chosen_ != nullptr;
+  }
+
   void choose() {
     const auto lock = context_.enter();
     const DeviceInfo& info = context_.info();

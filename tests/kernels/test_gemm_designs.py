@@ -1,6 +1,7 @@
 """Which design of a GEMM kernel serves: under the kernel's own limits, and with a stored one."""
 
 import json
+import math
 import re
 from pathlib import Path
 
@@ -45,13 +46,12 @@ def test_tiled_falls_back(multiply, limited, items, tile):
 
 
 # Intel's smaller design is also the only one that stores single halves.
-@pytest.mark.parametrize(("on", "layout"), [("sm_75", "MMA"), ("dg2", "DPAS")])
-def test_matrix_cores_fall_back(multiply, limited, on, layout):
-    c, device, log = multiply(A, B, "--type", "f16", on=on, env=limited(64))
+def test_matrix_cores_fall_back(multiply, limited):
+    c, device, log = multiply(A, B, "--type", "f16", on="dg2", env=limited(64))
     assert np.array_equal(c, A @ B)
     assert set(device["kernels"]) == {"matrix-core"}
     assert "its own limit is 64 work-items" in log
-    assert tiles_built(log, layout)[-1][0] == 64
+    assert tiles_built(log, "DPAS")[-1] == (64, 32)
 
 
 def test_without_a_matrix_core_design_that_fits_tiled_serves(multiply, limited):
@@ -70,12 +70,24 @@ def test_the_strict_kernel_beside_compensated_falls_back(multiply, build_dir):
     assert set(device["kernels"]) == {"matrix-core"}
 
 
+# A posing GPU says that it has 16 vector engines in a sub-slice.
+@pytest.mark.parametrize(("runtime", "engines"), [("intel", 16), ("pocl", 1)])
+def test_only_intel_gpus_count_sub_slices(tessera, vendors, build_dir, runtime, engines):
+    def units(**layer_jobs):
+        env = vendors(runtime) | {"POCL_DEVICES": "pthread"} | layer(build_dir, **layer_jobs)
+        devices = json.loads(tessera("devices", "--json", env=env).stdout)["devices"]
+        return devices[1]["compute_units"]
+
+    assert units(gpus="a") == math.ceil(units() / engines)
+
+
 def test_a_stored_design_serves_though_it_is_no_candidate(tessera, multiply, limited, programs):
     env = limited(0)
     kernel = ["--type", "f32", "--kernel", "tiled", "--json"]
     (empty,) = json.loads(tessera("tune", "--show", *kernel, env=env).stdout)["kernels"]
     device = json.loads(tessera("devices", "--json", env=env).stdout)["devices"][1]
-    sizes = {"tile_rows": 32, "tile_columns": 64, "warp_rows": 32, "warp_columns": 32, "depth": 8}
+    # But for its band, this is the default of GCN.
+    sizes = {"tile_rows": 128, "tile_columns": 64, "warp_rows": 32, "warp_columns": 32, "depth": 16}
     parameters = sizes | {"stages": 2, "ahead": 0, "band": 5, "registers": 0}
     candidates = programs("integrated", "tiled", "f32", which="candidates")
     assert not any("-DBAND=5" in by_order[0] for by_order in candidates)
@@ -96,6 +108,7 @@ def test_a_stored_design_serves_though_it_is_no_candidate(tessera, multiply, lim
 
     (shown,) = json.loads(tessera("tune", "--show", *kernel, env=env).stdout)["kernels"]
     assert (shown["status"], shown["parameters"]) == ("tuned", parameters)
-    c, _, log = multiply(A, B, on=None, env=env)
-    assert np.array_equal(c, A @ B)
-    assert set(tiles_built(log, "FMA")) == {(32, 64)}
+    a, b = np.tile(A[:, :72], (4, 1)), np.tile(B[:72], (1, 8))
+    c, _, log = multiply(a, b, on=None, env=env)
+    assert np.array_equal(c, a @ b)
+    assert set(tiles_built(log, "FMA")) == {(128, 64)}

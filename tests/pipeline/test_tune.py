@@ -169,8 +169,9 @@ def test_a_wrong_candidate_does_not_win(searched, tune, entry, build_dir):
     assert json.loads(entry.read_text())["parameters"] == {}
 
 
-def test_a_design_that_fails_its_self_test_is_not_timed_as_the_default(tune, build_dir):
-    flags = ["--type", "f32", "--kernel", "matrix-core", "--tile", 32, "--time-limit", 1e-9]
+@pytest.mark.parametrize("kind", ["f32", "f16"])
+def test_a_design_that_fails_its_self_test_is_not_timed_as_the_default(tune, build_dir, kind):
+    flags = ["--type", kind, "--kernel", "matrix-core", "--tile", 32, "--time-limit", 1e-9]
     emulated = {"TESSERA_EMULATE_MATRIX_CORES": "gfx90a"}
     first = only_kernel(tune(*flags, "--json", env=emulated))
     edit(Path(first["file"]), parameters=first["candidates"][1]["parameters"])

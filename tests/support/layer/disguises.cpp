@@ -76,6 +76,10 @@ cl_int describe_device(cl_device_id device, cl_device_info name, size_t room, vo
       topology[21] = static_cast<cl_uchar>(gpu->second.bus);
       return answer(topology.data(), topology.size(), room, value, size);
     }
+    case CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL: {
+      const cl_uint engines = 16;
+      return answer(&engines, sizeof engines, room, value, size);
+    }
     case CL_DEVICE_NAME: {
       const std::string& text = immortal<Disguises>().name;
       if (text.empty()) return below.clGetDeviceInfo(device, name, room, value, size);
