@@ -6,6 +6,7 @@
 
 #include "backends/host/routines.hpp"
 #include "core/elements.hpp"
+#include "core/shortage.hpp"
 
 namespace tessera::host {
 namespace {
@@ -41,9 +42,11 @@ Index cholesky_unblocked(const Matrix& a) {
 }
 
 // The first of the largest, by LAPACK's measure. Finding the size first lets the loop be wide.
-template <class T>
-Index largest_of(const T* x, Index count) {
-  const auto size = [&](Index i) { return std::abs(std::real(x[i])) + std::abs(std::imag(x[i])); };
+template <class T, class Stride>
+Index largest_of(const T* x, Stride down, Index count) {
+  const auto size = [&](Index i) {
+    return std::abs(std::real(x[i * down])) + std::abs(std::imag(x[i * down]));
+  };
   constexpr Index ways = 8;
   std::array<decltype(size(0)), ways> sizes{};
   Index i = 0;
@@ -60,41 +63,45 @@ Index largest_of(const T* x, Index count) {
   return 0;
 }
 
-template <class T>
-void divide(T* x, Index count, T pivot) {
+template <class T, class Stride>
+void divide(T* x, Stride down, Index count, T pivot) {
   if constexpr (is_complex_v<T>) {
     const auto limit = std::sqrt(std::numeric_limits<typename T::value_type>::max());
     if (pivot.imag() == 0) {
-      for (Index i = 0; i < count; ++i) x[i] /= pivot.real();
+      for (Index i = 0; i < count; ++i) x[i * down] /= pivot.real();
       return;
     }
     if (std::abs(pivot) < limit && std::abs(pivot) > 1 / limit) {
       const T inverse = T{1} / pivot;
-      for (Index i = 0; i < count; ++i) x[i] = times(inverse, x[i]);
+      for (Index i = 0; i < count; ++i) x[i * down] = times(inverse, x[i * down]);
       return;
     }
   }
-  for (Index i = 0; i < count; ++i) x[i] /= pivot;
+  for (Index i = 0; i < count; ++i) x[i * down] /= pivot;
 }
 
-// Of contiguous columns, no more of them than rows.
-template <class T>
-Index lu_unblocked(T* a, Index stride, Index rows, Index columns, Pivot* pivots) {
+// The stride of contiguous columns, which lets the compiler make wide loops.
+constexpr std::integral_constant<Index, 1> contiguous;
+
+// Of no more columns than rows.
+template <class T, class Stride>
+Index lu_unblocked(T* a, Stride down, Index across, Index rows, Index columns, Pivot* pivots) {
   Index finding = 0;
   for (Index j = 0; j < columns; ++j) {
-    T* column = a + j * stride;
+    T* column = a + j * across;
     for (Index p = 0; p < j; ++p) {
-      const T factor = column[p];
-      const T* left = a + p * stride;
-      for (Index i = p + 1; i < rows; ++i) column[i] -= times(factor, left[i]);
+      const T factor = column[p * down];
+      const T* left = a + p * across;
+      for (Index i = p + 1; i < rows; ++i) column[i * down] -= times(factor, left[i * down]);
     }
-    const Index row = j + largest_of(column + j, rows - j);
+    const Index row = j + largest_of(column + j * down, down, rows - j);
     pivots[j] = static_cast<Pivot>(row);
-    for (Index p = 0; p < columns; ++p) std::swap(a[j + p * stride], a[row + p * stride]);
-    if (column[j] != T{0}) {
-      divide(column + j + 1, rows - j - 1, column[j]);
-    } else if (finding == 0) {
-      finding = j + 1;
+    for (Index p = 0; p < columns; ++p)
+      std::swap(a[j * down + p * across], a[row * down + p * across]);
+    if (column[j * down] == T{0}) {
+      finding = finding == 0 ? j + 1 : finding;
+    } else if (j + 1 < rows) {
+      divide(column + (j + 1) * down, down, rows - j - 1, column[j * down]);
     }
   }
   return finding;
@@ -105,8 +112,12 @@ Index lu_narrow(const Matrix& a, Pivot* pivots) {
   const Index rows = a.rows();
   const Index columns = a.columns();
   T* elements = a.elements<T>();
-  if (!a.transposed) return lu_unblocked(elements, a.leading_dimension, rows, columns, pivots);
-  std::vector<T> copy(static_cast<std::size_t>(rows * columns));
+  if (!a.transposed)
+    return lu_unblocked(elements, contiguous, a.leading_dimension, rows, columns, pivots);
+  // A copy is faster, but not needed.
+  std::vector<T> copy;
+  if (runs_short([&] { copy.resize(static_cast<std::size_t>(rows * columns)); }))
+    return lu_unblocked(elements, a.leading_dimension, 1, rows, columns, pivots);
   const auto each = [&](auto move) {
     for (Index i = 0; i < rows; ++i) {
       for (Index j = 0; j < columns; ++j)
@@ -114,7 +125,7 @@ Index lu_narrow(const Matrix& a, Pivot* pivots) {
     }
   };
   each([](T& own, const T& theirs) { own = theirs; });
-  const Index finding = lu_unblocked(copy.data(), rows, rows, columns, pivots);
+  const Index finding = lu_unblocked(copy.data(), contiguous, rows, rows, columns, pivots);
   each([](const T& own, T& theirs) { theirs = own; });
   return finding;
 }

@@ -1,7 +1,10 @@
 #include "backends/host/routines.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <memory>
+#include <new>
 
 #include "backends/host/system_blas.hpp"
 #include "core/commit.hpp"
@@ -14,37 +17,65 @@ namespace {
 constexpr Index largest_copy = 1024;
 // Half of the work on a block that straddles the diagonal is wasted.
 constexpr Index largest_diagonal = 128;
+constexpr Index stack_bytes = 8192;
 
-std::vector<std::byte> storage(Index bytes) {
-  return std::vector<std::byte>(static_cast<std::size_t>(bytes));
+// Not inlined, so that recursions do not carry its memory in each frame.
+[[gnu::noinline]] void with_stack_memory(FunctionRef<void(std::byte*)> work) {
+  alignas(64) std::array<std::byte, stack_bytes> memory;
+  work(memory.data());
 }
 
-// The matrix itself if the BLAS can read it; else a copy that it can, in `memory`.
-Matrix readable(const Matrix& matrix, std::vector<std::byte>& memory) {
+// Returns false if there is no such memory for `work`. That of the stack is always there.
+bool with_memory(Index bytes, FunctionRef<void(std::byte*)> work) {
+  if (bytes <= stack_bytes) {
+    with_stack_memory(work);
+    return true;
+  }
+  const std::unique_ptr<std::byte[]> memory(
+      new (std::nothrow)
+          std::byte[static_cast<std::size_t>(bytes)]);  // NOLINT(modernize-avoid-c-arrays)
+  if (memory) work(memory.get());
+  return memory != nullptr;
+}
+
+// Of a copy that the BLAS can read; 0 if it reads the matrix itself.
+Index copy_bytes(const Matrix& matrix) {
+  return blas_reads(matrix) ? 0
+                            : round_up(TileCopy(matrix, {.encoding = Encoding::whole}).bytes(), 64);
+}
+
+// The matrix itself, or such a copy in `memory`.
+Matrix readable(const Matrix& matrix, std::byte* memory) {
   if (blas_reads(matrix)) return matrix;
   const TileCopy copy(matrix, {.encoding = Encoding::whole});
   Crew alone(1);
-  memory = storage(copy.bytes());
-  copy.gather({0, copy.units()}, memory.data(), alone);
+  copy.gather({0, copy.units()}, memory, alone);
   const Index height = matrix.region.rows.count;
-  return Matrix::borrow(memory.data(), sum_of(matrix.type), height, matrix.region.columns.count,
-                        height)
+  return Matrix::borrow(memory, sum_of(matrix.type), height, matrix.region.columns.count, height)
       .transpose(matrix.transposed);
 }
 
 // A product whose C the BLAS can write.
 void multiply(const Product& product) {
   const Box box = product.box();
-  const bool copies_a = !blas_reads(product.a);
-  const bool copies_b = !blas_reads(product.b);
-  if (copies_a && box.rows.count > largest_copy) return in_halves(product, &Box::rows, multiply);
-  if (copies_b && box.columns.count > largest_copy)
-    return in_halves(product, &Box::columns, multiply);
-  if ((copies_a || copies_b) && box.depth.count > largest_copy)
-    return in_halves(product, &Box::depth, multiply);
-  std::vector<std::byte> a;
-  std::vector<std::byte> b;
-  gemm({readable(product.a, a), readable(product.b, b), product.c, product.alpha, product.beta});
+  const Index of_a = copy_bytes(product.a);
+  const Index of_b = copy_bytes(product.b);
+  if (of_a + of_b == 0) return gemm(product);
+  // The sides of the copies.
+  const Index rows = of_a > 0 ? box.rows.count : 0;
+  const Index columns = of_b > 0 ? box.columns.count : 0;
+  const Index longest = std::max({rows, columns, box.depth.count});
+  if (longest <= largest_copy && with_memory(of_a + of_b, [&](std::byte* memory) {
+        gemm({readable(product.a, memory), readable(product.b, memory + of_a), product.c,
+              product.alpha, product.beta});
+      })) {
+    return;
+  }
+  in_halves(product,
+            longest == rows      ? &Box::rows
+            : longest == columns ? &Box::columns
+                                 : &Box::depth,
+            multiply);
 }
 
 void general(const Product& given) {
@@ -56,13 +87,15 @@ void general(const Product& given) {
 
   const Index rows = product.c.rows();
   const Index columns = product.c.columns();
-  if (std::max(rows, columns) > (overlap == Overlap::some ? largest_diagonal : largest_copy)) {
-    return in_halves(product, rows > columns ? &Box::rows : &Box::columns, general);
+  if (std::max(rows, columns) <= (overlap == Overlap::some ? largest_diagonal : largest_copy) &&
+      with_memory(columns * product.sum_column_bytes(), [&](std::byte* sum) {
+        multiply(product.into_sum(sum));
+        Crew alone(1);
+        commit(sum, product, {0, columns}, alone);
+      })) {
+    return;
   }
-  std::vector<std::byte> sum = storage(columns * product.sum_column_bytes());
-  multiply(product.into_sum(sum.data()));
-  Crew alone(1);
-  commit(sum.data(), product, {0, columns}, alone);
+  in_halves(product, rows > columns ? &Box::rows : &Box::columns, general);
 }
 
 template <class Real>

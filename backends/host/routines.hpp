@@ -7,7 +7,8 @@
 
 namespace tessera::host {
 
-// No dimension may be 0. It takes at most some tens of megabytes, whatever the sizes.
+// No dimension may be 0. It takes at most some tens of megabytes, whatever the sizes, and works in
+// small blocks on the stack if it cannot have them.
 void run(const Product& product);
 
 // For a routine that comes down to products, and can leave them to others.

@@ -10,6 +10,7 @@
 #include "backends/opencl/bindings.hpp"
 #include "core/errands.hpp"
 #include "core/files.hpp"
+#include "core/shortage.hpp"
 
 namespace tessera::opencl {
 
@@ -53,10 +54,15 @@ class Context : public std::enable_shared_from_this<Context> {
   // Frees memory, once no stuck thread can be using it.
   template <class T>
   void release(T* memory) const {
-    gate_.when_safe([this, memory] {
-      if (run(errands_, [memory] { destroy_and_free(memory); }) == Errands::Outcome::refused)
-        release(memory);
-    });
+    const auto free = [this, memory] {
+      auto outcome = Errands::Outcome::done;
+      // Without the memory for an errand, the driver is called unwatched.
+      if (runs_short([&] { outcome = run(errands_, [memory] { destroy_and_free(memory); }); }))
+        destroy_and_free(memory);
+      if (outcome == Errands::Outcome::refused) release(memory);
+    };
+    // What cannot even be parked is never freed.
+    runs_short([&] { gate_.when_safe(free); });
   }
 
   // From memory, from the disk cache, or compiled now.

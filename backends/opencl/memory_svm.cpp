@@ -1,4 +1,5 @@
 // SVM mode: the host writes and reads the very memory that kernels use.
+#include <atomic>
 #include <utility>
 
 #include "backends/opencl/memory.hpp"
@@ -8,27 +9,40 @@
 namespace tessera::opencl {
 namespace {
 
+// What the allocations of one device have in common.
+struct SvmHeap {
+  std::shared_ptr<Context> context;
+  bool fine = false;
+  std::atomic<Index> allocations{0};
+
+  // PoCL walks a list of all SVM allocations to free one, or to launch a kernel. So they may be
+  // many only if they are large, which keeps the time of each in proportion to its size.
+  [[nodiscard]] bool admits(Index bytes) const { return allocations < 1024 + bytes / 256; }
+};
+
 class Allocation {
  public:
-  Allocation(std::shared_ptr<Context> context, Index bytes, bool fine)
-      : context_(std::move(context)), bytes_(bytes) {
-    const cl_svm_mem_flags flags = CL_MEM_READ_WRITE | (fine ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0);
-    pointer_ = clSVMAlloc(context_->handle()(), flags, static_cast<std::size_t>(bytes), 0);
+  Allocation(std::shared_ptr<SvmHeap> heap, Index bytes) : heap_(std::move(heap)), bytes_(bytes) {
+    const cl_svm_mem_flags flags =
+        CL_MEM_READ_WRITE | (heap_->fine ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0);
+    pointer_ = clSVMAlloc(context().handle()(), flags, static_cast<std::size_t>(bytes), 0);
     if (pointer_ == nullptr) throw Failure(Fault::memory, "clSVMAlloc has no {} bytes", bytes);
-    if (context_->info().kind == DeviceKind::cpu) prefer_huge_pages(pointer_, bytes);
+    if (context().info().kind == DeviceKind::cpu) prefer_huge_pages(pointer_, bytes);
+    ++heap_->allocations;
   }
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() {
-    if (context_->info().kind == DeviceKind::cpu) discard_pages(pointer_, bytes_);
-    clSVMFree(context_->handle()(), pointer_);
+    if (context().info().kind == DeviceKind::cpu) discard_pages(pointer_, bytes_);
+    clSVMFree(context().handle()(), pointer_);
+    --heap_->allocations;
   }
 
-  [[nodiscard]] const Context& context() const { return *context_; }
+  [[nodiscard]] const Context& context() const { return *heap_->context; }
   [[nodiscard]] Address address() const { return {nullptr, pointer_, bytes_}; }
 
  private:
-  std::shared_ptr<Context> context_;
+  std::shared_ptr<SvmHeap> heap_;
   Index bytes_;
   void* pointer_ = nullptr;
 };
@@ -50,8 +64,7 @@ void unmap(const cl::CommandQueue& queue, void* pointer) {
 
 class SvmTile final : public TileBuffer {
  public:
-  SvmTile(std::shared_ptr<Context> context, Index bytes, bool fine)
-      : allocation_(std::move(context), bytes, fine) {}
+  SvmTile(const std::shared_ptr<SvmHeap>& heap, Index bytes) : allocation_(heap, bytes) {}
   void operator delete(SvmTile* self, std::destroying_delete_t) {
     self->allocation_.context().release(self);
   }
@@ -66,9 +79,9 @@ class SvmTile final : public TileBuffer {
 // all.
 class SvmHome final : public HomeBuffer {
  public:
-  SvmHome(std::shared_ptr<Context> context, Index bytes, bool fine)
-      : allocation_(std::move(context), bytes, fine), fine_(fine) {
-    if (!fine) queue_ = allocation_.context().make_queue();
+  SvmHome(const std::shared_ptr<SvmHeap>& heap, Index bytes)
+      : allocation_(heap, bytes), fine_(heap->fine) {
+    if (!fine_) queue_ = allocation_.context().make_queue();
   }
   ~SvmHome() override {
     if (!mapped_) return;
@@ -108,30 +121,37 @@ class SvmHome final : public HomeBuffer {
 class SvmMemory final : public Memory {
  public:
   SvmMemory(std::shared_ptr<Context> context, Crew& crew)
-      : context_(std::move(context)), crew_(crew) {}
+      : context_(std::move(context)), crew_(crew), copies_(make_copy_memory(context_, crew)) {
+    heap_->context = context_;
+    heap_->fine = fine();
+  }
 
-  [[nodiscard]] SvmLevel level() const override {
+  [[nodiscard]] SvmLevel level() const final {
     // On a card with memory of its own, fine-grained memory is the host's, and a kernel would read
     // it over the link again and again.
     return context_->info().shares_host_memory ? context_->info().svm : SvmLevel::coarse;
   }
   std::unique_ptr<TileBuffer> allocate(Index bytes) override {
-    return std::make_unique<SvmTile>(context_, bytes, fine());
+    if (!heap_->admits(bytes)) return copies_->allocate(bytes);
+    return std::make_unique<SvmTile>(heap_, bytes);
   }
   std::unique_ptr<HomeBuffer> allocate_home(Index bytes) override {
-    return std::make_unique<SvmHome>(context_, bytes, fine());
+    return heap_->admits(bytes) ? std::make_unique<SvmHome>(heap_, bytes) : nullptr;
   }
 
   void upload(const cl::CommandQueue& queue, const TileCopy& tile, const Address& to,
               Completion& completion) override {
+    if (to.object != nullptr) return copies_->upload(queue, tile, to, completion);
     on_host(queue, to.pointer, tile.bytes(), CL_MAP_WRITE_INVALIDATE_REGION, completion, [&] {
       context_->gate().pass(
           [&] { tile.gather({0, tile.units()}, static_cast<std::byte*>(to.pointer), crew_); });
     });
   }
 
-  void download(const cl::CommandQueue& queue, const Address& from, Index bytes, Index /*unit*/,
+  void download(const cl::CommandQueue& queue, const Address& from, Index bytes, Index unit,
                 const Taker& take, Completion& completion) override {
+    if (from.object != nullptr)
+      return copies_->download(queue, from, bytes, unit, take, completion);
     on_host(queue, from.pointer, bytes, CL_MAP_READ, completion,
             [&] { take(static_cast<const std::byte*>(from.pointer), {0, bytes}); });
   }
@@ -139,7 +159,8 @@ class SvmMemory final : public Memory {
   // A map may take coarse-grained memory away from under a kernel; a copy leaves it there.
   void download_in_use(const cl::CommandQueue& queue, const Address& from, Index bytes, Index unit,
                        const Taker& take, Completion& completion) override {
-    if (fine()) return download(queue, from, bytes, unit, take, completion);
+    if (fine() || from.object != nullptr)
+      return download(queue, from, bytes, unit, take, completion);
     const HostMemory copy = allocate_host(bytes);
     cl::Event event;
     check(clEnqueueSVMMemcpy(queue(), CL_FALSE, copy.get(), from.pointer,
@@ -170,6 +191,8 @@ class SvmMemory final : public Memory {
 
   std::shared_ptr<Context> context_;
   Crew& crew_;
+  std::shared_ptr<SvmHeap> heap_ = std::make_shared<SvmHeap>();
+  std::unique_ptr<Memory> copies_;  // for the tiles that the heap does not admit
 };
 
 }  // namespace

@@ -36,12 +36,15 @@ struct System {
 // Runs a body that returns LAPACK's `info`, and turns that into the status.
 template <class Body>
 tessera_status with_info(int64_t* info, Failure (*failure)(Index), Body body) {
-  if (info != nullptr) *info = 0;
-  return guarded([&] {
-    const Index column = body();
-    if (info != nullptr) *info = column;
+  Index column = 0;
+  const tessera_status status = guarded([&] {
+    column = body();
     if (column != 0) throw failure(column);
   });
+  if (info != nullptr) *info = column;
+  // There may have been no memory for the message.
+  if (column == 0) return status;
+  return failure == host::singular_at ? TESSERA_SINGULAR : TESSERA_NOT_POSITIVE_DEFINITE;
 }
 
 Index factor(Solver& solver, const Matrix& a, int64_t* ipiv, std::vector<Pivot>& pivots) {

@@ -17,6 +17,7 @@
 #include "core/commit.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/shortage.hpp"
 
 namespace tessera {
 namespace {
@@ -149,7 +150,7 @@ void Engine::call(Routine routine, std::span<const Product> passes) {
         nominal_flops(first) * static_cast<double>(passes.size()));
 }
 
-Route Engine::run(std::span<const Product> passes, const Cancellation& cancellation) {
+Route Engine::run(std::span<const Product> passes, const Cancellation& cancellation, bool begun) {
   const Product& first = passes.front();
   Route taken = route(first.type(), nominal_flops(first) * static_cast<double>(passes.size()));
   if (taken == Route::trivial) {
@@ -161,8 +162,10 @@ Route Engine::run(std::span<const Product> passes, const Cancellation& cancellat
     const bool planned = taken == Route::offloaded ||
                          (taken == Route::no_device &&
                           (configuration_.min_flops == 0 || (named && !fleet().has_host())));
-    Execution execution(planned ? &fleet() : nullptr, configuration_, host_totals_, reporter_,
-                        cancellation);
+    Fleet* devices = nullptr;
+    if (planned && runs_short([&] { devices = &fleet(); }))
+      note_shortage(configuration_, host_totals_);
+    Execution execution(devices, configuration_, host_totals_, reporter_, cancellation, begun);
     for (const Product& pass : passes) execution.run(pass);
     if (taken == Route::offloaded && !execution.offloaded()) {
       taken = execution.fell_back() ? Route::failed : Route::host_faster;
@@ -189,6 +192,13 @@ std::optional<Route> Engine::evident_route(Type type, double flops) const noexce
 
 Route Engine::route(Type type, double flops) {
   if (const std::optional<Route> evident = evident_route(type, flops)) return *evident;
+  Route taken = Route::failed;
+  if (runs_short([&] { taken = route_by_devices(type, flops); }))
+    note_shortage(configuration_, host_totals_);
+  return taken;
+}
+
+Route Engine::route_by_devices(Type type, double flops) {
   const bool measured = !configuration_.min_flops;
   if (measured && fleet_.load() == nullptr && !names_only_host(configuration_) &&
       flops_before_start_.fetch_add(flops) + flops < worth_starting) {

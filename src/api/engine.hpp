@@ -27,8 +27,8 @@ class Engine {
 
   // One call of a routine, as the products that it comes down to.
   void call(Routine routine, std::span<const Product> passes);
-  // The same as part of a call that is counted apart.
-  Route run(std::span<const Product> passes, const Cancellation& cancellation);
+  // The same as part of a call that is counted apart, and may have `begun` to change its output.
+  Route run(std::span<const Product> passes, const Cancellation& cancellation, bool begun = false);
   Route route(Type type, double flops);
   void count(Routine routine, Type type, Route route, double flops) {
     calls_.record(routine, type, route, flops);
@@ -70,6 +70,7 @@ class Engine {
  private:
   Fleet& fleet();
   Fleet& changeable_fleet();
+  Route route_by_devices(Type type, double flops);
   void open_files();
   void write_files() const;
   // Counting is most of the cost of declining a call, so it is done only if somebody will read it.

@@ -7,7 +7,7 @@
 #include "backends/host/routines.hpp"
 #include "core/clock.hpp"
 #include "core/commit.hpp"
-#include "core/error.hpp"
+#include "core/shortage.hpp"
 #include "ops/gemm.hpp"
 #include "ops/triangular.hpp"
 #include "runtime/repeat.hpp"
@@ -21,56 +21,88 @@ bool is_host(const Worker& worker) { return worker.device->info().is_host(); }
 
 }  // namespace
 
+void note_shortage(const Configuration& configuration, DeviceTotals& host_totals) {
+  configuration.log(host_totals.failures++ == 0 ? LogLevel::warn : LogLevel::info,
+                    "there is no memory or no thread to feed the devices with, so the host's "
+                    "cores finish the call");
+}
+
 void Execution::run(Product product) {
-  const auto available = [&] {
-    return fleet_ != nullptr ? fleet_->workers(product.type(), progress_) : std::vector<Worker>();
-  };
   cancellation_.check();
-  std::vector<Worker> workers = available();
-  if (workers.empty()) return run_on_host(product, {product.box()});
+  Written written;
+  bool done = false;
+  try {
+    if (fleet_ != nullptr && runs_short([&] { done = run_on_devices(product, written); }))
+      note_shortage(configuration_, host_totals_);
+  } catch (const Failure& failure) {
+    if (!begun_ || failure.fault() == Fault::cancelled) throw;
+    configuration_.log(LogLevel::warn, "{}; the host's cores finish the call", failure.what());
+  }
+  begun_ = true;
+  if (!done) run_on_host(product, written);
+}
+
+// Returns whether it is a product that devices take only as several, and has been done so.
+bool Execution::run_in_parts(const Product& product, std::span<const Worker> workers) {
+  const std::optional<Index> tile = configuration_.tile;
   // Only general products can be checked, so the diagonal blocks stay on the host.
   if (configuration_.verify && product.formula != Formula::general) {
-    if (product.c.columns() <= configuration_.tile.value_or(largest_triangle))
-      return run_on_host(product, {product.box()});
-    return host::run_halves(product, [&](const Product& part) { run(part); });
+    if (tile) check_tasks(product.box(), *tile);
+    host::run_halves(product, [this](const Product& part) { run(part); });
+    return true;
   }
-  if (product.is_batch() && !batches_well(product, workers, configuration_.tile)) {
-    for (Index item = 0; item < product.c.items.count; ++item) {
-      Product single = product.item(item);
-      single.a.items = single.b.items = single.c.items = {};
-      run(single);
-    }
-    return;
+  if (!product.is_batch() || batches_well(product, workers, tile)) return false;
+  if (tile) check_tasks(product.item(0).box(), *tile, product.c.items.count);
+  for (Index item = 0; item < product.c.items.count; ++item) {
+    Product single = product.item(item);
+    single.a.items = single.b.items = single.c.items = {};
+    run(single);
   }
+  return true;
+}
+
+// Returns whether it is done. If not, `product` and `written` say what is left.
+bool Execution::run_on_devices(Product& product, Written& written) {
+  const auto available = [&] { return fleet_->workers(product.type(), progress_); };
+  std::vector<Worker> workers = available();
+  const bool unchecked = configuration_.verify && product.formula != Formula::general &&
+                         product.c.columns() <= configuration_.tile.value_or(largest_triangle);
+  if (workers.empty() || unchecked) return false;
+  if (run_in_parts(product, workers)) return true;
 
   const Plan plan = fleet_->plans().plan(
       product, workers, [&] { return rules::first_plan(product, workers, configuration_); });
+  begun_ = true;
   if (plan.splits_k) {
     commit_without_sum(product);
     product = product.as_partial();
   }
-  std::vector<Box> undone = run_plan(product, plan);
+  std::optional<std::vector<Box>> undone = run_plan(product, plan, written);
 
   // Each further round is what failed devices have left. The chains of a batch or a triangular
   // product cannot be cut freely, and other tiles would give other bits, so those keep their tiles.
   const bool keeps_tiles =
       configuration_.reproducible || product.is_batch() || product.formula != Formula::general;
   // Devices that come and go, or tiles that fit none, must not keep a call from ending.
-  for (std::size_t round = 0; !undone.empty() && round < 8 + fleet_->members().size(); ++round) {
+  for (std::size_t round = 0; undone && !undone->empty() && round < 8 + fleet_->members().size();
+       ++round) {
     workers = available();
     // The host does a triangular product in one step, and cannot take up its tiles.
     if (product.formula != Formula::general) std::erase_if(workers, is_host);
     if (workers.empty()) break;
     undone = run_plan(
-        product, keeps_tiles
-                     ? plan_resumption(product, plan, undone, workers, configuration_.reproducible)
-                     : plan_boxes(product, undone, workers, configuration_.tile));
+        product,
+        keeps_tiles ? plan_resumption(product, plan, *undone, workers, configuration_.reproducible)
+                    : plan_boxes(product, *undone, workers, configuration_.tile),
+        written);
   }
-  if (!undone.empty()) run_on_host(product, std::move(undone));
+  if (!undone) note_shortage(configuration_, host_totals_);
+  return undone && undone->empty();
 }
 
-// Returns what failed devices have left.
-std::vector<Box> Execution::run_plan(const Product& product, const Plan& plan) {
+// Returns what failed devices have left, or nothing if the job has been abandoned.
+std::optional<std::vector<Box>> Execution::run_plan(const Product& product, const Plan& plan,
+                                                    Written& written) {
   const std::size_t devices = fleet_->members().size();
   const std::unique_ptr<Operation> operation =
       product.formula == Formula::general
@@ -90,6 +122,7 @@ std::vector<Box> Execution::run_plan(const Product& product, const Plan& plan) {
   if (needs_strips(product) && !product.is_batch()) flops = product.work().flops() / 2;
   Job job(product, *operation);
   job.takers = plan.takers;
+  job.written = &written;
   job.verifies = configuration_.verify;
   job.commits_whole_tiles = configuration_.reproducible;
   cancellation_.check();
@@ -99,33 +132,28 @@ std::vector<Box> Execution::run_plan(const Product& product, const Plan& plan) {
     if (cancellation_.has_come()) fleet_->coordinator().cancel(job);
   });
   if (job.cancelled) throw cancelled();
-  if (!job.spoiled.empty())
-    throw Failure(Fault::device, "the host failed, and the result is incomplete: {}", job.spoiled);
   offloaded_ |= job.offloaded;
+  if (job.abandoned) return std::nullopt;
   return std::move(job.undone);
 }
 
-void Execution::run_on_host(const Product& product, std::vector<Box> boxes) {
+void Execution::run_on_host(const Product& product, Written& written) {
   fell_back_ = fleet_ != nullptr;
-  const bool triangular = product.formula != Formula::general;
-  if (triangular) {
-    std::ranges::sort(boxes, {}, [&](const Box& box) {
-      return product.goes_rightwards() ? box.columns.first : -box.columns.first;
-    });
-  }
   const Box whole = product.box();
-  for (const Box& box : boxes) {
+  written.for_rest(product, [&](const Box& box) {
     cancellation_.check();
     const double start = now();
-    if (triangular) {
+    if (product.formula != Formula::general) {
       host::run_columns(product.part({box.rows, whole.columns, whole.depth}), box.columns);
     } else {
-      host::run(product.part(box));
+      Product part = product.part(box);
+      if (box.depth.first > 0) part.beta = 1;
+      host::run(part);
     }
     const double seconds = now() - start;
     host_totals_.record(
         {.seconds = seconds, .busy_seconds = seconds, .flops = product.work(box).flops()});
-  }
+  });
 }
 
 }  // namespace tessera

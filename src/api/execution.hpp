@@ -1,6 +1,7 @@
 // Carries one call's products to their end: plans them, runs them, and redoes what devices drop.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,17 +11,20 @@
 
 namespace tessera {
 
+// Once a call has changed its output, nothing but a cancellation keeps it from ending: where
+// memory, threads or the scheduler fail, the host does the rest, which takes no memory.
 class Execution {
  public:
-  // Without a fleet, the host does it all on the calling thread.
+  // Without a fleet, the host does it all on the calling thread. `begun` says that an earlier part
+  // of the call has changed its output.
   Execution(Fleet* fleet, const Configuration& configuration, DeviceTotals& host_totals,
-            const Progress& progress, const Cancellation& cancellation)
+            const Progress& progress, const Cancellation& cancellation, bool begun)
       : fleet_(fleet),
         configuration_(configuration),
-
         host_totals_(host_totals),
         progress_(progress),
-        cancellation_(cancellation) {}
+        cancellation_(cancellation),
+        begun_(begun) {}
 
   void run(Product product);
 
@@ -29,17 +33,23 @@ class Execution {
   [[nodiscard]] bool fell_back() const { return fell_back_; }
 
  private:
-  std::vector<Box> run_plan(const Product& product, const Plan& plan);
-  void run_on_host(const Product& product, std::vector<Box> boxes);
+  bool run_in_parts(const Product& product, std::span<const Worker> workers);
+  bool run_on_devices(Product& product, Written& written);
+  std::optional<std::vector<Box>> run_plan(const Product& product, const Plan& plan,
+                                           Written& written);
+  void run_on_host(const Product& product, Written& written);
 
   Fleet* fleet_;
   const Configuration& configuration_;
-
   DeviceTotals& host_totals_;
   const Progress& progress_;
   const Cancellation& cancellation_;
+  bool begun_;
   bool offloaded_ = false;
   bool fell_back_ = false;
 };
+
+// Counts it among the host's failures, and warns of the first.
+void note_shortage(const Configuration& configuration, DeviceTotals& host_totals);
 
 }  // namespace tessera

@@ -207,7 +207,7 @@ void Rehearsal::run(Job& job) {
 }
 
 void Rehearsal::run(std::shared_ptr<Call> call) {
-  scheduler_.flow().submit(std::move(call));
+  scheduler_.flow().submit(call);
   scheduler_.advance(time_);
   play();
 }

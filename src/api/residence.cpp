@@ -20,6 +20,16 @@ bool has_room(const Flow& flow) {
                               flow.lingering_bytes() <= physical_memory() / discarded_part);
 }
 
+// A stage is at least one task.
+double stages_of(const Call& call) {
+  double stages = 0;
+  for (const TileOperation& part : call.parts) {
+    for (Index chain = 0; chain < part.chains; ++chain)
+      stages += static_cast<double>(part.chain(chain).stages);
+  }
+  return stages;
+}
+
 Index bytes_for(Type type, Index rows, Index columns) {
   if (rows < 0 || columns < 0)
     throw Failure(Fault::argument, "a matrix cannot have {} rows and {} columns", rows, columns);
@@ -41,17 +51,7 @@ Lease::~Lease() {
     keep_for_good(std::move(store_));
     return;
   }
-  try {
-    bool borrowed = false;
-    residence_->coordinator().change([&](Flow& flow) {
-      borrowed = store_->is_borrowed();
-      flow.release(*store_);
-    });
-    // After a cancelled call, tiles may still be on their way to the caller's memory.
-    if (borrowed)
-      residence_->coordinator().wait([&](const Flow&) { return store_->tiles.empty(); });
-  } catch (const std::exception&) {  // The runtime is broken, and no longer frees anything.
-  }
+  residence_->coordinator().release(*store_);
 }
 
 void Lease::move_to(Residence& residence) {
@@ -84,27 +84,18 @@ Residence::Residence(Fleet* fleet, const Configuration& configuration, DeviceTot
       cutting_.add(fleet_->found()[member.found], member.budget);
   }
 
-  exit_wait_.emplace(
-      [this] {
-        try {
-          wait_for_all(false);
-        } catch (const std::exception&) {  // A broken runtime has nothing under way.
-        }
-      },
-      ExitAction::Time::before_drivers);
+  exit_wait_.emplace([this] { wait_for_all(false); }, ExitAction::Time::before_drivers);
 }
 
 Residence::~Residence() {
   exit_wait_.reset();
-  if (outstanding_.empty()) return;  // The flow may be at work for another, made at the same time.
-  try {
-    coordinator().wait([](const Flow& flow) { return flow.calls() == 0 && flow.in_flight() == 0; });
-  } catch (const std::exception&) {  // A broken runtime has nothing under way.
-  }
+  if (submitted_ == 0) return;  // The flow may be at work for another, made at the same time.
+  coordinator().wait([](const Flow& flow) { return flow.calls() == 0 && flow.in_flight() == 0; });
 }
 
 std::shared_ptr<Lease> Residence::create(Type type, Index rows, Index columns) {
   const Index bytes = bytes_for(type, rows, columns);
+  check_tiles(rows, columns, edge(), edge());
   Store::Home home;
   if (bytes > 0 && configuration_.memory != MemoryMode::copy && fleet_->offers(type)) {
     const std::vector<Worker> workers = devices(type);
@@ -135,6 +126,7 @@ std::shared_ptr<Lease> Residence::create(Type type, Index rows, Index columns) {
     call->parts = {tiled::reclaim(lease->grid(), false)};
     submit(call);
     wait(*call);
+    if (call->abandoned) throw Failure(*call->error);
   }
   if (shared) std::memset(store->at_home(store->shape()).data, 0, static_cast<std::size_t>(bytes));
   return lease;
@@ -153,6 +145,7 @@ std::shared_ptr<Lease> Residence::temporary(Type type, Index rows, Index columns
 
 std::shared_ptr<Lease> Residence::borrow(const Matrix& matrix, Index tile_rows,
                                          Index tile_columns) {
+  check_tiles(matrix.rows(), matrix.columns(), tile_rows, tile_columns);
   if (matrix.transposed) std::swap(tile_rows, tile_columns);
   return std::make_shared<Lease>(
       *this, std::make_shared<Store>(matrix, tile_rows, tile_columns, Store::Home{}));
@@ -215,15 +208,16 @@ std::vector<std::shared_ptr<const Program>> Residence::compile(const std::string
                 "devices setting");
 }
 
-void Residence::submit(const std::shared_ptr<Call>& call, const std::function<void(Flow&)>& admit) {
+void Residence::submit(const std::shared_ptr<Call>& call, FunctionRef<void(Flow&)> admit) {
+  if (edge() < least_free_edge) check_tasks(stages_of(*call), edge());
   expect_exit_with_work();
-  coordinator().wait(has_room, [&] { progress_("waiting for the devices", -1); });
+  coordinator().wait([](const Flow& flow) { return has_room(flow); },
+                     [&] { progress_("waiting for the devices", -1); });
   coordinator().change([&](Flow& flow) {
-    if (admit) admit(flow);
-    if (outstanding_.size() > 2 * flow.calls())
-      std::erase_if(outstanding_, [](const auto& earlier) { return earlier->done; });
-    outstanding_.push_back(call);
-    flow.submit(call);
+    flow.submit(call, [&] {
+      admit(flow);
+      call->number = ++submitted_;
+    });
   });
 }
 
@@ -238,10 +232,15 @@ void Residence::wait(const Call& call, const std::string& stage, double flops) {
 }
 
 void Residence::wait_for_all(bool reports) {
-  std::deque<std::shared_ptr<const Call>> calls;
-  coordinator().change([&](Flow&) { calls = outstanding_; });
-  for (const auto& call : calls)
-    reports ? wait(*call) : coordinator().wait([&](const Flow&) { return call->done; });
+  std::uint64_t last = 0;
+  coordinator().change([&](Flow&) { last = submitted_; });
+  coordinator().wait(
+      [&](const Flow& flow) {
+        return flow.calls() == 0 || flow.open_calls().front()->number > last;
+      },
+      [&] {
+        if (reports) progress_("waiting for the devices", -1);
+      });
 }
 
 }  // namespace tessera

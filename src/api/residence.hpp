@@ -2,7 +2,6 @@
 // in for calls on them.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -76,7 +75,7 @@ class Residence {
                                                       const std::string& name);
 
   // `admit` runs under the runtime's lock just before the call goes in, and may refuse it.
-  void submit(const std::shared_ptr<Call>& call, const std::function<void(Flow&)>& admit = {});
+  void submit(const std::shared_ptr<Call>& call, FunctionRef<void(Flow&)> admit = [](Flow&) {});
   void wait(const Call& call, const std::string& stage = "waiting for the devices",
             double flops = 0);
   void wait_for_all(bool reports = true);
@@ -91,7 +90,7 @@ class Residence {
 
   rules::Cutting cutting_;
 
-  std::deque<std::shared_ptr<const Call>> outstanding_;  // under the runtime's lock
+  std::uint64_t submitted_ = 0;  // calls; under the runtime's lock
   std::optional<ExitAction> exit_wait_;
 };
 

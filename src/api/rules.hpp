@@ -8,6 +8,7 @@
 #include "core/settings.hpp"
 #include "ops/grid.hpp"
 #include "runtime/directory.hpp"
+#include "runtime/limits.hpp"
 #include "runtime/repeat.hpp"
 #include "runtime/strips.hpp"
 
@@ -32,10 +33,15 @@ inline Index budget_of(const DeviceInfo& device, Index host_bytes, Index sharing
 
 inline Plan first_plan(const Product& product, std::span<const Worker> workers,
                        const Configuration& configuration) {
-  if (configuration.reproducible) return plan_repeatably(product, workers, configuration.tile);
+  const std::optional<Index> tile = configuration.tile;
   const bool fixed = configuration.split != Split::planned;
-  if (needs_strips(product)) return plan_strips(product, workers, configuration.tile, fixed);
-  return (fixed ? plan_by_weight : plan_by_speed)(product, workers, configuration.tile);
+  if (tile) check_tasks(product.box(), *tile);
+  Plan plan = configuration.reproducible ? plan_repeatably(product, workers, tile)
+              : needs_strips(product)
+                  ? plan_strips(product, workers, tile, fixed)
+                  : (fixed ? plan_by_weight : plan_by_speed)(product, workers, tile);
+  check_tasks(plan);
+  return plan;
 }
 
 class Cutting {

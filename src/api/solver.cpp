@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <limits>
-#include <system_error>
 
+#include "api/execution.hpp"
 #include "api/residence.hpp"
 #include "backends/host/factor.hpp"
 #include "backends/host/routines.hpp"
+#include "backends/host/steps.hpp"
 #include "backends/host/vectors.hpp"
 #include "core/clock.hpp"
+#include "core/shortage.hpp"
 #include "ops/level3.hpp"
 #include "ops/tiled.hpp"
 
@@ -30,6 +32,7 @@ double square_flops(const Matrix& a, const Matrix& b) {
 void Solver::note(Route route, double flops) {
   if (route_ == Route::trivial || route == Route::offloaded) route_ = route;
   flops_ += flops;
+  begun_ = true;
 }
 
 Crew& Solver::crew_for(const Matrix& a) {
@@ -48,15 +51,18 @@ void Solver::on_host(Route route, double flops, Work work) {
   note(route == Route::offloaded ? Route::small : route, flops);
 }
 
-// The host needs no threads, and the drop-in library could not report that there are none.
-Route Solver::route_of_factors(Type type, double flops) {
-  const Route route = engine_.route(type, flops);
-  try {
-    if (route == Route::offloaded) engine_.residence();
-  } catch (const std::system_error&) {
-    return Route::failed;
-  }
-  return route;
+Route Solver::route_of_factors(const Matrix& a, double flops) {
+  const Route route = engine_.route(a.type, flops);
+  if (route != Route::offloaded) return route;
+  if (const std::optional<Index> tile = engine_.configuration().tile; tile && !begun_)
+    check_tasks({{0, a.rows()}, {0, a.columns()}, {0, std::min(a.rows(), a.columns())}}, *tile);
+  if (!runs_short([&] { engine_.residence(); })) return route;
+  note_shortage(engine_.configuration(), engine_.host_totals());
+  return Route::failed;
+}
+
+void Solver::through_devices(const Product& product, double flops) {
+  note(engine_.run({&product, 1}, cancellation_, begun_), flops);
 }
 
 // For a factorisation by recursion, whose products stream through the devices. They need not hold
@@ -66,21 +72,82 @@ host::Runner Solver::through_engine(Index narrowest, double flops) {
   return [this, narrowest](const Product& product) {
     const Box box = product.box();
     if (std::min(box.columns.count, box.depth.count) < narrowest) return host::run(product);
-    note(engine_.run({&product, 1}, cancellation_), 0);
+    through_devices(product, 0);
   };
 }
 
-// Returns once all of the first store is at home.
-Index Solver::run(const std::shared_ptr<Call>& call, double flops) {
+Grid Solver::Tiled::borrow(Residence& residence, const Matrix& matrix, Index rows, Index columns) {
+  const Lease& lease = *leases.emplace_back(residence.borrow(matrix, rows, columns));
+  call->stores.push_back(lease.store());
+  return lease.grid().transpose(matrix.transposed);
+}
+
+// Returns once all of the first store is at home; or nothing, if there was no memory to begin.
+std::optional<Index> Solver::run(FunctionRef<void(Tiled&)> lower, double flops) {
   Residence& residence = engine_.residence();
-  const Store& store = *call->stores.front();
-  call->parts.push_back(
-      tiled::fetch({store.shape(), store.tile_rows(), store.tile_columns()}, the_host));
-  residence.submit(call, [&](Flow&) { cancellation_.check(); });
-  residence.wait(*call, "factorising", flops);
-  note(call->offloaded ? Route::offloaded : Route::host_faster, flops);
-  if (call->error && call->error->fault() != Fault::indefinite) throw Failure(*call->error);
-  return *call->finding;
+  std::optional<Tiled> tiled;
+  if (runs_short([&] {
+        lower(tiled.emplace());
+        tiled->call->parts.push_back(tiled::fetch(tiled->leases.front()->grid(), the_host));
+        tiled->call->keep_marks();
+        residence.submit(tiled->call, [&](Flow&) { cancellation_.check(); });
+      })) {
+    note_shortage(engine_.configuration(), engine_.host_totals());
+    return std::nullopt;
+  }
+  const Call& call = *tiled->call;
+  // Its progress callback may run short, but not before the call has ended.
+  runs_short([&] { residence.wait(call, "factorising", flops); });
+  note(call.offloaded   ? Route::offloaded
+       : call.abandoned ? Route::failed
+                        : Route::host_faster,
+       flops);
+  if (call.error && call.error->fault() == Fault::cancelled) throw Failure(*call.error);
+  if (call.abandoned) {
+    note_shortage(engine_.configuration(), engine_.host_totals());
+    finish_on_host(call);
+  } else if (call.error && *call.finding == 0) {
+    throw Failure(*call.error);
+  }
+  return *call.finding;
+}
+
+// The result of an operation is as if its chains ran in turn, so each goes on from its mark.
+void Solver::finish_on_host(const Call& call) {
+  const double start = now();
+  double flops = 0;
+  const auto run_at_home = [&](Step step) {
+    if (step.kernel == Kernel::none) return;
+    step.output = call.store_of(step.output).at_home(step.output);
+    for (Matrix& input : std::span(step.operands).first(step.input_count))
+      input = call.store_of(input).at_home(input);
+    flops += step.flops();
+    host::run(step, alone_, host::run_here);
+  };
+  // Returns whether the factorisation can go on.
+  const auto finish_chain = [&](const TileOperation& part, Index chain, Call::Mark mark) {
+    if (mark.stage == Call::Mark::refused) return false;
+    cancellation_.check();
+    try {
+      for (const Index stages = part.chain(chain).stages; mark.stage < stages; ++mark.stage) {
+        part.stage(chain, mark.stage, [&](const Step& step) {
+          mark.step > 0 ? void(--mark.step) : run_at_home(step);
+        });
+      }
+    } catch (const std::exception&) {
+      if (*call.finding == 0) throw;
+      return false;
+    }
+    return true;
+  };
+  bool goes_on = true;
+  for (std::size_t part = 0; goes_on && part < call.parts.size(); ++part) {
+    for (std::size_t chain = 0; goes_on && chain < call.marks[part].size(); ++chain)
+      goes_on = finish_chain(call.parts[part], static_cast<Index>(chain), call.marks[part][chain]);
+  }
+  const double seconds = now() - start;
+  engine_.host_totals().record(
+      {.family = Family::panel, .seconds = seconds, .busy_seconds = seconds, .flops = flops});
 }
 
 Index Solver::cholesky(const Matrix& a) {
@@ -89,23 +156,25 @@ Index Solver::cholesky(const Matrix& a) {
   Matrix lower = a.transpose(a.is_upper());
   lower.structure = Structure::triangular;
   const double flops = square_flops(a, a) / 3;
-  const Route route = route_of_factors(a.type, flops);
+  const Route route = route_of_factors(a, flops);
   const Index edge =
       route == Route::offloaded ? engine_.residence().cutting().cholesky_edge(a.rows()) : 0;
-  if (edge == 0 || edge >= a.rows()) {
+  const auto whole = [&](Route why) {
     Index info = 0;
-    on_host(route, flops, [&] { info = host::cholesky(lower); });
+    on_host(why, flops, [&] { info = host::cholesky(lower); });
     return info;
-  }
+  };
+  if (edge == 0 || edge >= a.rows()) return whole(route);
   if (engine_.configuration().verify) return host::cholesky(lower, through_engine(edge / 2, flops));
-  Residence& residence = engine_.residence();
-  const std::shared_ptr<Lease> lease = residence.borrow(lower, edge, edge);
-  const Grid grid = lease->grid().transpose(lower.transposed);
-  const auto call = std::make_shared<Call>();
-  call->stores = {lease->store()};
-  call->parts = {tiled::cholesky(grid, false, call->finding.get(),
-                                 residence.cutting().block_side(grid, a.bytes() / 2))};
-  return run(call, flops);
+  const std::optional<Index> info = run(
+      [&](Tiled& tiled) {
+        Residence& residence = engine_.residence();
+        const Grid grid = tiled.borrow(residence, lower, edge, edge);
+        tiled.call->parts = {tiled::cholesky(grid, false, tiled.call->finding.get(),
+                                             residence.cutting().block_side(grid, a.bytes() / 2))};
+      },
+      flops);
+  return info ? *info : whole(Route::failed);
 }
 
 Index Solver::lu(const Matrix& a, std::vector<Pivot>& pivots) {
@@ -115,14 +184,15 @@ Index Solver::lu(const Matrix& a, std::vector<Pivot>& pivots) {
   pivots.resize(static_cast<std::size_t>(order));
   if (order == 0) return 0;
   const double flops = lu_flops(a);
-  const Route route = route_of_factors(a.type, flops);
+  const Route route = route_of_factors(a, flops);
   const Index best =
       route == Route::offloaded ? engine_.residence().cutting().best_panel_width(order) : 0;
-  Index info = 0;
-  if (best == 0 || best >= a.columns()) {
-    on_host(route, flops, [&] { info = host::lu(a, pivots.data()); });
+  const auto whole = [&](Route why) {
+    Index info = 0;
+    on_host(why, flops, [&] { info = host::lu(a, pivots.data()); });
     return info;
-  }
+  };
+  if (best == 0 || best >= a.columns()) return whole(route);
 
   Residence& residence = engine_.residence();
   const Index width = std::min(best, residence.cutting().widest_panel(a.rows(), a.type));
@@ -130,15 +200,16 @@ Index Solver::lu(const Matrix& a, std::vector<Pivot>& pivots) {
   if (width < narrowest || engine_.configuration().verify)
     return host::lu(a, pivots.data(),
                     through_engine(engine_.configuration().verify ? best / 2 : narrowest, flops));
-  const std::shared_ptr<Lease> lease = residence.borrow(a, a.rows(), width);
-  const std::shared_ptr<Lease> swaps =
-      residence.borrow(Matrix::borrow(pivots.data(), Type::f32, order, 1, order), width, 1);
-  const Grid grid = lease->grid().transpose(a.transposed);
-  const auto call = std::make_shared<Call>();
-  call->stores = {lease->store(), swaps->store()};
-  call->parts = tiled::lu(grid, swaps->grid(), pivots.data(), call->finding.get(),
-                          residence.cutting().panels_together(grid));
-  return run(call, flops);
+  const std::optional<Index> info = run(
+      [&](Tiled& tiled) {
+        const Grid grid = tiled.borrow(residence, a, a.rows(), width);
+        const Grid swaps = tiled.borrow(
+            residence, Matrix::borrow(pivots.data(), Type::f32, order, 1, order), width, 1);
+        tiled.call->parts = tiled::lu(grid, swaps, pivots.data(), tiled.call->finding.get(),
+                                      residence.cutting().panels_together(grid));
+      },
+      flops);
+  return info ? *info : whole(Route::failed);
 }
 
 bool Solver::goes_by_columns(const Matrix& b) const {
@@ -151,13 +222,17 @@ void Solver::solve(const Matrix& t, const Matrix& b) {
   const Product product = level3::triangular(Formula::triangular_solve, true, 1, t, b);
   if (goes_by_columns(b)) {
     on_host(Route::small, flops, [&] {
-      for (Index j = 0; j < b.columns(); ++j)
-        host::substitute(t, b.block({0, b.rows()}, {j, 1}), crew_for(t));
+      for (Index j = 0; j < b.columns(); ++j) {
+        const Matrix column = b.block({0, b.rows()}, {j, 1});
+        // It writes the column only when it has solved a copy.
+        if (runs_short([&] { host::substitute(t, column, crew_for(t)); }))
+          host::run(level3::triangular(Formula::triangular_solve, true, 1, t, column));
+      }
     });
   } else if (b.columns() < rules::least_sides_for_devices && !engine_.sends_everything()) {
     on_host(Route::small, flops, [&] { host::run(product); });
   } else {
-    note(engine_.run({&product, 1}, cancellation_), flops);
+    through_devices(product, flops);
   }
 }
 
@@ -176,6 +251,7 @@ void Solver::lu_solve(const Matrix& factors, bool transposed, std::span<const Pi
     return unit ? Structure::unit_triangular : Structure::triangular;
   };
   if (!transposed) host::swap_rows(b, 0, pivots, false, crew_for(b));
+  begun_ |= !transposed;
   solve(triangle_of(factors, true, structure(!transposed)), b);
   solve(triangle_of(factors, false, structure(transposed)), b);
   if (transposed) host::swap_rows(b, 0, pivots, true, crew_for(b));
@@ -183,8 +259,7 @@ void Solver::lu_solve(const Matrix& factors, bool transposed, std::span<const Pi
 
 void Solver::subtract_product(const Matrix& a, const Matrix& x, const Matrix& r) {
   const double flops = 2 * square_flops(a, x);
-  if (!goes_by_columns(x))
-    return note(engine_.run(std::array{level3::gemm(-1, a, x, 1, r)}, cancellation_), flops);
+  if (!goes_by_columns(x)) return through_devices(level3::gemm(-1, a, x, 1, r), flops);
   on_host(Route::small, flops, [&] {
     const Range all{0, x.rows()};
     for (Index j = 0; j < x.columns(); ++j)

@@ -8,9 +8,13 @@
 #include "api/engine.hpp"
 #include "backends/host/routines.hpp"
 #include "core/step.hpp"
+#include "ops/grid.hpp"
 
 namespace tessera {
 
+class Lease;
+
+// As with a product, a call that has changed its output always ends, if need be on the host.
 class Solver {
  public:
   Solver(Engine& engine, Routine routine, Type type)
@@ -41,8 +45,16 @@ class Solver {
   [[nodiscard]] bool goes_by_columns(const Matrix& b) const;
   template <class Work>
   void on_host(Route route, double flops, Work work);
-  Index run(const std::shared_ptr<Call>& call, double flops);
-  Route route_of_factors(Type type, double flops);
+  // A factorisation on the flow, and what keeps its stores.
+  struct Tiled {
+    std::vector<std::shared_ptr<Lease>> leases;
+    std::shared_ptr<Call> call = std::make_shared<Call>();
+    Grid borrow(Residence& residence, const Matrix& matrix, Index rows, Index columns);
+  };
+  std::optional<Index> run(FunctionRef<void(Tiled&)> lower, double flops);
+  void finish_on_host(const Call& call);
+  void through_devices(const Product& product, double flops);
+  Route route_of_factors(const Matrix& a, double flops);
   host::Runner through_engine(Index narrowest, double flops);
 
   Engine& engine_;
@@ -51,6 +63,7 @@ class Solver {
   Type type_;
   Route route_ = Route::trivial;
   double flops_ = 0;
+  bool begun_ = false;  // the call has changed its output
   Crew alone_{1};
   std::optional<Crew> crew_;
 };

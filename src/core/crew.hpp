@@ -2,11 +2,11 @@
 #pragma once
 
 #include <condition_variable>
-#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "core/function_ref.hpp"
 #include "core/matrix.hpp"
 #include "core/threads.hpp"
 
@@ -20,31 +20,33 @@ inline constexpr int most_copy_threads = 8;
 
 class Crew {
  public:
-  // `threads` counts the caller of `share` too.
+  // `threads` counts the caller of `share` too. It starts as many as the host allows.
   explicit Crew(int threads, const Settle& settle = {});
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
   ~Crew();
 
   // Calls `work`, which must not throw, on pieces of at most `grain` that make up `whole`. The
-  // caller takes part, so this ends even if the crew is busy elsewhere.
-  void share(Range whole, Index grain, const std::function<void(Range)>& work);
+  // caller takes part, so this ends even if the crew is busy elsewhere. It allocates nothing.
+  void share(Range whole, Index grain, FunctionRef<void(Range)> work);
 
  private:
   struct Job {
     Range left;
     Index grain;
-    const std::function<void(Range)>& work;
+    FunctionRef<void(Range)> work;
     int running = 0;
+    Job* next = nullptr;
   };
 
   void serve();
+  Job*& link_to(const Job* job);
   void run_piece(Job& job, std::unique_lock<std::mutex>& lock);
 
   std::mutex mutex_;
   std::condition_variable wake_;
   std::condition_variable done_;
-  std::vector<Job*> jobs_;  // those with pieces left
+  Job* jobs_ = nullptr;  // those with pieces left, the oldest first
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

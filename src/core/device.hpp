@@ -171,8 +171,10 @@ struct Completion {
     const auto* failure = dynamic_cast<const Failure*>(&cause);
     failed = true;
     if (failure != nullptr) fault = failure->fault();
+    const bool starved = dynamic_cast<const std::bad_alloc*>(&cause) != nullptr;
+    if (starved) fault = Fault::host_memory;
     try {
-      error = cause.what();
+      error = starved ? "no host memory" : cause.what();
     } catch (const std::bad_alloc&) {
       error = "no memory";  // short enough to need none
     }

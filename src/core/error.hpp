@@ -22,7 +22,8 @@ enum class Fault : std::uint8_t {
   cancelled,
   busy,
   silent,  // of a device, as is the next
-  wrong
+  wrong,
+  host_memory  // where a device's own is not to blame
 };
 
 // A fault of the input, which no other device would do better with.

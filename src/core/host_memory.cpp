@@ -35,7 +35,7 @@ std::size_t whole_pages(Index bytes) {
 // From the allocation's first page boundary on.
 HostMemory own(void* allocation, Index bytes) {
   if (allocation == nullptr)
-    throw Failure(Fault::memory, "the host has no memory for {} bytes", bytes);
+    throw Failure(Fault::host_memory, "the host has no memory for {} bytes", bytes);
   const auto address = static_cast<Index>(reinterpret_cast<std::uintptr_t>(allocation));
   const Index offset = round_up(address, alignment) - address;
   HostMemory memory(static_cast<std::byte*>(allocation) + offset, {bytes, offset});

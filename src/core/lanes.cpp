@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
-#include <vector>
 
 #include "core/clock.hpp"
-#include "core/error.hpp"
+#include "core/shortage.hpp"
 
 namespace tessera {
 namespace {
@@ -120,29 +119,41 @@ void Lanes::watch() {
 }
 
 void Lanes::fail_all(std::unique_lock<std::mutex>& lock, double silence) {
-  std::vector<std::pair<CompletionSink*, Completion>> failures;
-  const auto fail = [&](CompletionSink* sink, std::uint64_t ticket) -> Completion& {
-    Completion& completion = failures.emplace_back(sink, Completion{}).second;
-    completion.ticket = ticket;
+  const auto fail = [&](CompletionSink& sink, Completion completion) {
+    completion.failed = true;
+    completion.fault = Fault::silent;
     // Without a silence of its own, it is an errand that has closed the gate.
-    completion.fail(silence > 0
-                        ? Failure(Fault::silent, "it has not answered for {:.3g} s", silence)
-                        : Failure(Fault::silent, "its driver has stopped answering"));
-    return completion;
+    runs_short([&] {
+      completion.error = silence > 0 ? fmt::format("it has not answered for {:.3g} s", silence)
+                                     : "its driver has stopped answering";
+    });
+    lock.unlock();
+    sink.complete(completion);
+    lock.lock();
   };
-  for (Queue& queue : queues_) {
-    if (CompletionSink* sink = std::exchange(queue.sink, nullptr)) {
-      options_.gate->note_stuck();
-      Completion& completion = fail(sink, queue.ticket);
-      completion.columns_committed = queue.completion.columns_committed;
-      completion.elements_written = queue.completion.elements_written;
-    }
-    for (const auto& [command, sink] : std::exchange(queue.commands, {}))
-      fail(sink, command.ticket);
+  // All count as stuck before any is reported, since a report may free memory.
+  std::array<std::pair<CompletionSink*, Completion>, lane_count> running;
+  for (std::size_t lane = 0; lane < lane_count; ++lane) {
+    Queue& queue = queues_[lane];
+    auto& [sink, completion] = running[lane];
+    sink = std::exchange(queue.sink, nullptr);
+    if (sink == nullptr) continue;
+    options_.gate->note_stuck();
+    completion.ticket = queue.ticket;
+    completion.columns_committed = queue.completion.columns_committed;
+    completion.elements_written = queue.completion.elements_written;
   }
-  lock.unlock();
-  for (const auto& [sink, completion] : failures) sink->complete(completion);
-  lock.lock();
+  for (auto& [sink, completion] : running) {
+    if (sink != nullptr) fail(*sink, std::move(completion));
+  }
+  for (Queue& queue : queues_) {
+    while (is_shut() && !queue.commands.empty()) {
+      const std::uint64_t ticket = queue.commands.front().first.ticket;
+      CompletionSink& sink = *queue.commands.front().second;
+      queue.commands.pop_front();
+      fail(sink, {.ticket = ticket, .error = {}});
+    }
+  }
 }
 
 void Lanes::execute(const Command& command, Completion& completion) const noexcept {

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "core/function_ref.hpp"
 #include "core/task.hpp"
 
 namespace tessera {
@@ -102,7 +103,8 @@ struct Step {
 // The real flops of an LU of that matrix.
 double lu_flops(const Matrix& a);
 
-using Steps = std::vector<Step>;
+// Takes the steps of a stage, in their order.
+using Emit = FunctionRef<void(const Step&)>;
 
 // The steps that make one new version of one tile, on one device. They come in stages, which are
 // made only when their turn comes. A view of the chain's own tile means what it has made so far.
@@ -120,11 +122,12 @@ struct TileChain {
 // As a device's number.
 inline constexpr std::size_t the_host = SIZE_MAX;
 
-// The result is as if the chains ran one after the other.
+// The result is as if the chains ran one after the other. Neither function allocates, so the host
+// can run them when it has no memory left.
 struct TileOperation {
   Index chains = 0;
   std::function<TileChain(Index chain)> chain;
-  std::function<Steps(Index chain, Index stage)> stage;
+  std::function<void(Index chain, Index stage, Emit emit)> stage;
 };
 
 }  // namespace tessera

@@ -15,20 +15,21 @@ TileOperation cholesky(const Grid& a, bool clears, Finding* finding, Index side)
                      .group = block,
                      .group_size = block_size};
   };
-  const auto stage = [=](Index index, Index p) {
+  const auto stage = [=](Index index, Index p, Emit emit) {
     const auto [i, j, block, block_size] = position_of(index, a, side);
-    if (i < j) return Steps{Step::of(Kernel::add, a(i, j), {}, 0)};
+    if (i < j) return emit(Step::of(Kernel::add, a(i, j), {}, 0));
     // A(i, j) -= L(i, p) L(j, p)'
     if (p < j) {
-      return Steps{Step::product(-1, a(i, p), a(j, p).transpose().conjugate(),
-                                 i == j ? triangle_of(a(j, j), true) : a(i, j), true)};
+      return emit(Step::product(-1, a(i, p), a(j, p).transpose().conjugate(),
+                                i == j ? triangle_of(a(j, j), true) : a(i, j), true));
     }
     // L(i, j) = A(i, j) inv(L(j, j)')
-    if (i > j) return substitution(triangle_of(a(j, j), true).transpose().conjugate(), a(i, j));
+    if (i > j)
+      return substitution(triangle_of(a(j, j), true).transpose().conjugate(), a(i, j), emit);
     // L(j, j) L(j, j)' = A(j, j)
     Step factor = Step::of(Kernel::cholesky, clears ? a(j, j) : triangle_of(a(j, j), true));
     factor.finding = finding;
-    return Steps{factor};
+    emit(factor);
   };
   return {a.tiles(), chain, stage};
 }

@@ -32,12 +32,12 @@ TileOperation each_tile(const Step& pattern, const std::vector<Grid>& inputs, co
   for (const Grid& input : inputs) updates |= input.matrix.region.matrix == c.matrix.region.matrix;
   return {c.tiles(),
           [=](Index index) { return TileChain{.tile = tile_at(c, index), .updates = updates}; },
-          [=](Index index, Index) {
+          [=](Index index, Index, Emit emit) {
             Step step = pattern;
             step.output = tile_at(c, index);
             for (const Grid& input : inputs)
               step.operands.at(step.input_count++) = input(index % c.rows(), index / c.rows());
-            return Steps{step};
+            emit(step);
           }};
 }
 
@@ -47,38 +47,36 @@ TileOperation recut(const Grid& a, const Grid& c) {
     return TileChain{.tile = tile_at(c, index),
                      .stages = tiles_over(rows_of(index), a.tile_rows).count};
   };
-  const auto stage = [=](Index index, Index stage) {
+  const auto stage = [=](Index index, Index stage, Emit emit) {
     const Index i = tiles_over(rows_of(index), a.tile_rows).first + stage;
     const Range rows = common(rows_of(index), a.row_range(i));
     const Range wanted = c.column_range(index / c.rows());
     const Range across = tiles_over(wanted, a.tile_columns);
-    Steps steps;
     for (Index j = across.first; j < across.end(); ++j) {
       const Range columns = common(wanted, a.column_range(j));
-      steps.push_back(
-          Step::of(Kernel::add, c.matrix.block(rows, columns), {a.matrix.block(rows, columns)}));
+      emit(Step::of(Kernel::add, c.matrix.block(rows, columns), {a.matrix.block(rows, columns)}));
     }
-    return steps;
   };
   return {c.tiles(), chain, stage};
 }
 
 TileOperation fold_tiles(Fold fold, const Grid& a, const Grid& parts) {
   return {a.tiles(), [=](Index index) { return TileChain{.tile = tile_at(parts, index)}; },
-          [=](Index index, Index) {
-            return Steps{folding(fold, tile_at(a, index), tile_at(parts, index), false)};
+          [=](Index index, Index, Emit emit) {
+            emit(folding(fold, tile_at(a, index), tile_at(parts, index), false));
           }};
 }
 
 TileOperation fold_rows(Fold fold, const Grid& a, const Grid& c) {
   return {c.rows(), [=](Index i) { return TileChain{.tile = c(i, 0), .stages = a.columns()}; },
-          [=](Index i, Index j) { return Steps{folding(fold, a(i, j), c(i, 0), j > 0)}; }};
+          [=](Index i, Index j, Emit emit) { emit(folding(fold, a(i, j), c(i, 0), j > 0)); }};
 }
 
 TileOperation fetch(const Grid& a, std::optional<std::size_t> device) {
-  return {
-      a.tiles(), [=](Index) { return TileChain{.device = device}; },
-      [=](Index index, Index) { return Steps{Step::of(Kernel::none, {}, {tile_at(a, index)})}; }};
+  return {a.tiles(), [=](Index) { return TileChain{.device = device}; },
+          [=](Index index, Index, Emit emit) {
+            emit(Step::of(Kernel::none, {}, {tile_at(a, index)}));
+          }};
 }
 
 TileOperation reclaim(const Grid& a, bool keeps) {
@@ -86,7 +84,7 @@ TileOperation reclaim(const Grid& a, bool keeps) {
           [=](Index index) {
             return TileChain{.tile = tile_at(a, index), .updates = keeps, .ends_on_host = true};
           },
-          [=](Index index, Index) { return Steps{Step::of(Kernel::none, tile_at(a, index))}; }};
+          [=](Index index, Index, Emit emit) { emit(Step::of(Kernel::none, tile_at(a, index))); }};
 }
 
 void keep_on_host(TileOperation& operation) {

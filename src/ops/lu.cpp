@@ -13,23 +13,20 @@ Step swapping(const Matrix& pivots, const Matrix& columns, bool backwards = fals
 }
 
 // What panel p does to some columns C on its right.
-Steps update(const Matrix& panel, const Matrix& pivots, const Matrix& c) {
+void update(const Matrix& panel, const Matrix& pivots, const Matrix& c, Emit emit) {
   const Range top = pivots.region.rows;
   const Range own{0, top.count};
   const Range all{0, c.columns()};
   // C = P(p)' C
-  Steps steps{swapping(pivots, c)};
+  emit(swapping(pivots, c));
   // C(top) = inv(L(top)) C(top)
   const Matrix l = triangle_of(panel.block(top, own), true, Structure::unit_triangular);
-  for (const Step& step : substitution(l.transpose(), c.block(top, all).transpose()))
-    steps.push_back(step);
+  substitution(l.transpose(), c.block(top, all).transpose(), emit);
   // C(below) -= L(below) C(top)
   for (Index first = top.end(); first < c.rows(); first += tallest_product) {
     const Range below{first, std::min(tallest_product, c.rows() - first)};
-    steps.push_back(
-        Step::product(-1, panel.block(below, own), c.block(top, all), c.block(below, all), true));
+    emit(Step::product(-1, panel.block(below, own), c.block(top, all), c.block(below, all), true));
   }
-  return steps;
 }
 
 }  // namespace
@@ -53,17 +50,17 @@ std::vector<TileOperation> lu(const Grid& a, const Grid& pivots, Pivot* pivots_h
                      .group = j / side,
                      .group_size = std::min(side, a.columns() - j / side * side)};
   };
-  const auto stage = [=](Index index, Index p) {
+  const auto stage = [=](Index index, Index p, Emit emit) {
     const Index j = index / 2;
-    if (index % 2 == 1) return Steps{Step::of(Kernel::none, pivots(j, 0), {a(0, j)})};
-    if (p == panels) return Steps{Step::of(Kernel::none, a(0, j))};
-    if (p < j) return update(a(0, p), pivots(p, 0), a(0, j));
+    if (index % 2 == 1) return emit(Step::of(Kernel::none, pivots(j, 0), {a(0, j)}));
+    if (p == panels) return emit(Step::of(Kernel::none, a(0, j)));
+    if (p < j) return update(a(0, p), pivots(p, 0), a(0, j), emit);
     const Range columns = a.column_range(j);
     Step panel = Step::of(
         Kernel::lu, a.matrix.block({columns.first, a.matrix.rows() - columns.first}, columns));
     panel.finding = finding;
     panel.pivots = pivots_home + columns.first;
-    return Steps{panel};
+    emit(panel);
   };
 
   // L(j) = P(last)' ... P(j + 1)' L(j)
@@ -71,8 +68,8 @@ std::vector<TileOperation> lu(const Grid& a, const Grid& pivots, Pivot* pivots_h
     return TileChain{
         .tile = a(0, j), .updates = true, .stages = panels - 1 - j, .device = the_host};
   };
-  const auto later_stage = [=](Index j, Index stage) {
-    return Steps{swapping(pivots(j + 1 + stage, 0), a(0, j))};
+  const auto later_stage = [=](Index j, Index stage, Emit emit) {
+    emit(swapping(pivots(j + 1 + stage, 0), a(0, j)));
   };
   return {{2 * a.columns(), chain, stage}, {panels, later_chain, later_stage}};
 }
@@ -82,20 +79,20 @@ TileOperation permute(const Grid& pivots, const Grid& permit, const Grid& b, boo
   return {
       b.columns(),
       [=](Index j) { return TileChain{.tile = b(0, j), .updates = true, .stages = panels + 1}; },
-      [=](Index j, Index stage) {
-        if (stage == 0) return Steps{Step::of(Kernel::none, {}, {permit(0, 0)})};
+      [=](Index j, Index stage, Emit emit) {
+        if (stage == 0) return emit(Step::of(Kernel::none, {}, {permit(0, 0)}));
         const Index p = backwards ? panels - stage : stage - 1;
-        return Steps{swapping(pivots(p, 0), b(0, j), backwards)};
+        emit(swapping(pivots(p, 0), b(0, j), backwards));
       }};
 }
 
 TileOperation require_regular(const Grid& pivots, Finding* finding, const Grid& permit) {
   return {1, [=](Index) { return TileChain{.tile = permit(0, 0), .ends_on_host = true}; },
-          [=](Index, Index) {
+          [=](Index, Index, Emit emit) {
             Step step =
                 Step::of(Kernel::require_regular, permit(0, 0), {pivots(pivots.rows() - 1, 0)});
             step.finding = finding;
-            return Steps{step};
+            emit(step);
           }};
 }
 

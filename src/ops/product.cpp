@@ -13,15 +13,12 @@ TileOperation product(double alpha, const Grid& a, const Grid& b, Scalar beta, c
                      .group = block,
                      .group_size = block_size};
   };
-  const auto stage = [=](Index index, Index p) {
+  const auto stage = [=](Index index, Index p, Emit emit) {
     const auto [i, j, block, block_size] = position_of(index, c, side);
-    Steps steps;
     // C(i, j) = beta C(i, j)
-    if (p == 0 && beta != 0.0 && beta != 1.0)
-      steps.push_back(Step::of(Kernel::add, c(i, j), {c(i, j)}, beta));
+    if (p == 0 && beta != 0.0 && beta != 1.0) emit(Step::of(Kernel::add, c(i, j), {c(i, j)}, beta));
     // C(i, j) += alpha A(i, p) B(p, j)
-    steps.push_back(Step::product(alpha, a(i, p), b(p, j), c(i, j), p > 0 || beta != 0.0));
-    return steps;
+    emit(Step::product(alpha, a(i, p), b(p, j), c(i, j), p > 0 || beta != 0.0));
   };
   return {c.tiles(), chain, stage};
 }
@@ -35,21 +32,17 @@ TileOperation checked_product(double alpha, const Grid& a, const Grid& b, const 
     made.ends_on_host = true;
     return made;
   };
-  const auto stage = [=](Index index, Index stage) {
-    if (stage < a.columns()) return plain.stage(index, stage);
+  const auto stage = [=](Index index, Index stage, Emit emit) {
+    if (stage < a.columns()) return plain.stage(index, stage, emit);
     const auto [i, j, block, block_size] = position_of(index, c, side);
-    Steps steps;
-    steps.reserve(static_cast<std::size_t>(a.columns()) + 1);
-    for (Index p = 0; p < a.columns(); ++p)
-      steps.push_back(Step::of(Kernel::none, {}, {a(i, p), b(p, j)}));
+    for (Index p = 0; p < a.columns(); ++p) emit(Step::of(Kernel::none, {}, {a(i, p), b(p, j)}));
     const Range depth{0, a.matrix.columns()};
     Step check = Step::product(alpha, a.matrix.block(c.row_range(i), depth),
                                b.matrix.block(depth, c.column_range(j)), c(i, j), false);
     check.kernel = Kernel::check;
     check.input_count = 0;
     check.beta = input_rounding;
-    steps.push_back(check);
-    return steps;
+    emit(check);
   };
   return {c.tiles(), chain, stage};
 }

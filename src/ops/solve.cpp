@@ -12,26 +12,24 @@ Matrix general(Matrix view) {
 
 }  // namespace
 
-Steps substitution(const Matrix& t, const Matrix& x) {
+void substitution(const Matrix& t, const Matrix& x, Emit emit) {
   const Index order = t.rows();
   const Range rows{0, x.rows()};
   // Substitution is slower than GEMM, so its blocks are well below what the kernel takes.
   const Index width = order <= largest_triangle / 2 ? order : largest_triangle / 2;
-  Steps steps;
   for (Index done = 0; done < order; done += width) {
     const Index count = std::min(width, order - done);
     const Index left = order - done - count;
     const Range j{t.is_upper() ? done : left, count};
     const Range rest{t.is_upper() ? j.end() : 0, left};
     // X(j) = X(j) inv(T(j, j))
-    steps.push_back(Step::of(Kernel::substitute, x.block(rows, j), {t.block(j, j)}));
+    emit(Step::of(Kernel::substitute, x.block(rows, j), {t.block(j, j)}));
     // X(rest) -= X(j) T(j, rest)
     if (left > 0) {
-      steps.push_back(Step::product(-1, x.block(rows, j), general(t.block(j, rest)),
-                                    x.block(rows, rest), true));
+      emit(Step::product(-1, x.block(rows, j), general(t.block(j, rest)), x.block(rows, rest),
+                         true));
     }
   }
-  return steps;
 }
 
 TileOperation solve(const Grid& t, const Grid& x, Index side) {
@@ -47,13 +45,13 @@ TileOperation solve(const Grid& t, const Grid& x, Index side) {
                      .group = block,
                      .group_size = block_size};
   };
-  const auto stage = [=](Index index, Index stage) {
+  const auto stage = [=](Index index, Index stage, Emit emit) {
     const auto [i, turn, block, block_size] = position_of(index, x, side);
     const Index j = column(turn);
     const Index p = column(stage);
-    if (p == j) return substitution(t(j, j), x(i, j));
+    if (p == j) return substitution(t(j, j), x(i, j), emit);
     // X(i, j) -= X(i, p) T(p, j)
-    return Steps{Step::product(-1, x(i, p), general(t(p, j)), x(i, j), true)};
+    emit(Step::product(-1, x(i, p), general(t(p, j)), x(i, j), true));
   };
   return {x.tiles(), chain, stage};
 }

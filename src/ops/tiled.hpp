@@ -42,7 +42,7 @@ void keep_on_host(TileOperation& operation);
 // ---- solve.cpp
 
 // The steps of X = X inv(T) within a tile.
-Steps substitution(const Matrix& t, const Matrix& x);
+void substitution(const Matrix& t, const Matrix& x, Emit emit);
 // X = X inv(T), for a triangular T.
 TileOperation solve(const Grid& t, const Grid& x, Index side);
 

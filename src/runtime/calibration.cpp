@@ -104,6 +104,7 @@ Calibration calibrate(Device& device, Type type, std::optional<Family> family, I
       // to compile.
       if (info.nominal_rate[type] > 0 && profile.best_rate() > info.nominal_rate[type] / 4) break;
     } catch (const Failure& failure) {
+      if (failure.fault() == Fault::host_memory) throw;
       const std::string error = fmt::format("its {} {} kernel failed: {}", name_of(type),
                                             name_of(candidate), failure.what());
       log(LogLevel::info, "device {}: {}", info.id, error);

@@ -1,6 +1,5 @@
 #include "runtime/coordinator.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <utility>
@@ -19,7 +18,7 @@ void Coordinator::attach(Device& device, Type type, Worker worker) {
 
 std::vector<Worker> Coordinator::workers(Type type) const {
   const std::lock_guard lock(mutex_);
-  return broken_ ? std::vector<Worker>() : scheduler_.workers(type);
+  return scheduler_.workers(type);
 }
 
 Load Coordinator::load() const {
@@ -27,21 +26,29 @@ Load Coordinator::load() const {
   return scheduler_.load();
 }
 
-template <class Action>
-void Coordinator::advancing(Action action) noexcept {
+std::unique_lock<std::mutex> Coordinator::lock_when_sound() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !broken_; });
+  return lock;
+}
+
+void Coordinator::advancing(FunctionRef<void()> action) noexcept {
   try {
     action();
   } catch (...) {
     broken_ = std::current_exception();
   }
-  const auto is_over = [&](const auto* over) { return (*over)(scheduler_.flow()); };
-  if (broken_ || std::ranges::any_of(waiting_, is_over)) changed_.notify_all();
+  if (broken_ && scheduler_.in_flight() > 0) return;
+  bool wakes = broken_ != nullptr;
+  if (broken_) scheduler_.abandon(std::exchange(broken_, nullptr));
+  for (const Waiter* waiter = waiters_; waiter != nullptr && !wakes; waiter = waiter->next)
+    wakes = waiter->over(scheduler_.flow());
+  if (wakes) changed_.notify_all();
 }
 
-void Coordinator::run(Job& job, const std::function<void(double)>& progress) {
+void Coordinator::run(Job& job, FunctionRef<void(double)> progress) {
   {
-    const std::lock_guard lock(mutex_);
-    if (broken_) std::rethrow_exception(broken_);
+    const auto lock = lock_when_sound();
     advancing([&] { scheduler_.start(job, now()); });
   }
   std::atomic<double> flops = 0;
@@ -53,33 +60,59 @@ void Coordinator::run(Job& job, const std::function<void(double)>& progress) {
       [&] { progress(flops); });
 }
 
-void Coordinator::alter(const std::function<void()>& action) {
-  const std::lock_guard lock(mutex_);
-  if (broken_) std::rethrow_exception(broken_);
+void Coordinator::alter(FunctionRef<void()> action) {
+  const auto lock = lock_when_sound();
   action();
   advancing([&] { scheduler_.advance(now()); });
 }
 
-void Coordinator::change(const std::function<void(Flow&)>& change) {
+void Coordinator::change(FunctionRef<void(Flow&)> change) {
   alter([&] { change(scheduler_.flow()); });
 }
 
+void Coordinator::release(Store& store) noexcept {
+  {
+    const auto lock = lock_when_sound();
+    const bool borrowed = store.is_borrowed();
+    advancing([&] {
+      scheduler_.flow().release(store);
+      scheduler_.advance(now());
+    });
+    if (!borrowed) return;
+  }
+  // After a cancelled call, tiles may still be on their way to the caller's memory.
+  wait([&](const Flow&) { return store.tiles.empty(); });
+}
+
 void Coordinator::cancel(Job& job) {
-  alter([&] { scheduler_.cancel(job); });
+  const auto lock = lock_when_sound();
+  advancing([&] {
+    scheduler_.cancel(job);
+    scheduler_.advance(now());
+  });
 }
 
 void Coordinator::cancel_all() {
-  alter([&] { scheduler_.cancel_all(); });
+  const auto lock = lock_when_sound();
+  advancing([&] {
+    scheduler_.cancel_all();
+    scheduler_.advance(now());
+  });
+}
+
+// Nothing else may advance a scheduler that has started afresh.
+void Coordinator::wait_until_left(std::size_t device) {
+  wait([&](const Flow&) { return scheduler_.has_left(device); }, [&] { alter([] {}); });
 }
 
 void Coordinator::remove(std::size_t device) {
   alter([&] { scheduler_.remove(device); });
-  wait([&](const Flow&) { return scheduler_.has_left(device); });
+  wait_until_left(device);
 }
 
 void Coordinator::restore(std::size_t device) {
   for (bool restored = false; !restored;) {
-    wait([&](const Flow&) { return scheduler_.has_left(device); });
+    wait_until_left(device);
     alter([&] {
       restored = scheduler_.has_left(device);
       if (restored) scheduler_.restore(device);
@@ -87,34 +120,31 @@ void Coordinator::restore(std::size_t device) {
   }
 }
 
-void Coordinator::wait(const std::function<bool(const Flow&)>& over,
-                       const std::function<void()>& tick) {
+void Coordinator::wait(FunctionRef<bool(const Flow&)> over, FunctionRef<void()> tick) {
   std::unique_lock lock(mutex_);
-  bool reached = false;
-  const auto ends = [&] {
-    reached = over(scheduler_.flow());
-    return reached || (broken_ && scheduler_.in_flight() == 0);
-  };
-  waiting_.push_back(&over);
+  const auto ends = [&] { return !broken_ && over(scheduler_.flow()); };
+  Waiter waiter{over, waiters_};
+  waiters_ = &waiter;
   std::exception_ptr from_tick;
   while (!changed_.wait_for(lock, std::chrono::milliseconds(100), ends)) {
     lock.unlock();
     try {
-      if (tick && !from_tick) tick();
+      if (!from_tick) tick();
     } catch (...) {
       from_tick = std::current_exception();  // Devices still hold the caller's memory.
     }
     lock.lock();
   }
-  std::erase(waiting_, &over);
-  if (!reached) std::rethrow_exception(broken_);
+  Waiter** link = &waiters_;
+  while (*link != &waiter) link = &(*link)->next;
+  *link = waiter.next;
   if (from_tick) std::rethrow_exception(from_tick);
 }
 
 void Coordinator::complete(const Completion& completion) noexcept {
   const std::lock_guard lock(mutex_);
   advancing([&] {
-    if (broken_) return scheduler_.ignore_completion(completion);
+    if (broken_) return scheduler_.note(completion);
     scheduler_.complete(completion, now());
   });
 }

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <utility>
 
-#include "core/error.hpp"
+#include "core/shortage.hpp"
 
 namespace tessera {
 namespace {
@@ -47,12 +47,14 @@ Directory::Entry* Directory::find(const Key& key) {
   return found == entries_.end() ? nullptr : &found->second;
 }
 
-std::optional<Directory::Reservation> Directory::reserve(const Task& task, std::uint64_t job) {
+std::optional<Directory::Reservation> Directory::reserve(const Task& task, std::uint64_t job,
+                                                         std::array<bool, 2> used_once) {
   const Footprint sizes = device_.footprint(task.product, task.family);
   std::vector<Need> needs;
   for (const Role role : all_roles) {
-    if (sizes[role] > 0)
-      needs.push_back({key_of(task, role, job, size_class(sizes[role])), sizes[role], job});
+    if (sizes[role] == 0) continue;
+    needs.push_back({key_of(task, role, job, size_class(sizes[role])), sizes[role], job, false,
+                     role < used_once.size() && used_once[role]});
   }
   const std::optional<std::vector<Grant>> grants = reserve(needs);
   if (!grants) return std::nullopt;
@@ -84,19 +86,21 @@ std::optional<std::vector<Directory::Grant>> Directory::reserve(std::span<const 
   // What is here already is pinned first, so that making room cannot take it.
   evicted_ = false;
   for (const auto& [entry, fresh] : grants) {
-    if (entry == nullptr || entry->pins++ > 0) continue;
-    idle_list(*entry).erase(entry->idle_position);
-    pinned_bytes_ += entry->bytes;
+    if (entry != nullptr) take(*entry);
   }
   try {
     for (std::size_t index = 0; index < needs.size(); ++index) {
-      const auto& [key, wanted, job, placed] = needs[index];
+      const auto& [key, wanted, job, placed, transient] = needs[index];
       Grant& grant = grants[index];
       if (grant.entry == nullptr && holds(key)) pin(*(grant.entry = find(key)));
       if (grant.entry == nullptr) {
         const Index bytes = size_class(wanted);
-        Entry entry{key, job, fresh_identity(), obtain(bytes), bytes, 1, {}};
+        std::list<Entry*> place(1);
+        Entry entry{key,   job, fresh_identity(), obtain(bytes),
+                    bytes, 1,   place.begin(),    transient || key.role == role_c};
         grant = {&entries_.emplace(key, std::move(entry)).first->second, true};
+        place.front() = grant.entry;
+        pinned_.splice(pinned_.end(), place);
         pinned_bytes_ += bytes;
       }
       grant.entry->placed = placed;
@@ -122,7 +126,7 @@ void Directory::discard(const Key& key) {
 void Directory::unplace(const Key& key) {
   Entry* entry = find(key);
   if (entry == nullptr || !std::exchange(entry->placed, false) || entry->pins > 0) return;
-  idle_.splice(idle_.end(), idle_placed_, entry->idle_position);
+  idle_.splice(idle_.end(), idle_placed_, entry->position);
 }
 
 std::unique_ptr<Buffer> Directory::obtain(Index bytes) {
@@ -168,16 +172,40 @@ void Directory::make_room(Index bytes) {
   }
 }
 
-void Directory::unpin(Entry& entry) {
-  if (--entry.pins > 0) return;
-  pinned_bytes_ -= entry.bytes;
-  entry.idle_position = idle_list(entry).insert(idle_list(entry).end(), &entry);
-  if (entry.key.role == role_c) drop(entry);
+void Directory::take(Entry& entry) {
+  if (entry.pins++ > 0) return;
+  pinned_.splice(pinned_.end(), idle_list(entry), entry.position);
+  pinned_bytes_ += entry.bytes;
+  if (entry.job != 0) --idle_of_jobs_;
 }
 
-void Directory::drop(Entry& entry) {
-  idle_list(entry).erase(entry.idle_position);
-  spares_.emplace(entry.bytes, Spare{std::move(entry.buffer), jobs_ended_});
+void Directory::make_idle(Entry& entry) noexcept {
+  entry.pins = 0;
+  pinned_bytes_ -= entry.bytes;
+  idle_list(entry).splice(idle_list(entry).end(), pinned_, entry.position);
+  if (entry.job != 0) ++idle_of_jobs_;
+}
+
+void Directory::unpin(Entry& entry) noexcept {
+  if (--entry.pins > 0) return;
+  make_idle(entry);
+  if (entry.transient) drop(entry);
+}
+
+void Directory::unpin_all() noexcept {
+  while (!pinned_.empty()) make_idle(*pinned_.front());
+  // A buffer may have been lost on its way into an entry.
+  allocated_bytes_ = refused_bytes_ = 0;
+  for (const auto& [key, entry] : entries_) allocated_bytes_ += entry.bytes;
+  for (const auto& [bytes, spare] : spares_) allocated_bytes_ += bytes;
+}
+
+void Directory::drop(Entry& entry) noexcept {
+  idle_list(entry).erase(entry.position);
+  if (entry.job != 0) --idle_of_jobs_;
+  if (runs_short(
+          [&] { spares_.emplace(entry.bytes, Spare{std::move(entry.buffer), jobs_ended_}); }))
+    allocated_bytes_ -= entry.bytes;
   entries_.erase(Key(entry.key));
 }
 
@@ -187,21 +215,23 @@ void Directory::release(std::multimap<Index, Spare>::iterator spare) {
 }
 
 void Directory::end_job(std::uint64_t job) {
-  for (auto position = idle_.begin(); position != idle_.end();) {
-    Entry& entry = **position++;
-    if (entry.job == job) drop(entry);
+  auto position = idle_.end();
+  for (std::size_t unseen = idle_of_jobs_; unseen > 0;) {
+    Entry& entry = **std::prev(position);
+    if (entry.job != 0) --unseen;
+    entry.job == job ? drop(entry) : void(--position);
   }
   ++jobs_ended_;
   // An engine may now rest for hours, while others need the device.
   const Index idle_limit = std::max(device_.info().memory_bytes / 16, least_idle_limit);
-  for (auto position = spares_.begin(); position != spares_.end();) {
-    const auto spare = position++;
+  for (auto next = spares_.begin(); next != spares_.end();) {
+    const auto spare = next++;
     const bool hoarding = pinned_bytes_ == 0 && allocated_bytes_ > idle_limit;
     if (hoarding || jobs_ended_ - spare->second.since > spare_lifetime) release(spare);
   }
 }
 
-void Directory::release_idle() {
+void Directory::release_idle() noexcept {
   while (!idle_.empty()) drop(*idle_.front());
   while (!idle_placed_.empty()) drop(*idle_placed_.front());
   while (!spares_.empty()) release(spares_.begin());

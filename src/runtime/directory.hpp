@@ -37,7 +37,8 @@ class Directory {
     std::unique_ptr<Buffer> buffer;
     Index bytes = 0;
     int pins = 0;
-    std::list<Entry*>::iterator idle_position;  // valid without pins
+    std::list<Entry*>::iterator position;  // among the pinned or the idle ones
+    bool transient = false;                // it has no use after its last pin, and is dropped then
     bool placed = false;          // the caller wants it here, so it is among the last to go
     std::uint64_t filled_by = 0;  // the upload that a kernel must wait for
   };
@@ -53,6 +54,7 @@ class Directory {
     Index bytes = 0;
     std::uint64_t job = 0;
     bool placed = false;
+    bool transient = false;
   };
   struct Grant {
     Entry* entry = nullptr;
@@ -63,15 +65,21 @@ class Directory {
 
   // Pins all that the task needs, or nothing if that has to wait for other tasks to end. Tiles go
   // in the order of their last use to make room. Throws if the device cannot allocate.
-  std::optional<Reservation> reserve(const Task& task, std::uint64_t job);
+  // `used_once` is for A and B: no other task will need that tile.
+  std::optional<Reservation> reserve(const Task& task, std::uint64_t job,
+                                     std::array<bool, 2> used_once = {});
   // The same for any list, in which a key may come twice.
   std::optional<std::vector<Grant>> reserve(std::span<const Need> needs);
 
   [[nodiscard]] bool has_room_for(std::span<const Need> needs) const;
 
   static void pin(Entry& entry) { ++entry.pins; }
-  // A tile of C has no use after its last pin, and is dropped; the others stay while memory lasts.
-  void unpin(Entry& entry);
+  // The same for one that may have no pin yet.
+  void take(Entry& entry);
+  // A transient tile, as any of C is, is dropped; the others stay while memory lasts.
+  void unpin(Entry& entry) noexcept;
+  // For a runtime that starts afresh.
+  void unpin_all() noexcept;
 
   [[nodiscard]] bool holds(const Task& task, Role role) const;
   [[nodiscard]] bool holds(const Key& key) const { return entries_.contains(key); }
@@ -84,7 +92,7 @@ class Directory {
   // allocating and of first touch, and are then released.
   void end_job(std::uint64_t job);
   // Releases all that is not pinned.
-  void release_idle();
+  void release_idle() noexcept;
 
   // Only while it holds nothing.
   void set_budget(Index budget) { budget_ = budget; }
@@ -109,7 +117,8 @@ class Directory {
   static Key key_of(const Task& task, Role role, std::uint64_t job, Index bytes);
   std::unique_ptr<Buffer> obtain(Index bytes);
   void make_room(Index bytes);
-  void drop(Entry& entry);
+  void make_idle(Entry& entry) noexcept;
+  void drop(Entry& entry) noexcept;
   std::list<Entry*>& idle_list(const Entry& entry) { return entry.placed ? idle_placed_ : idle_; }
   void release(std::multimap<Index, Spare>::iterator spare);
 
@@ -121,8 +130,11 @@ class Directory {
   Index peak_bytes_ = 0;
   std::uint64_t jobs_ended_ = 0;
   std::unordered_map<Key, Entry, Hash> entries_;
+  // Entries move between these by splicing, so that giving memory back takes none.
+  std::list<Entry*> pinned_;
   std::list<Entry*> idle_;  // without pins, the least recently used first
   std::list<Entry*> idle_placed_;
+  std::size_t idle_of_jobs_ = 0;  // the others belong to resident matrices, and may be very many
   bool evicted_ = false;
   std::multimap<Index, Spare> spares_;
 };

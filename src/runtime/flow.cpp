@@ -24,6 +24,12 @@ Store& Call::store_of(const Matrix& view) const {
   throw Failure(Fault::internal, "a step names a matrix that its call does not");
 }
 
+std::vector<Step> Flow::Chain::steps_of(Index of_stage) const {
+  std::vector<Step> made;
+  for_steps(of_stage, [&](const Step& step) { made.push_back(step); });
+  return made;
+}
+
 bool Flow::Chain::owns(const Matrix& view) const {
   return plan.tile && plan.tile->region.matrix == view.region.matrix &&
          plan.tile->region.rows.covers(view.region.rows) &&
@@ -72,15 +78,19 @@ bool Flow::occupies(std::size_t device) const {
   return !post.idle() || !post.open.empty() || !post.held.empty();
 }
 
-void Flow::submit(std::shared_ptr<Call> call) {
+void Flow::submit(const std::shared_ptr<Call>& call, FunctionRef<void()> admit) {
+  Calls opened{call};
+  Calls queued{call};
+  for (const std::shared_ptr<Store>& store : call->stores) stores_.try_emplace(store.get(), store);
+  admit();
   const auto shares_store = [&](const std::shared_ptr<Call>& earlier) {
     return std::ranges::count(earlier->stores, call->stores.front()) > 0;
   };
   const bool passes = call->maps && std::ranges::none_of(unlowered_, shares_store);
-  const Call& added = passes ? *unlowered_.emplace_front(std::move(call))
-                             : *unlowered_.emplace_back(std::move(call));
-  for (const std::shared_ptr<Store>& store : added.stores) ++store->calls;
-  ++calls_;
+  unlowered_.splice(passes ? unlowered_.begin() : unlowered_.end(), queued);
+  call->position_ = opened.begin();
+  open_calls_.splice(open_calls_.end(), opened);
+  for (const std::shared_ptr<Store>& store : call->stores) ++store->calls;
   rested_ = false;
 }
 
@@ -133,7 +143,8 @@ bool Flow::advance(double time) {
   }
   for (std::size_t device = 0; device < posts_.size(); ++device) dispatch(device);
   retired_.clear();
-  if (calls_ == 0 && chains_ == 0 && in_flight_ == 0) {
+  retired_stores_.clear();
+  if (open_calls_.empty() && chains_ == 0 && in_flight_ == 0) {
     rested_ = true;
     for (Post& post : posts_) {
       if (post.station->directory) post.station->directory->end_job(identity_);
@@ -381,7 +392,7 @@ void Flow::end_if_done(Call& call) {
   if (call.open_chains_ > 0 || call.part_ < call.parts.size()) return;
   if (call.maps && !call.error) confirm_map(call);
   call.done = true;
-  --calls_;
+  open_calls_.erase(call.position_);
   if (call.on_end) std::exchange(call.on_end, nullptr)(call);
   for (const std::shared_ptr<Store>& store : call.stores) {
     --store->calls;

@@ -9,7 +9,9 @@
 #pragma once
 
 #include <deque>
+#include <exception>
 #include <list>
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -23,6 +25,13 @@ namespace tessera {
 class Flow;
 
 struct Call {
+  // A place among the steps of a chain.
+  struct Mark {
+    static constexpr Index refused = -1;  // its factorisation has met a pivot that it cannot use
+    Index stage = 0;
+    std::size_t step = 0;
+  };
+
   std::vector<TileOperation> parts;
   std::vector<std::shared_ptr<Store>> stores;  // all that the parts name
   std::shared_ptr<Finding> finding = std::make_shared<Finding>(0);
@@ -33,10 +42,15 @@ struct Call {
   std::function<void(Flow&)> on_start;
   std::function<void(const Call&)> on_end;
 
+  std::uint64_t number = 0;  // its submitter's
   bool done = false;
   bool offloaded = false;
   double flops_done = 0;
   std::shared_ptr<const Failure> error;  // the first
+  bool abandoned = false;                // the error is that of the runtime itself
+  // After `keep_marks`, for each chain of each part: the first step whose effect is not at home.
+  // The host can take an abandoned call on borrowed stores up from there.
+  std::vector<std::vector<Mark>> marks;
 
   static Call mapping(std::shared_ptr<Store> store) {
     Call call;
@@ -45,10 +59,12 @@ struct Call {
     return call;
   }
   [[nodiscard]] Store& store_of(const Matrix& view) const;
+  void keep_marks();
 
  private:
   friend class Flow;
-  std::size_t part_ = 0;  // what is to be lowered next
+  std::list<std::shared_ptr<Call>>::iterator position_;  // among the open ones
+  std::size_t part_ = 0;                                 // what is to be lowered next
   Index chain_ = 0;
   Index open_chains_ = 0;
   // Of the latest chain that named a group.
@@ -71,22 +87,26 @@ class Flow {
   // stations too. With `by_weight`, chains are dealt out by the workers' weights.
   void attach_host(Device& host, bool by_weight);
 
-  void submit(std::shared_ptr<Call> call);
+  // `admit` may throw, and so refuse the call. Nothing after it does.
+  void submit(const std::shared_ptr<Call>& call, FunctionRef<void()> admit = [] {});
   void release(Store& store);
   void set_placement(Store& store, Placement placement, std::vector<std::size_t> owners);
+  // See the scheduler's. `note` also comes before each `complete`.
+  void note(const Completion& completion) noexcept;
+  void abandon(const std::exception_ptr& cause) noexcept;
   void complete(const Completion& completion, double time);
   // Starts all that it can. Returns whether it gave up memory that the scheduler waits for.
   bool advance(double time);
   // Fails the chains that have steps left: those of one call, or with null those of all.
   void cancel(const Call* call);
 
-  [[nodiscard]] std::size_t calls() const { return calls_; }
+  [[nodiscard]] std::size_t calls() const { return open_calls_.size(); }
+  [[nodiscard]] const std::list<std::shared_ptr<Call>>& open_calls() const { return open_calls_; }
   // Of the stores that have been released, and that calls still keep.
   [[nodiscard]] Index lingering_bytes() const { return lingering_bytes_; }
   [[nodiscard]] std::size_t in_flight() const { return in_flight_; }
   // The commands that run on a device or wait for it.
   [[nodiscard]] std::size_t commands(std::size_t device) const;
-  void ignore_completion() { --in_flight_; }
   // Whether it has memory pinned or commands queued on the device.
   [[nodiscard]] bool occupies(std::size_t device) const;
   // Nor any chain that waits for it, or home that it has been handed.
@@ -111,15 +131,16 @@ class Flow {
     std::size_t came_from = 0;  // once it has gone on to the host
     double seconds = 0;         // predicted for what is not yet bound
     Index stage = 0;
-    Steps steps = {};  // of that stage
+    std::vector<Step> steps = {};  // of that stage
     std::size_t next = 0;
     Directory::Entry* sum = nullptr;  // null if it works at home
     Index commands = 0;
     std::shared_ptr<const Failure> error = nullptr;
 
-    [[nodiscard]] Steps steps_of(Index of_stage) const {
-      return call->parts[part].stage(index, of_stage);
+    void for_steps(Index of_stage, Emit each) const {
+      call->parts[part].stage(index, of_stage, each);
     }
+    [[nodiscard]] std::vector<Step> steps_of(Index of_stage) const;
     [[nodiscard]] bool owns(const Matrix& view) const;
     [[nodiscard]] Version* version_of(const Matrix& view) const;
     [[nodiscard]] Version* old() const;  // that it starts from, if any
@@ -136,6 +157,9 @@ class Flow {
     std::vector<Store*> homes = {};
     // Of a hand-over, which may outlast the store's calls and its owner.
     std::shared_ptr<Store> keeps = nullptr;
+    // Of a chain, and what it becomes when the command has written the home.
+    std::shared_ptr<Call::Mark> mark = nullptr;
+    Call::Mark reaches = {};
   };
 
   struct Post {
@@ -172,11 +196,11 @@ class Flow {
   static void for_inputs(const Chain& chain, Each each) {
     if (chain.plan.updates) each(chain.old());
     for (Index stage = 0; stage < chain.plan.stages; ++stage) {
-      for (const Step& step : chain.steps_of(stage)) {
+      chain.for_steps(stage, [&](const Step& step) {
         for (const Matrix& view : step.inputs()) {
           if (!chain.owns(view)) each(chain.version_of(view));
         }
-      }
+      });
     }
   }
   void enqueue(Chains& from, Chains::iterator chain, std::optional<std::size_t> device = {});
@@ -187,6 +211,13 @@ class Flow {
   bool relieve(std::size_t device, Chains::iterator blocked, Outcome why);
   void close(Chains& from, Chains::iterator position);
   void end_if_done(Call& call);
+
+  // flow_abandon.cpp
+  static std::shared_ptr<Call::Mark> mark_of(const std::shared_ptr<Call>& call, std::size_t part,
+                                             Index chain);
+  void salvage(Tile& tile, const std::shared_ptr<const Failure>& error);
+  void fail(Version& version, const std::shared_ptr<const Failure>& error);
+  void disown(Version& version);
 
   // flow_commands.cpp
   void dispatch(std::size_t device);
@@ -205,6 +236,7 @@ class Flow {
   // A home, and whether it is its device that is to use it.
   using Claim = std::pair<Store*, bool>;
   bool claim(std::span<const Claim> claims);
+  void hand_over(Store& store, bool to_device);
   void end_turn(Store& store, bool to_device, const Completion& completion);
   bool download(std::size_t device, Version& version, Directory::Entry& from, Chain* chain);
   bool write_back(Version& version);
@@ -243,10 +275,16 @@ class Flow {
   std::size_t host_;
   bool by_weight_ = false;
 
-  std::deque<std::shared_ptr<Call>> unlowered_;
-  // Kept to the end of a pass, since their versions may hold the last reference to their own store.
+  using Calls = std::list<std::shared_ptr<Call>>;
+  using Stores = std::map<const Store*, std::shared_ptr<Store>>;
+  Calls open_calls_;
+  Calls unlowered_;
+  Stores stores_;  // that calls have named, until they retire
+  std::shared_ptr<const Failure> shortage_ =
+      shared({Fault::memory, "the host ran out of memory while the call was under way"});
+  // Kept to the end of a pass, which may still refer to them.
   std::vector<std::vector<Tile>> retired_;
-  std::size_t calls_ = 0;
+  Stores retired_stores_;
   Index lingering_bytes_ = 0;
   std::size_t chains_ = 0;
   std::size_t in_flight_ = 0;

@@ -20,6 +20,12 @@ BoundStep copy_of(const Matrix& view, Place from, Place to, Family family = Fami
   return {Step::of(Kernel::copy, view, {view}), family, role, {from}, to};
 }
 
+// A complex A doubles in its form, and halves are widened.
+bool is_mostly_padding(Index form_bytes, const Matrix& view) {
+  return form_bytes >
+         2 * parts_of(view.type) * view.rows() * view.columns() * size_of(sum_of(view.type));
+}
+
 // Generously, since it only sets a deadline.
 double expected_seconds(const Station& station, const Step& step) {
   constexpr double unknown = 20;
@@ -67,11 +73,12 @@ class Flow::Binding {
     homes_.emplace_back(&store, by_kernel && !on_host_);
   }
 
-  std::size_t need(const Directory::Key& key, Index bytes, Version* version = nullptr) {
+  std::size_t need(const Directory::Key& key, Index bytes, Version* version = nullptr,
+                   std::uint64_t job = 0) {
     const bool placed =
         version != nullptr && version->store->placement != Placement::automatic &&
         version->store->owner_of(version->tile->region).value_or(chain_.device) == chain_.device;
-    needs_.push_back({key, bytes, 0, placed});
+    needs_.push_back({key, bytes, job, placed});
     versions_.push_back(version);
     return needs_.size() - 1;
   }
@@ -79,14 +86,16 @@ class Flow::Binding {
   Source plan_input(const Matrix& view, Index form_bytes, Family family, Role role) {
     Store& store = chain_.call->store_of(view);
     Source source{store.at_home(view)};
-    if (chain_.owns(view)) {
-      if (form_bytes > 0) source.formed = need({{fresh_identity(), {}, {}}, role_c}, form_bytes);
-      return source;
-    }
+    const bool own = chain_.owns(view);
+    // The form of a thin tile is mostly padding, and is better made again than kept.
+    const bool transient = own || (!store.is_borrowed() && is_mostly_padding(form_bytes, view));
+    if (form_bytes > 0 && transient)
+      source.formed = need({{fresh_identity(), {}, {}}, role_c}, form_bytes);
+    if (own) return source;
     Version& version = *(source.version = chain_.version_of(view));
     const Directory& directory = *station_.directory;
     const Region part{version.identity, view.region.rows, view.region.columns};
-    if (form_bytes > 0) {
+    if (form_bytes > 0 && !transient) {
       const Directory::Key key{part, role, family, view.transposed, view.conjugated};
       source.formed = need(key, form_bytes, &version);
       if (directory.holds(key)) return source;
@@ -178,6 +187,10 @@ class Flow::Binding {
     for (const Directory::Grant& grant : grants_) entries.push_back(grant.entry);
     if (chain_.sum != nullptr) entries.push_back(chain_.sum);
     Order made = order(entries, true);
+    if (on_host_) {
+      made.mark = mark_of(chain_.call, chain_.part, chain_.index);
+      made.reaches = {chain_.stage, chain_.next + 1};
+    }
     for (const Directory::Entry* entry : entries)
       made.after = std::max(made.after, entry->filled_by);
     flow_.queue(chain_.device, lane_compute, step, std::move(made));
@@ -224,6 +237,8 @@ Flow::Outcome Flow::open(Chain& chain) {
     // The old version is given up only once the home is sure to be within reach.
     if (!claim(std::array{Claim{&store, chain.device != host_}})) return Outcome::waits;
     take_home(output);
+    // A map changes nothing, so its version is there even if the call is abandoned.
+    output.at_home = chain.call->maps && old != nullptr;
     return Outcome::bound;
   }
 
@@ -286,7 +301,8 @@ Flow::Outcome Flow::bind(Chain& chain) {
   // Kernels run one at a time on a device, so all share their scratch.
   std::optional<std::size_t> scratch;
   if (const Index size = bytes[role_scratch]; size > 0)
-    scratch = binding.need({{identity_, {0, size_class(size)}, {}}, role_scratch}, size);
+    scratch = binding.need({{identity_, {0, size_class(size)}, {}}, role_scratch}, size, nullptr,
+                           identity_);
   const Outcome outcome = binding.reserve();
   if (outcome != Outcome::bound) return outcome;
 
@@ -298,10 +314,7 @@ Flow::Outcome Flow::bind(Chain& chain) {
     bound.step.output = chain.output->store->at_home(step.output);
     bound.output = binding.own(step.output);
   }
-  if (scratch) {
-    binding.entry(*scratch).job = identity_;
-    bound.scratch = binding.entry(*scratch).buffer.get();
-  }
+  if (scratch) bound.scratch = binding.entry(*scratch).buffer.get();
   if (step.kernel != Kernel::none) binding.compute(bound);
   binding.end();
 

@@ -17,7 +17,6 @@ void Flow::dispatch(std::size_t device) {
 }
 
 void Flow::complete(const Completion& completion, double time) {
-  --in_flight_;
   time_ = time;
   for (std::size_t device = 0; device < posts_.size(); ++device) {
     Post& post = posts_[device];

@@ -50,17 +50,20 @@ bool Flow::claim(std::span<const Claim> claims) {
   return granted;
 }
 
+void Flow::hand_over(Store& store, bool to_device) {
+  store.on_device = to_device;
+  std::set<Store*>& lent = posts_[store.home.device].lent;
+  to_device ? void(lent.insert(&store)) : void(lent.erase(&store));
+}
+
 void Flow::end_turn(Store& store, bool to_device, const Completion& completion) {
   constexpr int most_tries = 3;
   store.turning = false;
   store.unused_turn = !completion.failed;
   if (!completion.failed) store.failed_turns = 0;
   // A silent device may take it at any time.
-  if (!completion.failed || (to_device && completion.fault == Fault::silent)) {
-    store.on_device = to_device;
-    std::set<Store*>& lent = posts_[store.home.device].lent;
-    to_device ? void(lent.insert(&store)) : void(lent.erase(&store));
-  }
+  if (!completion.failed || (to_device && completion.fault == Fault::silent))
+    hand_over(store, to_device);
   if (!completion.failed || to_device || ++store.failed_turns < most_tries) return;
   lose_home(store, completion.error);
 }
@@ -80,6 +83,8 @@ bool Flow::download(std::size_t device, Version& version, Directory::Entry& from
   Order order;
   order.chain = chain;
   order.written_back = &version;
+  order.mark = mark_of(version.maker, version.part, version.chain);
+  order.reaches.stage = chain != nullptr ? chain->stage : INT64_MAX;
   order.pins = {&from};
   order.homes = {&store};
   queue(device, lane_download, copy, std::move(order));
@@ -148,11 +153,11 @@ bool Flow::make_room(std::size_t device, double keep) {
 // Takes over the pin of the chain that made it.
 void Flow::hold(Version& version, std::size_t device) {
   std::list<Version*>& held = posts_[device].held;
-  version.holder = device;
   auto position = held.end();
   if (version.store->is_borrowed())
     position = std::ranges::find_if(held, [](Version* one) { return !one->store->is_borrowed(); });
   version.held_position = held.insert(position, &version);
+  version.holder = device;
 }
 
 void Flow::let_go(Version& version) {
@@ -184,6 +189,11 @@ void Flow::sweep(Tile& tile) {
 
 void Flow::release(Store& store) {
   store.released = true;
+  // No call has named it, so no device knows of it.
+  if (!stores_.contains(&store)) {
+    store.home = {};
+    return store.tiles.clear();
+  }
   store.lingering_bytes = store.is_borrowed() ? 0 : store.shape().bytes();
   lingering_bytes_ += store.lingering_bytes;
   rested_ = false;
@@ -198,9 +208,13 @@ void Flow::retire_if_unused(Store& store) {
     for (Version& version : tile.versions) forget_copies(version);
   }
   if (store.home.shared) posts_[store.home.device].lent.erase(&store);
-  store.home = {};
   std::vector<Tile>& ended = retired_.emplace_back();
-  if (!store.remembers) return ended.swap(store.tiles);
+  store.home = {};
+  const auto forget = [&] { retired_stores_.insert(stores_.extract(&store)); };
+  if (!store.remembers) {
+    ended.swap(store.tiles);
+    return forget();
+  }
   store.dormant = true;
   // Its versions must not hold their maker, which holds it.
   std::list<Version>& makers = ended.emplace_back().versions;
@@ -211,6 +225,7 @@ void Flow::retire_if_unused(Store& store) {
     last.at_home = false;
     if (last.maker) makers.push_back({.maker = std::move(last.maker)});
   }
+  forget();
 }
 
 void Flow::set_placement(Store& store, Placement placement, std::vector<std::size_t> owners) {

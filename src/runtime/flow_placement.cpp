@@ -100,7 +100,7 @@ std::vector<Flow::Estimate> Flow::estimate(const Chain& chain) const {
   };
   bool first = true;
   for (Index stage = 0; stage < chain.plan.stages - (chain.plan.ends_on_host ? 1 : 0); ++stage) {
-    for (const Step& step : chain.steps_of(stage)) play(step, std::exchange(first, false));
+    chain.for_steps(stage, [&](const Step& step) { play(step, std::exchange(first, false)); });
   }
   return estimates;
 }

@@ -160,6 +160,8 @@ void Flow::recover(Version& version, const std::string& why) {
   std::vector<Store*> woken;
   Chains made;
   if (possible) {
+    for (const std::shared_ptr<Store>& store : version.maker->stores)
+      stores_.try_emplace(store.get(), store);
     woken = wake_temporaries(version.maker);
     const TileChain plan = version.maker->parts[version.part].chain(version.chain);
     made.push_back({version.maker, version.part, version.chain, plan, version.born, version.born,

@@ -23,6 +23,19 @@ const Matrix& operand(const Task& task, Role role) {
   return role == role_a ? task.product.a : role == role_b ? task.product.b : task.product.c;
 }
 
+// Whether no other task needs the tile of A, and that of B. Keeping those would only fill the
+// budget, in a thin product with many times the operands' size, since panels are padded.
+std::array<bool, 2> used_once(const Product& tile, const Box& share, const Product& whole) {
+  if (whole.is_batch()) return {whole.a.items.count > 1, whole.b.items.count > 1};
+  // A device may have several shares along one side, but a short side is not cut that finely.
+  constexpr Index short_side = 48;
+  const auto spans = [](Index own, Range of_share, Index all) {
+    return own == all || (all < short_side && own == of_share.count);
+  };
+  return {spans(tile.c.columns(), share.columns, whole.c.columns()),
+          spans(tile.c.rows(), share.rows, whole.c.rows())};
+}
+
 }  // namespace
 
 bool Scheduler::Slot::hungry() const {
@@ -72,11 +85,6 @@ Load Scheduler::load() const {
   return load;
 }
 
-void Scheduler::ignore_completion(const Completion& completion) {
-  if ((completion.ticket & Flow::ticket_mark) != 0) return flow_.ignore_completion();
-  --in_flight_;
-}
-
 void Scheduler::attach(Device& device, Type type, Worker worker) {
   Slot& slot = slots_[worker.index];
   if (slot.device == nullptr) {
@@ -96,16 +104,51 @@ std::vector<Worker> Scheduler::workers(Type type) const {
 }
 
 void Scheduler::start(Job& job, double time) {
+  job.abandoned = job.done = true;  // unless it gets in
   jobs_.push_back(&job);
+  job.abandoned = job.done = false;
   advance(time);
 }
 
+void Scheduler::note(const Completion& completion) noexcept {
+  if ((completion.ticket & Flow::ticket_mark) != 0) return flow_.note(completion);
+  --in_flight_;
+  const Node& node = nodes_.find(completion.ticket)->second;
+  if (!node.writes || node.job->written == nullptr) return;
+  Box box = *node.writes;
+  if (completion.failed) box.columns.count = completion.columns_committed;
+  node.job->written->add(box);
+}
+
+void Scheduler::abandon(const std::exception_ptr& cause) noexcept {
+  for (Job* job : jobs_) job->abandoned = job->done = true;
+  jobs_.clear();
+  nodes_.clear();
+  graph_ = {};
+  for (Slot& slot : slots_) {
+    slot.lanes = {};
+    slot.chains.clear();
+    slot.holder = nullptr;
+    slot.open_chains = 0;
+    slot.contested = false;
+    slot.forget_commands();
+    if (slot.directory) slot.directory->unpin_all();
+  }
+  flow_.abandon(cause);
+  for (std::size_t device = 0; device < slots_.size(); ++device) {
+    Slot& slot = slots_[device];
+    if (slot.directory) slot.directory->release_idle();
+    if (slot.smaller_budget > 0 && !flow_.occupies(device)) slot.come_back();
+    slot.shortages = 0;
+  }
+}
+
 void Scheduler::complete(const Completion& completion, double time) {
+  note(completion);
   if ((completion.ticket & Flow::ticket_mark) != 0) {
     flow_.complete(completion, time);
     return advance(time);
   }
-  --in_flight_;
   const Node& node = nodes_.at(completion.ticket);
   const Task& task = node.command.task;
   const Lane lane = node.command.lane;
@@ -123,9 +166,6 @@ void Scheduler::complete(const Completion& completion, double time) {
     }
     node.job->flops_done += flops;
     node.job->offloaded |= !slot.device->info().is_host();
-  }
-  if (completion.failed && node.pins[role_c] == nullptr && slot.device->info().is_host()) {
-    node.job->spoiled = completion.error;
   }
   if (node.commits) {
     // A download that fails halfway has written some columns, which must not be done again.
@@ -203,9 +243,10 @@ void Scheduler::advance(double time) {
   }
   for (std::size_t device = 0; device < slots_.size(); ++device) dispatch(device);
   end_finished_jobs();
-  if (in_flight() == 0 && (!jobs_.empty() || flow_.calls() > 0)) {
+  if (in_flight() > 0) return;
+  if (!jobs_.empty() || flow_.calls() > 0)
     throw Failure(Fault::internal, "the scheduler has work left that it cannot start");
-  }
+  for (Slot& slot : slots_) slot.shortages = 0;
 }
 
 // Binds tasks to the device only as far as it takes to cover its uploads.
@@ -240,7 +281,9 @@ std::optional<Directory::Reservation> Scheduler::reserve(std::size_t device, con
                                                          const Job& job) {
   Slot& slot = slots_[device];
   try {
-    return slot.directory->reserve(task, job.identity_);
+    return slot.directory->reserve(
+        task, job.identity_,
+        used_once(task.product, job.operation.current_share(device).box, job.product));
   } catch (const Failure& failure) {
     observer_({.device = device,
                .failed = true,
@@ -317,6 +360,7 @@ void Scheduler::admit(std::size_t device, Job& job, const Task& task,
     transfer.seconds = seconds;
     transfer.pins[role] = entries[role];
     transfer.commits = lane == lane_download;
+    if (transfer.commits) transfer.writes = task.chain_box;
     Directory::pin(*entries[role]);
     const std::array touches{touch_buffer(*entries[role], lane == lane_upload),
                              Touch{operand(task, role).region, transfer.commits},
@@ -334,29 +378,36 @@ void Scheduler::admit(std::size_t device, Job& job, const Task& task,
     }
   }
   Directory::Entry* sum = entries[role_c];
+  if (task.opens) {
+    slot.chains[task.chain] = {&job, task.chain_box, sum, true, sum == nullptr};
+    if (sum != nullptr) Directory::pin(*sum);
+    ++slot.open_chains;
+  }
+  Chain& chain = slot.chains.at(task.chain);
   Node kernel = node;
+  if (chain.in_place) {
+    const Range depth{task.chain_box.depth.first + chain.depth_admitted, task.product.a.columns()};
+    kernel.writes = Box{task.chain_box.rows, task.chain_box.columns, depth};
+    chain.depth_admitted += depth.count;
+  }
   kernel.seconds = model.kernel_seconds(profile, task.product.work());
   kernel.pins = entries;
   kernel.commits = task.closes && sum == nullptr;
   add_node(kernel, touches);
 
-  if (task.opens) {
-    slot.chains[task.chain] = {&job, task.chain_box, sum};
-    if (sum != nullptr) Directory::pin(*sum);
-    ++slot.open_chains;
-  }
   if (task.closes) {
     if (sum != nullptr) {
       add_transfer(lane_download, role_c, profile.download_seconds(sum->bytes));
-      slot.directory->unpin(*std::exchange(slot.chains.at(task.chain).sum, nullptr));
+      slot.directory->unpin(*std::exchange(chain.sum, nullptr));
     }
-    slot.chains.at(task.chain).open = false;
+    chain.open = false;
     --slot.open_chains;
   }
   slot.holder = slot.open_chains > 0 ? &job : nullptr;
 }
 
 void Scheduler::add_node(Node node, std::span<const Touch> touches) {
+  if (node.writes && node.job->written != nullptr) node.job->written->expect();
   const Ticket ticket = node.command.ticket = ++last_ticket_;
   node.command.expected_seconds = node.seconds;
   LaneState& lane = slots_[node.device].lanes[node.command.lane];
@@ -418,6 +469,7 @@ bool Scheduler::wind_down(std::size_t device) {
   if (!slot.drained()) return dropped;
   for (const auto& [identity, chain] : slot.chains) {
     chain.job->undone.push_back(chain.box);
+    chain.job->abandoned |= chain.in_place;
     if (chain.sum != nullptr) slot.directory->unpin(*chain.sum);
   }
   slot.chains.clear();
@@ -425,10 +477,7 @@ bool Scheduler::wind_down(std::size_t device) {
   slot.open_chains = 0;
   if (slot.directory) slot.directory->release_idle();
   if (slot.smaller_budget > 0 && !flow_.occupies(device)) {
-    slot.directory->set_budget(slot.smaller_budget);
-    for (Worker& worker : slot.workers.values) worker.budget = slot.smaller_budget;
-    slot.smaller_budget = 0;
-    slot.lost = false;
+    slot.come_back();
     return true;
   }
   return dropped;

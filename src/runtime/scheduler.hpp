@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <queue>
@@ -12,6 +13,7 @@
 #include "core/operation.hpp"
 #include "runtime/flow.hpp"
 #include "runtime/graph.hpp"
+#include "runtime/written.hpp"
 
 namespace tessera {
 
@@ -23,6 +25,7 @@ struct Job {
   Operation& operation;
   std::vector<std::size_t> takers;  // the devices that may take chains from the others
 
+  Written* written = nullptr;  // if set, it gets each box as C does
   bool verifies = false;
   bool commits_whole_tiles = false;
 
@@ -32,8 +35,8 @@ struct Job {
   double flops_done = 0;
   // What failed devices left. C holds none of it, so it can be run again.
   std::vector<Box> undone;
-  // Why the host failed while it worked in place. What that left in C cannot be run again.
-  std::string spoiled;
+  // Then `undone` is not to be trusted, and only `written` tells what is left.
+  bool abandoned = false;
 
  private:
   friend class Scheduler;
@@ -79,8 +82,11 @@ class Scheduler {
   [[nodiscard]] Load load() const;
   // The commands that devices hold now.
   [[nodiscard]] std::size_t in_flight() const { return in_flight_ + flow_.in_flight(); }
-  // Counts a completion without acting on it, for winding down after an exception.
-  void ignore_completion(const Completion& completion);
+  // Once anything else has thrown, only these two may be called. The first takes the place of
+  // `complete`, and records only what a command has written. When none is in flight, the second
+  // ends all jobs and calls, after which the scheduler is sound again. Neither needs memory.
+  void note(const Completion& completion) noexcept;
+  void abandon(const std::exception_ptr& cause) noexcept;
 
  private:
   using Ticket = Graph::Node;
@@ -92,6 +98,7 @@ class Scheduler {
     double seconds = 0;  // predicted
     std::array<Directory::Entry*, role_count> pins{};
     bool commits = false;
+    std::optional<Box> writes = std::nullopt;  // to C
   };
 
   // A chain from its first task until C holds its sum.
@@ -100,6 +107,8 @@ class Scheduler {
     Box box;
     Directory::Entry* sum = nullptr;  // pinned until the last task is admitted
     bool open = true;
+    bool in_place = false;  // each of its steps writes C
+    Index depth_admitted = 0;
   };
 
   struct LaneState {

@@ -30,6 +30,7 @@ struct Station {
   bool lost = false;
   // If not 0 the device has only run out of memory, and comes back with this once it is quiet.
   Index smaller_budget = 0;
+  int shortages = 0;  // of the host's memory, since the runtime was last idle
   // A product in the caller's memory waits for room, which resident tiles must give up.
   bool contested = false;
 
@@ -39,18 +40,32 @@ struct Station {
   DeviceState fail(Fault fault) {
     // A device that cannot hold this much is not worth another try.
     constexpr Index least_budget = Index{2} << 20;
-    const Index budget = directory->attempted_bytes() / 2;
-    if (!std::exchange(lost, true)) smaller_budget = budget >= least_budget ? budget : 0;
-    if (fault != Fault::memory) smaller_budget = 0;
+    constexpr int most_shortages = 2;
+    const Index half = directory->attempted_bytes() / 2;
+    if (!std::exchange(lost, true)) {
+      smaller_budget = half >= least_budget ? half : 0;
+      // The host's lack of memory may pass, so the budget shrinks only if it does not.
+      if (fault == Fault::host_memory && ++shortages <= most_shortages)
+        smaller_budget = directory->budget();
+    }
+    if (fault != Fault::memory && fault != Fault::host_memory) smaller_budget = 0;
     if (smaller_budget > 0) return state;
     return state = std::max(state, fault == Fault::silent  ? DeviceState::silent
                                    : fault == Fault::wrong ? DeviceState::wrong
                                                            : DeviceState::failed);
   }
+  // Once it is quiet, and holds nothing.
+  void come_back() {
+    directory->set_budget(smaller_budget);
+    for (Worker& worker : workers.values) worker.budget = smaller_budget;
+    smaller_budget = 0;
+    lost = false;
+  }
   // Whether what it holds could still be fetched and believed.
   [[nodiscard]] bool is_credible() const { return state < DeviceState::silent; }
 
   [[nodiscard]] bool is_running() const { return running_ > 0; }
+  void forget_commands() { running_ = 0; }
   void begin_command(double time) {
     if (running_++ == 0) busy_since_ = time;
   }

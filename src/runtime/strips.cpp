@@ -55,8 +55,9 @@ TimedShare batch_share(const Product& product, const Box& box, const Worker& wor
   const Product one = first_items(product, 1);
   const Index all = box.columns.count / product.c.columns();
   Index items = std::clamp<Index>(target / (one.a.bytes() + one.b.bytes() + one.c.bytes()), 1, all);
-  while (items > 1 && room_for(first_items(product, items), family, worker) > worker.budget / 2)
-    items /= 2;
+  // Padding can make the forms of tiny items many times their size.
+  const Index most_room = std::min(worker.budget / 2, 3 * target);
+  while (items > 1 && room_for(first_items(product, items), family, worker) > most_room) items /= 2;
   items = ceil_div(all, ceil_div(all, items));
 
   const double seconds = task_seconds(first_items(product, items), family, worker, 1);

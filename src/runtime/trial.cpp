@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/elements.hpp"
-#include "core/error.hpp"
+#include "core/shortage.hpp"
 
 namespace tessera {
 namespace {
@@ -87,6 +87,8 @@ double Trial::time(Lane lane, Role role, int runs) {
     device_.submit(command_, *this);
     ended_.wait(lock, [&] { return completion_.has_value(); });
     const Completion completion = std::exchange(completion_, std::nullopt).value_or(Completion{});
+    // The kernel is not to blame, and must not be remembered as failing.
+    if (completion.fault == Fault::host_memory) throw std::bad_alloc();
     if (completion.failed) throw Failure(Fault::device, "{}", completion.error);
     if (lane == lane_compute) terms_ = command_.task.opens ? 1 : terms_ + 1;
     best = std::min(best, completion.seconds);
@@ -122,7 +124,11 @@ void Trial::check() {
 
 void Trial::complete(const Completion& completion) noexcept {
   const std::lock_guard lock(mutex_);
-  completion_ = completion;
+  completion_ = Completion{.failed = completion.failed,
+                           .fault = completion.fault,
+                           .error = {},
+                           .seconds = completion.seconds};
+  runs_short([&] { completion_->error = completion.error; });
   ended_.notify_one();
 }
 

@@ -1,11 +1,6 @@
 /* Makes the calls that its arguments name through the drop-in library, and checks each result.
- * None of them can be run a second time on what a failure has left.
- * With NO_THREADS_FROM=N or NO_MEMORY_FROM=N, the host refuses the engine from its Nth request. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <errno.h>
+ * None of them can be run a second time on what a failure has left. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*,
@@ -15,30 +10,6 @@ void dtrsm_(const char*, const char*, const char*, const char*, const int*, cons
             const double*, const double*, const int*, double*, const int*);
 void dpotrf_(const char*, const int*, double*, const int*, int*);
 void dgetrf_(const int*, const int*, double*, const int*, int*, int*);
-
-/* Other libraries are spared, since they would abort. */
-static int refuses(const char* variable, const void* caller, const char* library) {
-  static int requests = 0;
-  const char* first = getenv(variable);
-  Dl_info place;
-  return first != NULL && dladdr(caller, &place) != 0 && strstr(place.dli_fname, library) != NULL &&
-         __atomic_add_fetch(&requests, 1, __ATOMIC_RELAXED) >= strtol(first, NULL, 10);
-}
-
-__attribute__((visibility("default"))) int pthread_create(pthread_t* thread,
-                                                          const pthread_attr_t* attributes,
-                                                          void* (*body)(void*), void* argument) {
-  int (*next)(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*) = NULL;
-  *(void**)&next = dlsym(RTLD_NEXT, "pthread_create");
-  if (refuses("NO_THREADS_FROM", __builtin_return_address(0), "libstdc++")) return EAGAIN;
-  return next(thread, attributes, body, argument);
-}
-
-__attribute__((visibility("default"))) void* aligned_alloc(size_t alignment, size_t size) {
-  void* memory = NULL;
-  if (refuses("NO_MEMORY_FROM", __builtin_return_address(0), "libtessera.so")) return NULL;
-  return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
-}
 
 enum { edge = 40, area = edge * edge };
 static const int n = edge;

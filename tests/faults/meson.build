@@ -2,4 +2,5 @@
 fault_sources = files('chore.cpp', 'elastic.cpp', 'failures.cpp', 'reproducible.cpp',
   'silence.cpp', 'soak.cpp', 'verification.cpp')
 
-executable('lapack_caller', 'lapack_caller.c', link_with: blas_lib, export_dynamic: true)
+executable('lapack_caller', 'lapack_caller.c', link_with: blas_lib)
+shared_module('starve', 'starve.c', dependencies: dl_dep)

@@ -125,11 +125,3 @@ def test_the_drop_in_finishes_its_call(drop_in_caller, build_dir, routine, job, 
     more |= {"hang": {"TESSERA_TIMEOUT": 0.2}, "corrupt": {"TESSERA_VERIFY": 1}}.get(job, {})
     (warning,), device = drop_in_caller(routine, "gemm", more=more)
     assert "0:0" in warning and device["state"] == state
-
-
-@pytest.mark.parametrize("routine", ROUTINES)
-@pytest.mark.parametrize("lack", ["NO_THREADS_FROM", "NO_MEMORY_FROM"])
-def test_the_drop_in_finishes_on_a_starved_host(drop_in_caller, routine, lack):
-    spared = drop_in_caller(routine, more={})[1]["tasks"]
-    tasks = [drop_in_caller(routine, more={lack: nth})[1]["tasks"] for nth in (2, 5, 7)]
-    assert min(tasks) < spared

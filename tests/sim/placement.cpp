@@ -118,7 +118,9 @@ TEST_CASE("two devices on the host's cores end together, though one is slower th
         doctest::Approx(outcome.lane_seconds[1][lane_compute]).epsilon(0.03));
 }
 
-TEST_CASE("work that the host spoils in place is not offered for another run as if it were whole") {
+TEST_CASE(
+    "work that the host drops while it works in place is not offered for another run as if it were "
+    "whole") {
   Simulator simulator(std::array{device_of({1e11, 0})}, {},
                       [](std::size_t, const Command&, Completion& completion) {
                         completion.failed = true;
@@ -129,7 +131,7 @@ TEST_CASE("work that the host spoils in place is not offered for another run as 
   operation.add(plan_by_speed(product, simulator.workers(Type::f64), std::nullopt).shares.front());
   Job job(product, operation);
   simulator.run(std::array{&job});
-  CHECK(job.spoiled == "no memory");
+  CHECK(job.abandoned);
 }
 
 TEST_CASE("A and B cross the link once while memory lasts") {

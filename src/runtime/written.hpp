@@ -1,0 +1,28 @@
+// The boxes of a product that C holds already. From them the host can finish the product whatever
+// has become of the scheduler, and without allocating.
+#pragma once
+
+#include <vector>
+
+#include "core/function_ref.hpp"
+#include "core/task.hpp"
+
+namespace tessera {
+
+class Written {
+ public:
+  // Makes room for one more `add`. It comes before the command that writes, since it may throw.
+  void expect();
+  // Boxes never overlap. Of a triangular product only their rows and columns count.
+  void add(const Box& box) noexcept;
+
+  // Cuts the rest of the product into boxes, and gives them in an order in which they can be done
+  // in place. A box that does not start at depth 0 adds to what C holds.
+  void for_rest(const Product& product, FunctionRef<void(const Box&)> each);
+
+ private:
+  std::vector<Box> boxes_;
+  std::size_t expected_ = 0;
+};
+
+}  // namespace tessera
