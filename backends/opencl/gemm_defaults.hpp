@@ -57,7 +57,7 @@ inline constexpr std::string_view small_gpus  = "intel dg2 pvc integrated";
 //
 // On NVIDIA's GPUs only a ring below 48 KiB fits.
 inline constexpr std::array matrix_core{
-  Row{from_hopper, f64,         mma_wide,    {128, 128, 16,  64, 32,  4, 1,  8, 0}},
+  Row{from_hopper, f64,         mma_wide,    {128, 128, 16,  64, 32,  4, 0,  8, 0}},
   Row{from_hopper, f64,         mma_wide,    {128, 128,  8,  64, 32,  3, 1,  8, 0}},
   Row{from_hopper, f64,         mma_wide,    {128,  64,  8,  64, 32,  3, 0,  8, 0}},
   Row{from_hopper, f64,         mma_wide,    { 64,  32,  8,  32, 32,  3, 0,  8, 0}},
