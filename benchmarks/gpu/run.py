@@ -34,6 +34,11 @@ SUITES = [
     "resident,resident values,user kernels",
     "factorisations,mixed solves",
 ]
+# Two matrices of all-MiniLM-L6-v2, of 1536 by 384 and 384 by 384.
+WEIGHTS = [
+    "encoder.layer.0.intermediate.dense.weight",
+    "encoder.layer.0.attention.output.dense.weight",
+]
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,19 @@ class Step:
 
 def test_steps(device: dict[str, Any], family: str, small: bool) -> list[Step]:
     suites = ["level3 brief"] if small else SUITES
+    on_cpu = device["kind"] == "cpu"
+    types = ["f16", "bf16", "f32", "f64"] if device["fp64"] else ["f16", "bf16", "f32"]
+    if family == "matrix-core" and not on_cpu:
+        # The suite refuses work that another family did, and the general ones take every type.
+        offered = [cores["type"] for cores in device["matrix_cores"]]
+        if not offered:
+            return []
+        suites, types = suites if offered == types else [], offered
     if family in ("matrix-core", "tiled"):
         suites = ["kernel paths brief" if small else "kernel paths*", *suites]
     # Under strict, NVIDIA's matrix cores leave f32 to another family, which the suite would refuse.
     precision = "compensated" if family == "matrix-core" else "strict"
-    emulated = "sm_90" if family == "matrix-core" and device["kind"] == "cpu" else ""
+    emulated = "sm_90" if family == "matrix-core" and on_cpu else ""
     return [
         Step(
             f"{family}, {memory}: {suite}",
@@ -61,6 +74,8 @@ def test_steps(device: dict[str, Any], family: str, small: bool) -> list[Step]:
                 "TESSERA_PRECISION": precision,
                 "TESSERA_EMULATE_MATRIX_CORES": emulated,
                 "CONFORMANCE_SVM": device["svm"],
+                "KERNEL_TYPES": ",".join(types),
+                "KERNEL_TILE": "32" if on_cpu else "256",
                 # CLBlast would compile its programs again for each new engine.
                 "CONFORMANCE_KEEP": "1" if family == "clblast" else "",
             },
@@ -70,7 +85,28 @@ def test_steps(device: dict[str, Any], family: str, small: bool) -> list[Step]:
     ]
 
 
-def stages(device: dict[str, Any], small: bool) -> dict[str, list[Step]]:
+def weight_steps(device: dict[str, Any], options: argparse.Namespace) -> list[Step]:
+    """`verify` checks each product against the host, and counts a wrong one as a failure."""
+    if options.weights is None:
+        return []
+    operands = [f"{options.weights}:{name}" for name in WEIGHTS]
+    return [
+        Step(
+            f"weights {name}",
+            [TESSERA, "gemm", *operands, "-o", str(options.out / f"weights-{name}.npy"), "--json"]
+            + f"--type {name} --devices {device['id']} --min-flops 0 --verify 1".split(),
+        )
+        for name in (["f16", "f32", "f64"] if device["fp64"] else ["f16", "f32"])
+    ]
+
+
+def is_all_on_devices(stats: dict[str, Any]) -> bool:
+    host, *devices = stats["devices"]
+    return stats["offloaded"] > 0 and not host["tasks"] and not any(d["failures"] for d in devices)
+
+
+def stages(device: dict[str, Any], options: argparse.Namespace) -> dict[str, list[Step]]:
+    small = options.small
     size, large = (96, 192) if small else (8192, 16384)
     # The short calls take more rounds to show a difference of a few percent.
     sweeps = {"64": 31, "128": 7} if small else {"64,128,256,512,1024": 31, "2048,4096,8192": 7}
@@ -95,6 +131,7 @@ def stages(device: dict[str, Any], small: bool) -> dict[str, list[Step]]:
     return {
         "devices": [Step("devices", [TESSERA, "devices"])],
         **{f"test-{family}": test_steps(device, family, small) for family in FAMILIES},
+        "weights": weight_steps(device, options),
         "tune": [
             tessera("tune", f"tune {on_device} --time-limit {'2 --type f32' if small else 400}")
         ],
@@ -163,7 +200,7 @@ def find_device(choice: str, variables: dict[str, str]) -> dict[str, Any]:
         command = [TESSERA, "devices", *arguments]
         return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
 
-    done = ask("--json", "--devices", choice)
+    done = ask("--json", "--devices", choice, "--precision", "compensated")
     devices: list[dict[str, Any]] = [] if done.returncode else json.loads(done.stdout)["devices"]
     for device in devices:
         if device["used"] and device["id"] != "host":
@@ -200,7 +237,7 @@ def execute(step: Step, variables: dict[str, str], seconds: float) -> dict[str, 
 
 def split_report(text: str) -> tuple[Any, str]:
     """A command's JSON, if it printed any, and the rest, which a driver may have added."""
-    found = re.search(r"^\{$.*^\}$", text, re.MULTILINE | re.DOTALL)
+    found = re.search(r"^\{.*^\}$", text, re.MULTILINE | re.DOTALL)
     try:
         return (json.loads(found[0]), text.replace(found[0], "")) if found else (None, text)
     except ValueError:
@@ -212,12 +249,17 @@ def run_stage(
 ) -> bool:
     deadline = time.monotonic() + options.seconds
     passed = True
+    if not steps:
+        reason = "there is no --weights" if stage == "weights" else "the device lacks that family"
+        print(f"{stage}: skipped, since {reason}", flush=True)
     for step in steps:
         start = time.monotonic()
         outcome = execute(step, variables, deadline - start)
         report, text = split_report(outcome["stdout"])
         if report is None and "--json" in step.command and outcome["status"] == "passed":
             outcome["status"] = "failed: it printed no report"
+        if stage == "weights" and report and not is_all_on_devices(report["stats"]):
+            outcome["status"] = "failed: the device did not do all the work"
         line = f"{stage}: {step.name}: {outcome['status']} ({time.monotonic() - start:.0f} s)"
         record = {
             "version": ratios.VERSION,
@@ -240,7 +282,8 @@ def run_stage(
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = list(stages({"id": "", "kind": "gpu", "svm": "none"}, small=False))
+    anything = {"id": "", "kind": "cpu", "svm": "none", "fp64": True}
+    names = list(stages(anything, argparse.Namespace(small=False, weights=None)))
     parser = argparse.ArgumentParser(prog="run", description=__doc__)
     parser.add_argument("out", type=Path, metavar="OUT", help="the output folder")
     parser.add_argument(
@@ -253,6 +296,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="gpu", help="as the devices setting (default: gpu)")
     parser.add_argument("--seconds", type=float, default=540, help="for each stage (default: 540)")
     parser.add_argument("--small", action="store_true", help="tiny sizes, for a rehearsal")
+    parser.add_argument("--weights", metavar="FILE", help="model.safetensors of all-MiniLM-L6-v2")
     options = parser.parse_args()
     options.stages = names if "all" in options.stages else options.stages
     return options
@@ -268,7 +312,7 @@ def main() -> int:
             variables = environment(Path(vendors))
             device = find_device(options.device, variables)
             print(f"On {device['id']}, {device['name']}, driver {device['driver']}", flush=True)
-            steps = stages(device, options.small)
+            steps = stages(device, options)
             for stage in chosen:
                 passed &= run_stage(stage, steps[stage], variables, options)
     table = ratios.table(ratios.read(options.out))
