@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import huggingface_hub
 import pytest
 
 from support import runtimes
@@ -67,6 +68,17 @@ def sanitized(build_dir):
         return folder, runtimes.SANITIZER_OPTIONS
 
     return find
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The path of a small model's weights."""
+    try:
+        return huggingface_hub.hf_hub_download(
+            "sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"
+        )
+    except Exception as error:  # the hub's client has no one class for being offline
+        pytest.skip(f"cannot download the model: {error}")
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ import itertools
 import json
 import resource
 
-import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -230,16 +229,6 @@ def test_json_with_a_file_names_it(gemm, tmp_path):
     assert "values" not in report
     assert_both_devices_worked(report["stats"])
     assert_same(np.load(tmp_path / name), a @ b)
-
-
-@pytest.fixture(scope="module")
-def minilm():
-    try:
-        return huggingface_hub.hf_hub_download(
-            "sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"
-        )
-    except Exception as error:  # the hub's client has no one class for being offline
-        pytest.skip(f"cannot download the model: {error}")
 
 
 @pytest.mark.parametrize("memory", ["copy", "svm"])

@@ -29,7 +29,14 @@ def test_mishap(check, case):
 
 
 @pytest.mark.parametrize(
-    "jobs", [{"fail": "kernal:1"}, {"hang": "read"}, {"corrupt": "read:1-"}, {"memory": "1MiB"}]
+    "jobs",
+    [
+        {"fail": "kernal:1"},
+        {"hang": "read"},
+        {"corrupt": "read:1-"},
+        {"memory": "1MiB"},
+        {"nvidia": "sm_90:470"},
+    ],
 )
 def test_mistyped_variable_ends_the_process(check, jobs):
     done = check("calls:*", **jobs)

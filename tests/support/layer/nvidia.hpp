@@ -35,8 +35,9 @@ struct Build {
   std::map<std::string, Entry> entries;
 };
 
-// Through tests/support/nvidia/driver.py.
-Build build_program(const std::string& text, bool is_binary, const std::string& options);
+// Through tests/support/nvidia/driver.py, once in a process.
+std::shared_ptr<const Build> build_program(const std::string& text, bool is_binary,
+                                           const std::string& options);
 
 void add_programs(cl_icd_dispatch& table);
 

@@ -6,9 +6,11 @@
 
 #include <cerrno>
 #include <iterator>
+#include <mutex>
 #include <sstream>
 
 #include "nvidia.hpp"
+#include "stages.hpp"
 
 namespace layer::nvidia {
 namespace {
@@ -39,9 +41,7 @@ int filter(std::vector<std::string> command, std::string& text) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-}  // namespace
-
-Build build_program(const std::string& text, bool is_binary, const std::string& options) {
+Build build_afresh(const std::string& text, bool is_binary, const std::string& options) {
   constexpr int refused = 3;
   std::string output = text;
   const std::string python = SOURCE_ROOT "/.deps/venv/bin/python";
@@ -71,6 +71,26 @@ Build build_program(const std::string& text, bool is_binary, const std::string& 
       build.entries.at(name).code = std::move(kernel);
   } catch (const ptx::Error& error) {
     stop(error.what() + (", built with " + options));
+  }
+  return build;
+}
+
+struct Builds {
+  std::mutex mutex;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<const Build>> known;
+};
+
+}  // namespace
+
+std::shared_ptr<const Build> build_program(const std::string& text, bool is_binary,
+                                           const std::string& options) {
+  auto& builds = immortal<Builds>();
+  const std::lock_guard lock(builds.mutex);
+  std::shared_ptr<const Build>& build = builds.known[{options, text}];
+  if (!build) {
+    build = std::make_shared<Build>(build_afresh(text, is_binary, options));
+    // Its binary gives the same again.
+    if (!build->ptx.empty()) builds.known[{options, build->ptx + '\0'}] = build;
   }
   return build;
 }

@@ -40,6 +40,23 @@ const char* card_of(std::string_view architecture) {
   return nullptr;
 }
 
+struct Driver {
+  const char* name;
+  const char* version;
+  const char* oldest;
+  const char* newest;
+};
+
+const Driver* driver_of(std::string_view name) {
+  static constexpr std::array<Driver, 3> drivers{{
+      {"470", "OpenCL 3.0 CUDA 11.4", "sm_60", "sm_86"},
+      {"535", "OpenCL 3.0 CUDA 12.2", "sm_60", "sm_90"},
+      {"580", "OpenCL 3.0 CUDA 13.0", "sm_75", "sm_90"},
+  }};
+  const auto* found = std::ranges::find(drivers, name, &Driver::name);
+  return found != drivers.end() ? found : nullptr;
+}
+
 // From 1, within its platform.
 cl_uint number_of(cl_device_id device) {
   cl_platform_id platform = nullptr;
@@ -58,7 +75,7 @@ cl_int describe_platform(cl_platform_id platform, cl_platform_info name, size_t 
     case CL_PLATFORM_VENDOR:
       return reply.text("NVIDIA Corporation");
     case CL_PLATFORM_VERSION:
-      return reply.text(model().driver == "470" ? "OpenCL 3.0 CUDA 11.4" : "OpenCL 3.0 CUDA 12.2");
+      return reply.text(driver_of(model().driver)->version);
     case CL_PLATFORM_EXTENSIONS:
       return reply.text(extensions);
     default:
@@ -138,10 +155,12 @@ const Model& model() {
     const size_t colon = wish.find(':');
     auto* made =
         new Model{wish.substr(0, colon), colon < wish.size() ? wish.substr(colon + 1) : "535"};
-    if (card_of(made->architecture) == nullptr ||
-        (made->driver != "535" && (made->driver != "470" || made->architecture > "sm_86"))) {
+    const Driver* driver = driver_of(made->driver);
+    if (card_of(made->architecture) == nullptr || driver == nullptr ||
+        made->architecture < driver->oldest || made->architecture > driver->newest) {
       refuse("TEST_LAYER_NVIDIA", wish,
-             "sm_60, 61, 70, 75, 80, 86, 89 or 90; up to sm_86, :470 after it names that driver");
+             "sm_60, 61, 70, 75, 80, 86, 89 or 90, and perhaps a driver: :470 up to sm_86, :535, "
+             "or :580 from sm_75");
     }
     return made;
   }();

@@ -99,8 +99,7 @@ cl_program from_binary(cl_context context, cl_uint, const cl_device_id*, const s
 cl_int build(cl_program handle, cl_uint, const cl_device_id*, const char* options,
              void (*notify)(cl_program, void*), void* data) {
   Program& program = own(handle);
-  program.build = std::make_shared<Build>(
-      build_program(program.text, program.is_binary, options != nullptr ? options : ""));
+  program.build = build_program(program.text, program.is_binary, options != nullptr ? options : "");
   if (notify != nullptr) notify(handle, data);
   return program.build->ptx.empty() ? CL_BUILD_PROGRAM_FAILURE : CL_SUCCESS;
 }

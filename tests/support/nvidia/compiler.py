@@ -21,6 +21,8 @@ ROOT = Path(__file__).resolve().parents[3]
 DOWNLOADS = ROOT / ".deps/nvidia"
 CACHE = ROOT / ".cache/nvidia"
 PTXAS = Path(sysconfig.get_path("purelib")) / "nvidia/cuda_nvcc/bin/ptxas"
+# The first to let a static array pass 48 KiB, for a target such as sm_90a. It knows no Pascal.
+PTXAS_13 = DOWNLOADS / "ptxas-13"
 NVDISASM = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin/nvdisasm"
 
 # What each driver knows, from Pascal on.
@@ -39,7 +41,7 @@ def library(driver: int) -> Path:
 
 
 def is_installed() -> bool:
-    return all(path.exists() for path in (PTXAS, NVDISASM, *map(library, ARCHITECTURES)))
+    return all(path.exists() for path in (PTXAS, PTXAS_13, NVDISASM, *map(library, ARCHITECTURES)))
 
 
 def _once(command: list, tool: Path, text: str, suffix: str) -> tuple[Path, str]:
@@ -107,12 +109,14 @@ class Kernel:
         return min(inner, key=collections.Counter.total, default=collections.Counter())
 
 
-def assemble(ptx: str, options: list[str], architecture: str | None = None) -> dict[str, Kernel]:
+def assemble(
+    ptx: str, options: list[str], architecture: str | None = None, ptxas: Path = PTXAS
+) -> dict[str, Kernel]:
     """The kernels, for the PTX's own target unless another is given."""
     target = architecture or re.findall(r"^\.target\s+(\w+)", ptx, re.MULTILINE)[0]
     # The driver hands this option on.
     limits = [x.removeprefix("-cl-nv") for x in options if x.startswith("-cl-nv-maxrregcount=")]
-    cubin, log = _once([PTXAS, "-v", "-arch", target, *limits], PTXAS, ptx, ".cubin")
+    cubin, log = _once([ptxas, "-v", "-arch", target, *limits], ptxas, ptx, ".cubin")
     kernels = {}
     for report in log.split("Compiling entry function '")[1:]:
         name = report.partition("'")[0]

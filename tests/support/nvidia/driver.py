@@ -19,6 +19,12 @@ import sys
 from support.nvidia import compiler, lanes
 
 REFUSED = 3
+# Each driver's compiler and assembler. 580 stands for those of CUDA 13, and borrows its compiler.
+TOOLS = {
+    "470": (470, compiler.PTXAS),
+    "535": (535, compiler.PTXAS),
+    "580": (535, compiler.PTXAS_13),
+}
 
 
 def with_planted_fault(source: str) -> str:
@@ -40,17 +46,16 @@ def record(**entry) -> None:
 
 
 def main(architecture: str, driver: str, form: str, options: str) -> int:
+    version, ptxas = TOOLS[driver]
     ptx = sys.stdin.read().rstrip("\0")
     try:
         if form == "source":
-            ptx = compiler.to_ptx(
-                with_planted_fault(ptx), options.split(), architecture, int(driver)
-            )
+            ptx = compiler.to_ptx(with_planted_fault(ptx), options.split(), architecture, version)
         if not (target := re.search(r"^\.target\s+(\w+)", ptx, re.MULTILINE)):
             raise compiler.BuildError("the binary is not PTX")
         check_target(target[1], architecture)
         machine = target[1] if target[1].endswith("a") else architecture
-        kernels = compiler.assemble(ptx, options.split(), machine)
+        kernels = compiler.assemble(ptx, options.split(), machine, ptxas)
     except compiler.BuildError as error:
         record(event="refusal", options=options, reason=str(error))
         print(error)

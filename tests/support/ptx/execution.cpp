@@ -107,7 +107,8 @@ class Launch {
         const Instruction& instruction = code_.instructions[at];
         line_ = instruction.line;
         if (instruction.flow >= Flow::whole_warp && mask != warp.threads) {
-          if ((waiting[at] |= std::exchange(mask, 0)) != warp.threads) break;
+          waiting[at] |= std::exchange(mask, 0);
+          if (waiting[at] != warp.threads) break;
           mask = warp.threads;
           waiting.erase(at);
         }
