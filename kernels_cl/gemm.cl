@@ -14,6 +14,7 @@
 //   STAGES                   the slices in local memory; any number from 2
 //   AHEAD                    1 to read each step's operands while the step before is multiplied
 //   BAND                     the rows of tiles that are walked together; any number from 1
+//   GAP                      the bytes after each of Intel's blocks in local memory; 0 or 16
 //   PORTABLE                 1 to have plain OpenCL C stand in for the vendor's instructions
 //   A_ALONG_K, B_ALONG_K     whether k is the contiguous direction; if left out, `orders` says
 //   LIMITS_REGISTERS         defined if the options hold NVIDIA's limit on a work-item's registers

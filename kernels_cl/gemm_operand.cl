@@ -14,7 +14,7 @@ enum {
   SIDE(WORDS) = SIDE(SPAN) / SIDE(PACK),
   SIDE(LOADS) = SIDE(TILE) * DEPTH / CHUNK / ITEMS,
   // The gap after each block puts lanes that write to neighbouring blocks into different banks.
-  SIDE(BLOCK_BYTES) = SIDE(MMA) * MMA_K * SIZE + (LAYOUT == DPAS ? 16 : 0),
+  SIDE(BLOCK_BYTES) = SIDE(MMA) * MMA_K * SIZE + GAP,
   SIDE(SLICE_BYTES) = SIDE(TILE) / SIDE(MMA) * (DEPTH / MMA_K) * SIDE(BLOCK_BYTES),
 };
 

@@ -59,6 +59,17 @@ Design reshaped(Design design, const Shape& shape, const DeviceInfo& device) {
   return design;
 }
 
+Index operand_bytes(const Design& design) {
+  const Shape& shape = design.shape;
+  return shape.stages * (shape.tile_rows + shape.tile_columns) * shape.depth *
+         size_of(design.element());
+}
+
+// After each of Intel's blocks, unless the operands alone may fill the local memory.
+Index gap_bytes(const Design& design) {
+  return design.instruction.layout == "DPAS" && operand_bytes(design) < (64 << 10) ? 16 : 0;
+}
+
 bool is_valid(const Design& design, const DeviceInfo& device, Index local_bytes) {
   const Shape& shape = design.shape;
   const Instruction& instruction = design.instruction;
@@ -198,15 +209,11 @@ bool is_promising(const Design& design) {
 
 }  // namespace
 
-// Intel's operands lie in blocks, with a gap after each: see gemm_operand.cl.
 Index Design::ring_bytes() const {
-  const Index gaps =
-      instruction.layout != "DPAS"
-          ? 0
-          : (shape.tile_rows / instruction.rows + shape.tile_columns / instruction.columns) *
-                (shape.depth / instruction.depth);
-  const Index elements = (shape.tile_rows + shape.tile_columns) * shape.depth;
-  return shape.stages * (elements * size_of(element()) + 16 * gaps);
+  const Index blocks =
+      (shape.tile_rows / instruction.rows + shape.tile_columns / instruction.columns) *
+      (shape.depth / instruction.depth);
+  return operand_bytes(*this) + shape.stages * blocks * gap_bytes(*this);
 }
 
 Parameters Design::parameters() const {
@@ -229,12 +236,12 @@ std::string Design::options(std::optional<int> orders) const {
       "-w -DREAL={} -DELEMENT={} -DSIZE={} -DARITHMETIC={} -DLAYOUT={} -DLANES={} -DMMA_M={} "
       "-DMMA_N={} -DMMA_K={} -DREPEAT={} -DASYNC_COPIES={:d} -DTILE_M={} -DTILE_N={} -DDEPTH={} "
       "-DWARP_M={} "
-      "-DWARP_N={} -DSTAGES={} -DAHEAD={} -DBAND={} -DPORTABLE={:d} {}",
+      "-DWARP_N={} -DSTAGES={} -DAHEAD={} -DBAND={} -DGAP={} -DPORTABLE={:d} {}",
       real, is_half(element()) ? "ushort" : real, size_of(element()), upper, instruction.layout,
       instruction.lanes, instruction.rows, instruction.columns, instruction.depth,
       instruction.repeat, instruction.async_copies, shape.tile_rows, shape.tile_columns,
       shape.depth, shape.warp_rows, shape.warp_columns, shape.stages, shape.ahead, shape.band,
-      portable, mark_options());
+      gap_bytes(*this), portable, mark_options());
   if (orders) text += fmt::format(" -DA_ALONG_K={} -DB_ALONG_K={}", *orders & 1, *orders >> 1);
   if (shape.registers != 0)
     text += fmt::format(" -DLIMITS_REGISTERS -cl-nv-maxrregcount={}", shape.registers);

@@ -114,6 +114,21 @@ TEST_CASE("a candidate that is stored comes back as it was tried, before the bui
   });
 }
 
+TEST_CASE("designs that release 0.1 could store still serve") {
+  const auto serves = [](const char* architecture, Family family, Type type, const Shape& shape) {
+    const DeviceInfo device = gpu_of(architecture);
+    Design stored = designs(device, family, type).front();
+    stored.shape = shape;
+    return designs(device, family, type, stored.parameters()).front().shape == shape;
+  };
+  CHECK(serves("dg2", Family::matrix_core, Type::f16, {128, 128, 64, 16, 16, 2, 0, 8, 0}));
+  CHECK(serves("pvc", Family::matrix_core, Type::bf16, {128, 128, 32, 32, 16, 2, 1, 8, 0}));
+  CHECK(serves("sm_86", Family::matrix_core, Type::f16, {128, 128, 32, 64, 64, 3, 0, 16, 0}));
+  CHECK(serves("sm_90", Family::matrix_core, Type::f64, {128, 128, 16, 64, 32, 4, 1, 8, 0}));
+  CHECK(serves("sm_75", Family::tiled, Type::f32, {128, 128, 16, 64, 32, 2, 0, 16, 128}));
+  CHECK(serves("", Family::tiled, Type::f32, {128, 128, 8, 64, 32, 2, 1, 8, 0}));
+}
+
 TEST_CASE("Turing has matrix cores for f16 alone") {
   const DeviceInfo turing = gpu_of("sm_75", Precision::tf32);
   CHECK_FALSE(designs(turing, Family::matrix_core, Type::f16).front().instruction.async_copies);
