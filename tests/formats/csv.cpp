@@ -60,6 +60,17 @@ TEST_CASE("CSV: separators and decimal marks") {
   check_reads("1 5|2 25", {"1,5\n2,25\n", "Two columns\n1,5\n2,25\n"});
 }
 
+TEST_CASE("CSV: thousands separators, where one number can have no other reading") {
+  check_reads("1234 -2.125|1234567.5 4", {
+                                             "\"1,234\",-2.125\n\"1,234,567.5\",4\n",
+                                             "1.234;-2,125\n1.234.567,5;4\n",
+                                             "1,234\t-2.125\n1,234,567.5\t4\n",
+                                             "1\u00a0234;-2,125\n1\u00a0234\u00a0567,5;4\n",
+                                             "1'234;-2.125\n1'234'567.5;4\n",
+                                         });
+  CHECK(outcome("1.234;2\n-1.234.567;1+2,5i\n", Format::csv) == "1234 0 2 0|-1234567 0 1 2.5");
+}
+
 TEST_CASE("CSV: titles, headers and row names") {
   check_reads(clean, {
                          "a,b\n1.5,-2\n3,4000\n",
@@ -216,9 +227,10 @@ TEST_CASE("CSV: what can be read in two ways is refused") {
       {"5;1.234\n6;7\n", "line 1: column 2: '1.234' may have decimals"},
       {"1,5;2\n1.234;7\n", "line 2: column 1: '1.234' does not go with '1,5' on line 1"},
       {"1.5,2\n\"1,234\",7\n", "line 2: column 1: '1,234' does not go with '1.5'"},
-      {"1.234,5;2\n", "'1.234,5' has thousands separators"},
+      {"1.234,5;2.5\n", "does not go with"},
+      {"1,234,567;2,5\n", "does not go with"},
+      {"1.234,5;1,234.5\n", "'1,234.5' has thousands separators"},
       {"1 234;2\n", "'1 234' has thousands separators"},
-      {"\"1,234,567.5\",2\n", "has thousands separators"},
       {"1,000,2,500\n", "'1,000' looks like one number"},
       {"x\n1,5\n2,25\n", "two numbers or one with a decimal comma"},
       {"0,1,2\n0.5,1.5,2.0\n", "line 1: '0,1,2' may be a header"},

@@ -45,6 +45,8 @@ TEST_CASE("a first column that may hold names is refused, and read either way by
            {"0,1.5,2\n1,3,4\n", "1.5 2|3 4", "0 1.5 2|1 3 4"},
            {"0,7\n", "7", "0 7"},
            {"sample,a\n0,1.5\n1,3\n", "1.5|3", "0 1.5|1 3"},
+           {"year,a\n2010,1\n2020,3\n", "1|3", "2010 1|2020 3"},
+           {"sample,a\n1,1.5\n2,3.0\n3,0.5\n", "1.5|3|0.5", "1 1.5|2 3|3 0.5"},
            {"id,a\n17,1\n5,2\n", "1|2", "17 1|5 2"},
            {"a,b\n17,1,2\n5,3,4\n", "1 2|3 4", "17 1 2|5 3 4"},
            {"a b\n1 1.5 2\n2 3 4\n", "1.5 2|3 4", "1 1.5 2|2 3 4"},
@@ -95,7 +97,7 @@ TEST_CASE("labels that show as a fault name their flag") {
 
 TEST_CASE("nothing that could be data is dropped on a guess") {
   CHECK(with_flags("a,b,c\n,mg,mg\n1,2,3\n", {}) == "1 2 3");
-  CHECK(with_flags("year,a\n2020,1.5\n2021,2.5\n", {}) == "2020 1.5|2021 2.5");
+  CHECK(with_flags("n,a\n1,1.5\n4,2.5\n9,3.5\n", {}) == "1 1.5|4 2.5|9 3.5");
   CHECK(with_flags("1,1,1\n1.5,2.5,3.5\n", {}) == "1 1 1|1.5 2.5 3.5");
   CHECK(with_flags("r1,1,2,3\nr2,4,5,6\n", {}) == "1 2 3|4 5 6");
   check_says(with_flags("a,b,c\n,0,1\n4,5,6\n", {}), "line 2: column 1: the cell is empty");

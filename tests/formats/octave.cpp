@@ -51,6 +51,10 @@ TEST_CASE("Octave: a damaged file is refused") {
   check_says(variable("sparse matrix\n# nnz: 1\n# rows: 2\n# columns: 2\n3 1 1"), "from 1 to 2");
 }
 
+TEST_CASE("Octave: a variable after other text is never taken for more rows") {
+  check_says(outcome("1 2\n# name: x\n# type: range\n1 5\n", Format::text), "'1 2' stands before");
+}
+
 TEST_CASE("Octave: other comments do not make a file one of its own") {
   CHECK(outcome("# name: weights\n# unit: kg\n1.5 2\n", Format::text) == "1.5 2");
 }

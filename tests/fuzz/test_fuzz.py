@@ -56,6 +56,7 @@ def csv_seeds():
 def text_seeds():
     yield b"1.0 + 2.0im\t3.0f0 - 4.0f-1im\nNaN + Inf*im\t(3+-4j)\n"
     yield b" (1,2) ( 3.0 , -4.0D0 )\n 5 - 2i (1,234.5)\n"
+    yield b"1.234;2,5\n1.234.567,5;1\xc2\xa0234\n"
     yield b" 0 1\n0 1.5 2\n1 3 4\n"
     yield b"gene,5,10\nw,1.5,2\n,,\nx,4,5\n"
     for variable in [

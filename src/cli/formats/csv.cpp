@@ -40,6 +40,13 @@ class DecimalMarks {
     if (mark.proven || mark.example.line == 0) mark.example = place;
   }
 
+  // One mark between thousands leaves the other for decimals.
+  void note_groups(const Place& place, std::string_view between) {
+    if (between != "," && between != ".") return;
+    Mark& mark = between == "," ? point_ : comma_;
+    if (!mark.proven) mark = {place, true};
+  }
+
   void settle(char separator) const {
     if (point_.example.line != 0 && comma_.example.line != 0) {
       const bool blame_point = !point_.proven && comma_.proven;
@@ -80,7 +87,8 @@ class Brackets {
   void note_real() { mixed_ = true; }
   void note_pair(const Place& place) {
     const std::string_view inside = trim(place.text.substr(1, place.text.size() - 2));
-    if (doubt_.line == 0 && (parse_number(inside, Spelling::spreadsheet) || has_groups(inside))) {
+    if (doubt_.line == 0 &&
+        (parse_number(inside, Spelling::spreadsheet) || !group_mark(inside).empty())) {
       doubt_ = place;
     }
   }
@@ -105,27 +113,34 @@ bool is_torn_number(std::string_view left, std::string_view right) {
          left.size() - (is_digit(left.front()) ? 0 : 1) < std::min(right.size(), right.find('.'));
 }
 
+// What the cells have shown so far. A cell that shows more starts the reading again, at most twice.
+struct Notation {
+  Element element = Element::f64;
+  std::string_view between_groups{};
+};
+
 class Reader {
  public:
   Reader(const Source& source, const TableLayout& layout, const LabelOptions& options,
-         Element element)
+         Notation& notation)
       : source_(source),
         layout_(layout),
         options_(options),
-        element_(element),
+        notation_(notation),
         cells_(layout.start),
         marks_(source),
         brackets_(layout.separator) {}
 
-  // Null if the file holds a complex number and the element is real.
+  // Null if it has changed the notation.
   std::optional<Dense> read(const MemoryBudget& budget) {
-    OwnedDense result(element_, {most_rows(), layout_.columns}, Order::row_major, budget,
+    OwnedDense result(notation_.element, {most_rows(), layout_.columns}, Order::row_major, budget,
                       source_.name);
     auto* const values = result.values<double>();
     do {
       if (rows_done_ > 0 || !layout_.labels.header_lines.empty()) refuse_gap();
       skip_names();
-      if (!read_row(values + rows_done_ * layout_.columns * parts(element_))) return std::nullopt;
+      if (!read_row(values + rows_done_ * layout_.columns * parts(notation_.element)))
+        return std::nullopt;
       ++rows_done_;
     } while (cells_.next_row());
     brackets_.settle(source_);
@@ -204,17 +219,42 @@ class Reader {
     }
   }
 
-  // False for a complex number that `value` has no room for.
+  bool read_grouped(const Place& place, double* value) {
+    const std::string_view between = notation_.between_groups;
+    std::string digits;
+    for (std::string_view rest = place.text; !rest.empty();) {
+      const std::size_t length = std::min(rest.find(between), rest.size());
+      digits += rest.substr(0, length);
+      rest.remove_prefix(std::min(length + between.size(), rest.size()));
+    }
+    const auto number = parse_number(digits, Spelling::spreadsheet);
+    if (!number) fail_at(source_, place, number_fault(digits));
+    marks_.note_groups(place, between);
+    if (between != "," && between != ".") marks_.note(place);
+    brackets_.note_real();
+    *value = *number;
+    return true;
+  }
+
+  // False if the cell changes the notation.
   bool read_cell(const Place& place, double* value) {
+    const std::string_view between = notation_.between_groups;
+    if (!between.empty() && group_mark(place.text) == between) return read_grouped(place, value);
     if (const auto real = parse_number(place.text, Spelling::spreadsheet)) {
       marks_.note(place);
       brackets_.note_real();
       *value = *real;
       return true;
     }
+    // 1,234.5 can be nothing else, and so tells what 1,234 is. A space may as well part two cells.
+    if (const std::string_view mark = group_mark(place.text);
+        between.empty() && !mark.empty() && mark != " ") {
+      notation_.between_groups = mark;
+      return false;
+    }
     const auto complex = parse_complex(place.text, Spelling::spreadsheet);
     if (!complex) fail_at(source_, place, number_fault(place.text) + hints(place));
-    if (parts(element_) == 1) return false;
+    if (std::exchange(notation_.element, Element::c128) != Element::c128) return false;
     if (complex->pair) brackets_.note_pair(place);
     marks_.note({complex->real, place.line, place.column});
     marks_.note({complex->imaginary, place.line, place.column});
@@ -231,7 +271,7 @@ class Reader {
       const auto cell = cells_.next_cell();
       if (!cell) fail_as_ragged(column, {});
       const Place place{cell->text, cells_.line(), offset + column + 1};
-      if (!read_cell(place, values + column * parts(element_))) return false;
+      if (!read_cell(place, values + column * parts(notation_.element))) return false;
       if (may_tear && column > 0 && is_torn_number(previous, cell->text)) {
         fail_at(
             source_, place,
@@ -275,7 +315,7 @@ class Reader {
   const Source& source_;
   const TableLayout& layout_;
   const LabelOptions& options_;
-  Element element_;
+  Notation& notation_;
   Cells cells_;
   std::int64_t rows_done_ = 0;
   DecimalMarks marks_;
@@ -307,9 +347,11 @@ bool corner_needs_point(const Shape& shape, Digits& digits) {
 Reading read_csv(const Source& text, char usual, const LabelOptions& options,
                  const MemoryBudget& budget) {
   const TableLayout layout = find_layout(text, usual, options);
-  std::optional<Dense> matrix = Reader(text, layout, options, Element::f64).read(budget);
-  if (!matrix) matrix = Reader(text, layout, options, Element::c128).read(budget);
-  return {*matrix, layout.labels};
+  for (Notation notation;;) {
+    if (const auto matrix = Reader(text, layout, options, notation).read(budget)) {
+      return {*matrix, layout.labels};
+    }
+  }
 }
 
 void write_csv(const Dense& matrix, char separator, Sink& sink) {

@@ -367,6 +367,8 @@ class Finder {
         return Verdict::either;
       }
     }
+    if (!headers_.empty() && column.may_label_rows(count_fractions(body_, true)))
+      return Verdict::either;
     // pandas numbers the rows from 0. Where the first row counts from that 0, --no-header covers
     // it.
     const bool answered = options_.header == false && series_of(top, 0).counts_from(0);

@@ -139,7 +139,8 @@ std::int64_t find_margin(const std::vector<RowSummary>& rows) {
 }  // namespace
 
 Content classify(std::string_view cell) {
-  if (parse_number(cell, Spelling::spreadsheet) || has_groups(cell)) return Content::number;
+  if (parse_number(cell, Spelling::spreadsheet) || !group_mark(cell).empty())
+    return Content::number;
   if (parse_complex(cell, Spelling::spreadsheet)) return Content::number;
   if (is_missing(cell)) return Content::missing;
   return resembles_number(cell) ? Content::malformed : Content::text;

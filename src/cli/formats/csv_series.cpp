@@ -20,11 +20,19 @@ void Series::add(std::string_view cell) {
   last_ = value;
 }
 
-bool Series::may_label_columns(std::int64_t fractions) const {
+bool Series::are_years() const {
   const auto is_year = [](double value) { return value >= 1900 && value <= 2100; };
-  if (counts_from(0)) return true;
-  if (!is_whole() || count_ < 2 || repeats_) return false;
-  return fractions >= 3 || (is_sorted() && is_year(first_) && (consecutive_ || is_year(last_)));
+  return count_ >= 2 && is_whole() && is_sorted() && is_year(first_) &&
+         (consecutive_ || is_year(last_));
+}
+
+bool Series::may_label_columns(std::int64_t fractions) const {
+  return counts_from(0) || are_years() ||
+         (count_ >= 2 && is_whole() && !repeats_ && fractions >= 3);
+}
+
+bool Series::may_label_rows(std::int64_t fractions) const {
+  return are_years() || (count_ >= 3 && counts_from(first_) && fractions > 0);
 }
 
 }  // namespace tessera::cli::formats

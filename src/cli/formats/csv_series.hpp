@@ -23,8 +23,12 @@ class Series {
   // Whether they are 0, 1, 2 as pandas numbers its columns, or years, or integers above a table
   // that has none. `fractions` is the number of cells below if none is an integer, and else 0.
   [[nodiscard]] bool may_label_columns(std::int64_t fractions) const;
+  // The same for a named column beside such cells: years, or a count from any number.
+  [[nodiscard]] bool may_label_rows(std::int64_t fractions) const;
 
  private:
+  [[nodiscard]] bool are_years() const;
+
   std::int64_t count_ = 0;
   double first_ = 0;
   double last_ = 0;

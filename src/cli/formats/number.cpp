@@ -81,11 +81,11 @@ std::optional<ComplexText> from_parts(std::string_view real, std::string_view im
   return ComplexText{{*x, *y}, real, imaginary};
 }
 
-// Removes the sign and the grouped digits, and returns whether there were two groups or more.
-bool consume_groups(std::string_view& text) {
+// Removes the sign and the grouped digits, and returns the mark between the groups, if any.
+std::string_view consume_groups(std::string_view& text) {
   consume_sign(text);
   const std::string_view lead = consume_digits(text);
-  if (lead.empty() || lead.size() > 3 || lead.front() == '0') return false;
+  if (lead.empty() || lead.size() > 3 || lead.front() == '0') return {};
   for (const std::string_view mark :
        {",", ".", " ", "'", "_", "\u00a0", "\u202f", "\u2009", "\u2019"}) {
     bool found = false;
@@ -93,9 +93,9 @@ bool consume_groups(std::string_view& text) {
       text = rest;
       found = true;
     }
-    if (found) return true;
+    if (found) return mark;
   }
-  return false;
+  return {};
 }
 
 }  // namespace
@@ -190,12 +190,13 @@ bool resembles_number(std::string_view text) {
   return digits > 0 && date_marks < 2 && leads;
 }
 
-bool may_be_grouped(std::string_view text) { return consume_groups(text) && text.empty(); }
+bool may_be_grouped(std::string_view text) { return !consume_groups(text).empty() && text.empty(); }
 
-bool has_groups(std::string_view text) {
-  if (!consume_groups(text)) return false;
+std::string_view group_mark(std::string_view text) {
+  const std::string_view mark = consume_groups(text);
+  if (mark.empty() || text.starts_with(mark)) return {};
   if (consume(text, ".") || consume(text, ",")) consume_digits(text);
-  return text.empty();
+  return text.empty() ? mark : std::string_view();
 }
 
 std::string number_fault(std::string_view text) {
@@ -209,7 +210,8 @@ std::string number_fault(std::string_view text) {
   if (parse_number(text, Spelling::spreadsheet)) {
     return shown + " has a comma, but this format takes only decimal points";
   }
-  if (has_groups(text)) return shown + " has thousands separators; save the numbers without them";
+  if (!group_mark(text).empty())
+    return shown + " has thousands separators; save the numbers without them";
   if (parse_complex(text, Spelling::plain)) {
     return shown + " is a complex number, which this format takes as its two parts, as in 1.5 -2";
   }

@@ -46,8 +46,8 @@ bool resembles_number(std::string_view text);
 // Whether the text may be a whole number in groups of three digits, such as 1,234 or 1.234.567.
 bool may_be_grouped(std::string_view text);
 
-// Whether the text is a number with thousands separators, and perhaps decimals: 1,234.5 or 1 234.
-bool has_groups(std::string_view text);
+// The thousands separator of a number such as 1,234.5 or 1 234. Empty for any other text.
+std::string_view group_mark(std::string_view text);
 
 // Why parse_number refused the text, and what to do.
 std::string number_fault(std::string_view text);

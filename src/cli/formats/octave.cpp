@@ -29,7 +29,9 @@ class VariableReader {
       : source_(source), budget_(budget), rest_(source.bytes) {}
 
   Dense read() {
-    while (!keyword_value(line_, "name") && next_line()) {
+    while (next_line() && !keyword_value(line_, "name")) {
+      if (is_remark(line_)) continue;
+      fail(fmt::format("{} stands before a variable of Octave's; remove it", excerpt(line_)));
     }
     name_ = keyword_value(line_, "name").value_or("");
     next_line();
@@ -186,13 +188,11 @@ class VariableReader {
 }  // namespace
 
 bool is_octave_text(std::string_view text) {
-  bool named = false;
-  while (!text.empty()) {
+  if (text.find("type:") == std::string_view::npos) return false;
+  for (bool named = false; !text.empty();) {
     const std::string_view line = trim(take_line(text));
-    if (line.empty()) continue;
-    if (!is_remark(line)) break;
-    if (named) return keyword_value(line, "type").has_value();
-    named = keyword_value(line, "name").has_value();
+    if (named && keyword_value(line, "type")) return true;
+    if (!line.empty()) named = keyword_value(line, "name").has_value();
   }
   return false;
 }

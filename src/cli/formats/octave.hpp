@@ -7,7 +7,7 @@
 
 namespace tessera::cli::formats {
 
-// Whether the text opens with comments that give a variable's name and type.
+// Whether the text has comments that give a variable's name and type.
 bool is_octave_text(std::string_view text);
 
 // The only variable, in f64 or c128. Throws InputError for a type that is no matrix.
