@@ -194,7 +194,7 @@ Arithmetic arithmetic_of(tessera_engine* engine) {
 }
 
 void check_apart(const char* written_name, const Distributed& written, const char* read_name,
-                 const Distributed& read, Index info) {
+                 const Distributed& read) {
   const auto stored = [](const Block& block) {
     return block.row_major ? block.transposed() : block;
   };
@@ -211,13 +211,11 @@ void check_apart(const char* written_name, const Distributed& written, const cha
       (column + 1 < low.columns && row + high.rows > low.leading_dimension)) {
     throw Error(TESSERA_INVALID_ARGUMENT,
                 fmt::format("{} shares elements with {}; give the result a place of its own",
-                            written_name, read_name),
-                info);
+                            written_name, read_name));
   }
 }
 
-void checked_gemm(Grid& grid, tessera_engine* engine, const GemmCall& call) {
-  const Arithmetic local = arithmetic_of(engine);
+void checked_gemm(Grid& grid, const Arithmetic& local, const GemmCall& call) {
   Arguments arguments(grid, "tessera_mpi_gemm");
   arguments.type(call.type);
   const tessera_transpose trans_a = arguments.transpose("trans_a", call.a.transpose);
@@ -232,8 +230,8 @@ void checked_gemm(Grid& grid, tessera_engine* engine, const GemmCall& call) {
   const Distributed b = arguments.matrix(call.b.descriptor, call.b.data, k, n, reads, trans_b);
   const Distributed c = arguments.matrix(call.c.descriptor, call.c.data, m, n);
   if (reads) {
-    check_apart("C", c, "A", a, result_overlaps);
-    check_apart("C", c, "B", b, result_overlaps);
+    check_apart("C", c, "A", a);
+    check_apart("C", c, "B", b);
   }
   grid.require_same(arguments.common());
   multiply(grid, local, alpha, a, b, beta, c);

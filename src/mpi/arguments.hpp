@@ -75,7 +75,7 @@ Described described(const char* name, const tessera_mpi_descriptor* descriptor);
 Arithmetic arithmetic_of(tessera_engine* engine);
 // Refuses two views that are seen to share an element on this rank, with this `info`.
 void check_apart(const char* written_name, const Distributed& written, const char* read_name,
-                 const Distributed& read, Index info = 0);
+                 const Distributed& read);
 
 struct Operand {
   Described descriptor;
@@ -97,9 +97,7 @@ struct GemmCall {
   bool exact_scalars = true;
 };
 
-// What tessera_mpi_gemm and p?gemm_ have in common, for `collectively` to run. The `info` of
-// a failure is 0, or else this.
-constexpr Index result_overlaps = 1;
-void checked_gemm(Grid& grid, tessera_engine* engine, const GemmCall& call);
+// What tessera_mpi_gemm and p?gemm_ have in common, for `collectively` to run.
+void checked_gemm(Grid& grid, const Arithmetic& local, const GemmCall& call);
 
 }  // namespace tessera::mpi

@@ -51,10 +51,15 @@ tessera_scalar scalar_at(const void* value, tessera_type type) {
 void Arithmetic::gemm(tessera_scalar alpha, const Block& a, const Block& b, tessera_scalar beta,
                       const Block& c) const {
   if (c.empty()) return;
-  detail::check(tessera_gemm(engine, c.type, layout_of(c), transpose_of(a, c), transpose_of(b, c),
-                             c.rows, c.columns, a.columns, Typed(alpha, c.type).get(), a.data,
-                             a.leading_dimension, b.data, b.leading_dimension,
-                             Typed(beta, c.type).get(), c.data, c.leading_dimension));
+  const auto run = [&](tessera_engine* on) {
+    return tessera_gemm(on, c.type, layout_of(c), transpose_of(a, c), transpose_of(b, c), c.rows,
+                        c.columns, a.columns, Typed(alpha, c.type).get(), a.data,
+                        a.leading_dimension, b.data, b.leading_dimension, Typed(beta, c.type).get(),
+                        c.data, c.leading_dimension);
+  };
+  // A call that fails has written nothing.
+  const tessera_status status = run(engine);
+  detail::check(status != TESSERA_OK && spare != nullptr ? run(spare) : status);
 }
 
 void Arithmetic::scale(tessera_scalar beta, const Block& c) const {

@@ -16,6 +16,8 @@ constexpr bool is_zero(tessera_scalar value) { return value.real == 0 && value.i
 // As in the BLAS, only an operand whose orientation is not the result's can be conjugated.
 struct Arithmetic {
   tessera_engine* engine;
+  // If set, it does the products that the engine refuses, as its settings may make it do.
+  tessera_engine* spare = nullptr;
 
   // C = alpha A B + beta C
   void gemm(tessera_scalar alpha, const Block& a, const Block& b, tessera_scalar beta,

@@ -169,7 +169,7 @@ tessera_status tessera_mpi_gemm(tessera_engine* engine, tessera_mpi_grid* grid, 
     const Operand left{described("desc_a", desc_a), a, trans_a};
     const Operand right{described("desc_b", desc_b), b, trans_b};
     const Operand result{described("desc_c", desc_c), c};
-    checked_gemm(*grid, engine, {type, m, n, k, alpha, left, right, beta, result});
+    checked_gemm(*grid, arithmetic_of(engine), {type, m, n, k, alpha, left, right, beta, result});
   });
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <new>
 #include <tessera/error.hpp>
+#include <utility>
 
 namespace tessera::mpi {
 namespace {
@@ -91,7 +92,7 @@ void Exchange::move(const Spread& from, const Block& source, const Spread& to, c
   const Place here = grid_.here();
   plan_sends(from, source, to);
   plan_receives(from, to, target, how);
-  Copy own{shared_with(source, from, to, here), shared_with(target, to, from, here), how};
+  Round::Copy own{shared_with(source, from, to, here), shared_with(target, to, from, here), how};
   if (!own.from.empty()) copies_.push_back(std::move(own));
 }
 
@@ -109,7 +110,7 @@ Block Exchange::fetch(const Spread& from, const Block& source, const Spread& to,
   return target;
 }
 
-void Exchange::run() {
+Round Exchange::plan() {
   Index staged = 0;
   for (std::vector<Parcel>* parcels : {&outgoing_, &incoming_}) {
     std::erase_if(*parcels, [](const Parcel& parcel) { return parcel.elements.empty(); });
@@ -126,22 +127,26 @@ void Exchange::run() {
     return all_of(wire);
   };
 
-  std::vector<Message> sends;
-  std::vector<Message> receives;
-  for (const Parcel& parcel : outgoing_) {
-    const Selection wire = address(parcel, sends);
-    if (!parcel.travels_in_place()) merge(parcel.elements, wire, Merge::replace);
-  }
-  for (const Parcel& parcel : incoming_) {
-    Selection wire = address(parcel, receives);
+  Round round;
+  round.after = std::exchange(copies_, {});
+  for (Parcel& parcel : std::exchange(outgoing_, {})) {
+    Selection wire = address(parcel, round.sends);
     if (!parcel.travels_in_place())
-      copies_.push_back({std::move(wire), parcel.elements, parcel.how});
+      round.before.push_back({std::move(parcel.elements), std::move(wire), Merge::replace});
   }
-  grid_.exchange(sends, receives);
-  for (const Copy& copy : copies_) merge(copy.from, copy.to, copy.how);
-  outgoing_.clear();
-  incoming_.clear();
-  copies_.clear();
+  for (Parcel& parcel : std::exchange(incoming_, {})) {
+    Selection wire = address(parcel, round.receives);
+    if (!parcel.travels_in_place())
+      round.after.push_back({std::move(wire), std::move(parcel.elements), parcel.how});
+  }
+  grid_.make_room(round.sends, round.receives);
+  return round;
+}
+
+void Round::run(Grid& grid) const {
+  for (const Copy& copy : before) merge(copy.from, copy.to, copy.how);
+  grid.exchange(sends, receives);
+  for (const Copy& copy : after) merge(copy.from, copy.to, copy.how);
 }
 
 }  // namespace tessera::mpi

@@ -28,6 +28,22 @@ class Workspace {
   Index bytes_ = 0;
 };
 
+// One round of messages with all of its memory, so that nothing can fail once it has begun.
+struct Round {
+  struct Copy {
+    Selection from;
+    Selection to;
+    Merge how;
+  };
+
+  void run(Grid& grid) const;
+
+  std::vector<Copy> before;
+  std::vector<Message> sends;
+  std::vector<Message> receives;
+  std::vector<Copy> after;
+};
+
 // Collects moves, which every rank must ask for alike, and makes them in one round. No move may
 // write what another of its round reads.
 class Exchange {
@@ -43,7 +59,9 @@ class Exchange {
   // in one piece, and otherwise lies in `room`.
   Block fetch(const Spread& from, const Block& source, const Spread& to, Workspace& room);
 
-  void run();
+  // The moves so far. It touches no element, and holds for as long as no workspace grows.
+  Round plan();
+  void run() { plan().run(grid_); }
 
  private:
   // Elements that cross the network, through the staging memory unless they can do so in place.
@@ -55,11 +73,6 @@ class Exchange {
     [[nodiscard]] bool travels_in_place() const;
     [[nodiscard]] Block packed_at(std::byte* memory) const;
   };
-  struct Copy {
-    Selection from;
-    Selection to;
-    Merge how;
-  };
 
   void plan_sends(const Spread& from, const Block& source, const Spread& to);
   void plan_receives(const Spread& from, const Spread& to, const Block& target, Merge how);
@@ -70,7 +83,7 @@ class Exchange {
   Workspace staging_;
   std::vector<Parcel> outgoing_;
   std::vector<Parcel> incoming_;
-  std::vector<Copy> copies_;
+  std::vector<Round::Copy> copies_;
 };
 
 }  // namespace tessera::mpi

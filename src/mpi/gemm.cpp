@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
+#include <utility>
 
 #include "exchange.hpp"
 #include "routines.hpp"
@@ -76,6 +78,31 @@ class Slots {
   std::array<Slot, 2> slots_;
 };
 
+// A round of messages, and two blocks of the product that runs beside it.
+struct Step {
+  Round round;
+  Block first{};
+  Block second{};
+};
+
+// Steps are planned and taken in their order: each as its turn comes, or all of them at once.
+class Steps {
+ public:
+  Steps(const Grid& grid, Index count, std::function<Step(Index)> plan) : plan_(std::move(plan)) {
+    if (!grid.plans_ahead()) return;
+    // The first pass grows the workspaces, so that none moves under the plans of the second.
+    for (Index step = 0; step < count; ++step) plan_(step);
+    planned_.reserve(count);
+    for (Index step = 0; step < count; ++step) planned_.push_back(plan_(step));
+  }
+
+  Step take(Index step) { return planned_.empty() ? plan_(step) : std::move(planned_[step]); }
+
+ private:
+  std::function<Step(Index)> plan_;
+  std::vector<Step> planned_;
+};
+
 struct Product {
   tessera_scalar alpha;
   Distributed a;
@@ -99,24 +126,29 @@ void keep_c(Grid& grid, const Arithmetic& local, const Product& product) {
   const Panels panels(product.a.columns, product.b.rows, width_beside(grid, product.c));
   Exchange exchange(grid);
   Slots left(grid), right(grid);
-  const auto fetch = [&](Index panel) {
-    const IndexSet indices = panels[panel];
-    left[panel].block = exchange.fetch(a.spread(), product.a.local,
-                                       {c.rows, c.columns.to_holders(indices)}, left[panel].room);
-    right[panel].block = exchange.fetch(b.spread(), product.b.local,
-                                        {c.rows.to_holders(indices), c.columns}, right[panel].room);
-    exchange.run();
-  };
-  const auto update = [&](Index panel) {
-    local.gemm(product.alpha, left[panel].block, right[panel].block,
-               panel == 0 ? product.beta : one, product.c.local);
-  };
+  // A step fetches its panel beside the product of the one before.
+  Steps steps(grid, panels.count() + 1, [&](Index panel) {
+    if (panel < panels.count()) {
+      const IndexSet indices = panels[panel];
+      left[panel].block = exchange.fetch(a.spread(), product.a.local,
+                                         {c.rows, c.columns.to_holders(indices)}, left[panel].room);
+      right[panel].block = exchange.fetch(
+          b.spread(), product.b.local, {c.rows.to_holders(indices), c.columns}, right[panel].room);
+    }
+    if (panel == 0) return Step{exchange.plan()};
+    return Step{exchange.plan(), left[panel - 1].block, right[panel - 1].block};
+  });
 
-  fetch(0);
-  for (Index panel = 0; panel + 1 < panels.count(); ++panel) {
-    grid.overlap([&] { update(panel); }, [&] { fetch(panel + 1); });
+  steps.take(0).round.run(grid);
+  for (Index panel = 0; panel < panels.count(); ++panel) {
+    const Step step = steps.take(panel + 1);
+    const auto update = [&] {
+      local.gemm(product.alpha, step.first, step.second, panel == 0 ? product.beta : one,
+                 product.c.local);
+    };
+    if (panel + 1 == panels.count()) return update();
+    grid.overlap(update, [&] { step.round.run(grid); });
   }
-  update(panels.count() - 1);
 }
 
 // C[:, J] = beta C[:, J] + alpha sum over the ranks of their share of A, times B[:, J]
@@ -125,8 +157,11 @@ void keep_a(Grid& grid, const Arithmetic& local, const Product& product) {
   const Panels panels(product.b.columns, product.c.columns, width_beside(grid, product.a));
   Exchange exchange(grid);
   Slots right(grid), terms(grid);
-  // In one round, a panel of B comes and the terms of an earlier one go.
-  const auto pass = [&](Index coming, Index going) {
+  const Block& kept = product.a.local;
+  // In one step a panel of B comes, the one before is multiplied, and the terms before those go.
+  Steps steps(grid, panels.count() + 2, [&](Index coming) {
+    const Index middle = coming - 1;
+    const Index going = coming - 2;
     if (coming < panels.count()) {
       const Deal wanted = a.rows.to_holders(panels[coming]);
       right[coming].block =
@@ -136,21 +171,21 @@ void keep_a(Grid& grid, const Arithmetic& local, const Product& product) {
       exchange.move({a.rows, a.columns.to_holders(panels[going])}, terms[going].block, c.spread(),
                     product.c.local, Merge::add);
     }
-    exchange.run();
-  };
+    if (middle < 0 || middle == panels.count()) return Step{exchange.plan()};
+    const Block& factor = right[middle].block;
+    terms[middle].block =
+        terms[middle].room.block(product.c.local, kept.rows, kept.empty() ? 0 : factor.columns);
+    return Step{exchange.plan(), factor, terms[middle].block};
+  });
 
-  pass(0, -1);
+  steps.take(0).round.run(grid);
   local.scale(product.beta, product.c.local);
-  const Block& kept = product.a.local;
   for (Index panel = 0; panel < panels.count(); ++panel) {
-    const Block factor = right[panel].block;
-    const Block term =
-        terms[panel].room.block(product.c.local, kept.rows, kept.empty() ? 0 : factor.columns);
-    terms[panel].block = term;
-    grid.overlap([&] { local.gemm(product.alpha, kept, factor, zero, term); },
-                 [&] { pass(panel + 1, panel - 1); });
+    const Step step = steps.take(panel + 1);
+    grid.overlap([&] { local.gemm(product.alpha, kept, step.first, zero, step.second); },
+                 [&] { step.round.run(grid); });
   }
-  pass(panels.count(), panels.count() - 1);
+  steps.take(panels.count() + 1).round.run(grid);
 }
 
 // For the rank with the largest share of the operand that stays.

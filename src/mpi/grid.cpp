@@ -164,10 +164,14 @@ Failure Grid::settle() noexcept {
   return own;
 }
 
+void Grid::make_room(std::span<const Message> sends, std::span<const Message> receives) {
+  requests_.resize(std::max(requests_.size(), chunks_of(sends) + chunks_of(receives)));
+}
+
 void Grid::exchange(std::span<const Message> sends, std::span<const Message> receives) {
-  std::vector<MPI_Request> requests(chunks_of(sends) + chunks_of(receives));
+  make_room(sends, receives);
   agree();
-  MPI_Request* next = requests.data();
+  MPI_Request* next = requests_.data();
   // Sends go first. A receive would let a waiting peer start its data, and over TCP that peer's
   // consent to this rank's sends would then queue behind them, so that the two took turns.
   for (const Message& message : sends) {
@@ -182,7 +186,8 @@ void Grid::exchange(std::span<const Message> sends, std::span<const Message> rec
     });
     totals_.bytes_received += message.bytes;
   }
-  wait(requests, brisk_nap);
+  wait({requests_.data(), next}, brisk_nap);
+  ++exchanges_;
 }
 
 void Grid::broadcast(const Message& from_root) {

@@ -62,17 +62,28 @@ class Grid {
   [[nodiscard]] Index panel_width(Index local_rows, Index local_columns) const;
   void set_panel_width(Index width) { panel_width_ = width; }
 
+  // For a caller that cannot be told of a failure: a product then gets all that it needs before its
+  // first exchange, and so before it writes.
+  [[nodiscard]] bool plans_ahead() const { return plans_ahead_; }
+  void plan_ahead() { plans_ahead_ = true; }
+
   // Rounds. Between two ranks, messages are matched in their order.
   void agree();
   void require_same(std::span<const Common> arguments);
+  // After `make_room` for those messages, it allocates nothing.
   void exchange(std::span<const Message> sends, std::span<const Message> receives);
+  void make_room(std::span<const Message> sends, std::span<const Message> receives);
+  // Those that have ended, which are as many on every rank.
+  [[nodiscard]] Index exchanges() const { return exchanges_; }
   void broadcast(const Message& from_root);
   // For a handler: the Failure of all ranks, given what this one has caught.
   Failure settle() noexcept;
 
   // `communicate` runs on this thread, and keeps MPI going for as long as its rounds last.
-  void overlap(const std::function<void()>& compute, const std::function<void()>& communicate) {
-    worker_.overlap(compute, communicate);
+  template <class Compute, class Communicate>
+  void overlap(const Compute& compute, const Communicate& communicate) {
+    // By reference, so that neither is allocated.
+    worker_.overlap(std::cref(compute), std::cref(communicate));
   }
 
   void count_workspace(Index change);
@@ -89,7 +100,10 @@ class Grid {
   int rows_ = 1;
   bool row_major_ = true;
   Index panel_width_ = 0;
+  bool plans_ahead_ = false;
   Index workspace_ = 0;
+  Index exchanges_ = 0;
+  std::vector<MPI_Request> requests_;
   tessera_mpi_grid_info totals_{};
   Worker worker_;
 };

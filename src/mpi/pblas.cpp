@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <new>
 #include <utility>
 
 #include "arguments.hpp"
@@ -154,24 +155,48 @@ struct Context {
   }
 };
 
-// It lasts until the process exits, which writes its statistics.
-struct ProcessEngine {
-  ProcessEngine() : status(tessera_engine_create(nullptr, &engine)), why(tessera_last_error()) {}
-
+tessera_engine* engine_of_the_host() {
+  tessera_settings* settings = nullptr;
+  if (tessera_settings_create(&settings) != TESSERA_OK) return nullptr;
+  bool set = true;
+  for (std::size_t index = 0; index < tessera_setting_count(); ++index) {
+    tessera_setting_info setting{};
+    setting.size = sizeof setting;
+    set = set && tessera_setting_describe(index, &setting) == TESSERA_OK &&
+          tessera_settings_set(settings, setting.name, "") == TESSERA_OK;
+  }
   tessera_engine* engine = nullptr;
-  tessera_status status;
-  std::string why;
+  if (set && tessera_settings_set(settings, "devices", "host") == TESSERA_OK)
+    tessera_engine_create(settings, &engine);
+  tessera_settings_destroy(settings);
+  return engine;
+}
+
+// They last until the process exits, which writes the statistics.
+struct ProcessEngines {
+  ProcessEngines() noexcept {
+    if (tessera_engine_create(nullptr, &local.engine) == TESSERA_OK)
+      local.spare = engine_of_the_host();
+    (void)std::snprintf(why.data(), why.size(), "%s", tessera_last_error());
+  }
+  [[nodiscard]] tessera_status status() const {
+    return local.spare != nullptr ? TESSERA_OK : TESSERA_INVALID_SETTING;
+  }
+
+  Arithmetic local{nullptr};
+  decltype(Failure::text) why{};
 };
 
-const ProcessEngine& process_engine() {
-  static const auto* made = new ProcessEngine;
-  return *made;
+const ProcessEngines& process_engines() {
+  static const ProcessEngines made;
+  return made;
 }
 
 // What a BLACS grid needs here. It hangs on that grid's communicator, and so ends with it.
 struct Attachment {
   tessera_mpi_grid* grid = nullptr;
   double least_flops = 0;  // for each rank
+  bool warned = false;
 };
 
 int detach(MPI_Comm /*communicator*/, int /*key*/, void* value, void* /*context*/) {
@@ -197,10 +222,10 @@ void found_grid(Attachment& attachment, MPI_Comm communicator, const tessera_mpi
                                                   shape.columns, &attachment.grid);
   MPI_Comm_free(&ordered);
   if (status == TESSERA_OK) {
-    status =
-        tessera_mpi_agree(attachment.grid, process_engine().status, process_engine().why.c_str());
+    status = tessera_mpi_agree(attachment.grid, process_engines().status(),
+                               process_engines().why.data());
   }
-  if (status == TESSERA_OK) return;
+  if (status == TESSERA_OK) return attachment.grid->plan_ahead();
   tessera_mpi_grid_destroy(std::exchange(attachment.grid, nullptr));
   if (shape.row == 0 && shape.column == 0) {
     (void)std::fprintf(stderr, "tessera: %s; the program carries on with its own ScaLAPACK\n",
@@ -208,7 +233,8 @@ void found_grid(Attachment& attachment, MPI_Comm communicator, const tessera_mpi
   }
 }
 
-const Attachment& attachment_of(MPI_Comm communicator, const tessera_mpi_grid_info& shape) {
+// Null on all ranks if one has no memory for it.
+Attachment* attachment_of(MPI_Comm communicator, const tessera_mpi_grid_info& shape) {
   static const int key = [] {
     int made = MPI_KEYVAL_INVALID;
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &made, nullptr);
@@ -217,11 +243,14 @@ const Attachment& attachment_of(MPI_Comm communicator, const tessera_mpi_grid_in
   Attachment* attachment = nullptr;
   int found = 0;
   MPI_Comm_get_attr(communicator, key, &attachment, &found);
-  if (found != 0) return *attachment;
-  attachment = new Attachment;
-  MPI_Comm_set_attr(communicator, key, attachment);
-  found_grid(*attachment, communicator, shape);
-  return *attachment;
+  if (found != 0) return attachment;
+  std::unique_ptr<Attachment> made(new (std::nothrow) Attachment);
+  int all_have_one = made != nullptr ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, &all_have_one, 1, MPI_INT, MPI_MIN, communicator);
+  if (!made || all_have_one == 0) return nullptr;
+  found_grid(*made, communicator, shape);
+  MPI_Comm_set_attr(communicator, key, made.get());
+  return made.release();
 }
 
 using Pgemm = void(TESSERA_PGEMM_PARAMETERS);
@@ -238,44 +267,61 @@ struct Entry {
         blacs(caller),
         next(find_function<Pgemm>(nullptr, symbol, caller)) {}
 
-  // False if the call is left to ScaLAPACK.
-  [[nodiscard]] bool take(TESSERA_PGEMM_PARAMETERS) const {
-    if (!blacs.usable()) return false;
-    Context context{desc_a[1], {}};
-    tessera_mpi_grid_info& shape = context.shape;
-    blacs.gridinfo(context.handle, &shape.rows, &shape.columns, &shape.row, &shape.column);
-    if (shape.rows < 0) {
+  [[nodiscard]] GemmCall call_of(const Context& context, TESSERA_PGEMM_PARAMETERS) const {
+    if (context.shape.rows < 0) {
       throw WrongArgument{100 * position_of_desc_a + 2,
                           fmt::format("this process is not in DESCA's context {}", context.handle)};
     }
     const tessera_transpose op_a = transpose_from(*trans_a, 1);
     const tessera_transpose op_b = transpose_from(*trans_b, 2);
-    const GemmCall call{
-        type,
-        size_from("M", *m, 3),
-        size_from("N", *n, 4),
-        size_from("K", *k, 5),
-        alpha,
-        context.operand("DESCA", position_of_desc_a, a, *ia, *ja, desc_a, op_a, *m, *k),
-        context.operand("DESCB", position_of_desc_b, b, *ib, *jb, desc_b, op_b, *k, *n),
-        beta,
-        context.operand("DESCC", position_of_desc_c, c, *ic, *jc, desc_c, TESSERA_NO_TRANSPOSE, *m,
-                        *n),
-        false};
-    if (call.m == 0 || call.n == 0) return true;
+    return {type,
+            size_from("M", *m, 3),
+            size_from("N", *n, 4),
+            size_from("K", *k, 5),
+            alpha,
+            context.operand("DESCA", position_of_desc_a, a, *ia, *ja, desc_a, op_a, *m, *k),
+            context.operand("DESCB", position_of_desc_b, b, *ib, *jb, desc_b, op_b, *k, *n),
+            beta,
+            context.operand("DESCC", position_of_desc_c, c, *ic, *jc, desc_c, TESSERA_NO_TRANSPOSE,
+                            *m, *n),
+            false};
+  }
 
-    const Attachment& attached = attachment_of(blacs.communicator_of(context.handle), shape);
-    if (attached.grid == nullptr) return false;
-    Grid& grid = *attached.grid;
+  // False if the call is left to ScaLAPACK, with nothing written. Where there is one, it is the
+  // judge of all that is wrong or doubtful, and all ranks go to it together.
+  [[nodiscard]] bool take(TESSERA_PGEMM_PARAMETERS) const {
+    const bool passes = next != nullptr;
+    // Entry 5 is a block's size, or with 64-bit integers the upper half of the rows.
+    if (!blacs.usable() || (passes && (desc_a[5] <= 0 || *m <= 0 || *n <= 0 || *k < 0)))
+      return false;
+    Context context{desc_a[1], {}};
+    tessera_mpi_grid_info& shape = context.shape;
+    blacs.gridinfo(context.handle, &shape.rows, &shape.columns, &shape.row, &shape.column);
+    if (passes && shape.rows < 0) return false;
+    if (!passes && (call_of(context, TESSERA_PGEMM_ARGUMENTS).m == 0 || *n == 0)) return true;
+
+    Attachment* attached = attachment_of(blacs.communicator_of(context.handle), shape);
+    if (attached == nullptr || attached->grid == nullptr) return false;
+    Grid& grid = *attached->grid;
     const double flops = (is_complex(type) ? 8.0 : 2.0) * *m * *n * *k;
-    if (next != nullptr && flops < attached.least_flops * grid.size()) return false;
-    Index info = 0;
-    const tessera_status status =
-        collectively(grid, [&] { checked_gemm(grid, process_engine().engine, call); }, &info);
-    // The PBLAS do not look for an overlap, and a program may rely on what they make of one.
-    if (info == result_overlaps && next != nullptr) return false;
-    if (status != TESSERA_OK) end_job(routine, tessera_mpi_last_error());
-    return true;
+    if (passes && flops < attached->least_flops * grid.size()) return false;
+    const Index exchanges = grid.exchanges();
+    const tessera_status status = collectively(grid, [&] {
+      try {
+        checked_gemm(grid, process_engines().local, call_of(context, TESSERA_PGEMM_ARGUMENTS));
+      } catch (const WrongArgument& wrong) {
+        refuse(wrong.why);
+      }
+    });
+    if (status == TESSERA_OK) return true;
+    // Nothing is written before the first exchange, and nothing should fail after it.
+    if (!passes || grid.exchanges() != exchanges) end_job(routine, tessera_mpi_last_error());
+    if (status != TESSERA_INVALID_ARGUMENT && !std::exchange(attached->warned, true) &&
+        grid.here().rank == 0) {
+      (void)std::fprintf(stderr, "tessera: %s: %s; the program's own ScaLAPACK takes the call\n",
+                         routine, tessera_mpi_last_error());
+    }
+    return false;
   }
 
   void run(TESSERA_PGEMM_PARAMETERS) const noexcept {

@@ -1,5 +1,7 @@
 #include "worker.hpp"
 
+#include <csignal>
+
 namespace tessera::mpi {
 namespace {
 
@@ -24,16 +26,37 @@ Worker::~Worker() {
   thread_.join();
 }
 
+// It takes none of the program's signals, and inherits that from the mask of its maker.
+bool Worker::has_thread() noexcept {
+  if (thread_.joinable()) return true;
+  sigset_t blocked;
+  sigset_t before;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  try {
+    thread_ = std::thread([this] { serve(); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call tries again.
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread_.joinable();
+}
+
 void Worker::overlap(const std::function<void()>& job, const std::function<void()>& meanwhile) {
-  if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
+  if (!has_thread()) {
+    meanwhile();
+    return job();
+  }
   {
     const std::lock_guard lock(mutex_);
+    std::fegetenv(&mode_);
     job_ = &job;
   }
   changed_.notify_all();
   const std::exception_ptr own = failure_of(meanwhile);
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return job_ == nullptr; });
+  std::feraiseexcept(flags_);
   if (own || failure_) std::rethrow_exception(own ? own : failure_);
 }
 
@@ -48,7 +71,10 @@ void Worker::serve() {
     changed_.wait(lock, [&] { return job_ != nullptr || ending_; });
     if (ending_) return;
     lock.unlock();
+    std::fesetenv(&mode_);
+    std::feclearexcept(FE_ALL_EXCEPT);
     const std::exception_ptr failure = failure_of(*job_);
+    flags_ = std::fetestexcept(FE_ALL_EXCEPT);
     lock.lock();
     failure_ = failure;
     job_ = nullptr;

@@ -32,29 +32,35 @@ void check_refused(std::initializer_list<Mistake> mistakes) {
 void sweep(std::atomic<Int>& countdown, tessera_status expected, const std::string& cause) {
   const TestGrid grid(0, 6);
   const auto fail_each = [&](const auto& pristine, const auto& mismatches) {
-    for (Int position = 1;; position += 1 + position / 3) {
+    for (Int position = 1, failed = 0;; position += 1 + position / 3) {
       auto trial = pristine;
       if (is_last_rank()) countdown = position;
       const tessera_status status = trial.call();
       if (largest_of_ranks(countdown.exchange(0)) > 0) {
         CHECK(status == TESSERA_OK);
         CHECK(mismatches(trial) == 0);
-        return position;
+        return failed;
       }
       INFO("event ", position);
+      // The engine, and the thread that calls it, can do without what they ask for.
+      if (status == TESSERA_OK && expected == TESSERA_OUT_OF_MEMORY) {
+        CHECK(mismatches(trial) == 0);
+        continue;
+      }
+      ++failed;
       check_failure(status, expected, cause);
       CHECK(std::string(tessera_mpi_last_error()).starts_with(on_last_rank("")));
     }
   };
   for (const tessera_transpose transpose : {TESSERA_NO_TRANSPOSE, TESSERA_TRANSPOSE}) {
     CHECK(fail_each(GemmCase::square(grid, 18, 2, TESSERA_NO_TRANSPOSE, transpose),
-                    [](const GemmCase& gemm) { return gemm.c.mismatches(gemm.after); }) > 1);
+                    [](const GemmCase& gemm) { return gemm.c.mismatches(gemm.after); }) > 0);
   }
-  const Int events = fail_each(SolveCase(grid, 18, 2), [](const SolveCase& solve) {
+  const Int failures = fail_each(SolveCase(grid, 18, 2), [](const SolveCase& solve) {
     return solve.b.mismatches(solve.solution);
   });
   // A single rank solves without a GEMM.
-  if (job().size > 1) CHECK(events > 1);
+  if (job().size > 1) CHECK(failures > 0);
 }
 
 }  // namespace

@@ -9,5 +9,5 @@ executable('ranks', 'failures.cpp', 'resources.cpp', 'results.cpp', 'scattered.c
 
 # Python loads it locally, as it does an extension module.
 if scalapack_dep.found()
-  shared_module('scalapack_user', 'scalapack_user.c', dependencies: scalapack_dep)
+  shared_module('scalapack_user', 'scalapack_user.c', dependencies: [scalapack_dep, dl_dep])
 endif

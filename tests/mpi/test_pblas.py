@@ -1,5 +1,6 @@
 """The drop-in p?gemm_, preloaded under ScaLAPACK's own testers."""
 
+import os
 import random
 import re
 import shutil
@@ -81,8 +82,8 @@ def test_level3_tester_on_devices(preloaded, tmp_path, letter):
         assert host["tasks"] == 0 and device["tasks"] > 0 and device["failures"] == 0
 
 
-def gemm_flops(folder, letter):
-    routines = [stats["routines"] for stats in jobs.stats_of_ranks(folder, 4)]
+def gemm_flops(folder, letter, ranks=4):
+    routines = [stats["routines"] for stats in jobs.stats_of_ranks(folder, ranks)]
     return sum(counts.get(f"{letter}gemm", {}).get("flops", 0) for counts in routines)
 
 
@@ -124,10 +125,12 @@ def module(run, build_dir, mpi_library, tmp_path):
     if not path.exists():
         runtimes.unavailable("this build found no ScaLAPACK: run scripts/test")
 
-    def module(mode, preload=mpi_library):
-        script = f"import ctypes; ctypes.CDLL({str(path)!r}).use_scalapack(b'{mode}')"
+    def module(mode, preload=mpi_library, function="use_scalapack", **env):
+        script = f"import ctypes; ctypes.CDLL({str(path)!r}).{function}(b'{mode}')"
         program = ["env", f"LD_PRELOAD={preload}:{jobs.NAPS}", sys.executable, "-c", script]
-        return jobs.launch(run, tmp_path, "-n", 2, *program, env={"TESSERA_STATS": "stats.json"})
+        return jobs.launch(
+            run, tmp_path, "-n", 2, *program, env={"TESSERA_STATS": "stats.json"} | env
+        )
 
     return module
 
@@ -140,20 +143,31 @@ def test_large_call_is_taken_without_any_setting(module, tmp_path, mode):
     assert flops == [200**3] * 2
 
 
-def test_overlap_gives_what_scalapack_gives(module):
-    ours, theirs = module("overlap"), module("overlap", preload="")
-    assert ours.returncode == 0, ours.stderr
+@pytest.mark.parametrize("mode", ["overlap", "beta"])
+def test_what_is_doubtful_gives_what_scalapack_gives(module, mode):
+    ours, theirs = module(mode), module(mode, preload="")
+    assert (ours.returncode, ours.stderr) == (0, "")
     assert sorted(ours.stdout.splitlines()) == sorted(theirs.stdout.splitlines()) != []
 
 
-@pytest.mark.parametrize(
-    ("mode", "cause"),
-    [
-        ("size", "tessera: PDGEMM: rank 1: m is 200, but 199 on rank 0"),
-        ("leading", "DESCA.leading_dimension is 199, but this rank has 200 rows"),
-    ],
-)
-def test_mistake_on_one_rank_ends_the_job(module, mode, cause):
-    done = module(mode)
-    assert done.returncode != 0 and cause in done.stderr, done.stderr
-    assert "time limit" not in done.stderr and done.stdout == ""
+def test_mistake_on_one_rank_is_judged_by_scalapack(module):
+    ours, theirs = module("leading"), module("leading", preload="")
+    assert ours.returncode == theirs.returncode != 0
+    (verdict,) = re.findall(r"^.*LLD.*$", theirs.stderr, re.MULTILINE)
+    assert verdict in ours.stderr and "tessera" not in ours.stderr
+
+
+def test_product_that_the_settings_refuse_is_done_on_the_host(module):
+    """These tiles make too many tasks of a panel's product."""
+    done = module("TT", function="update_once", TESSERA_TILE=1, TESSERA_MIN_FLOPS=0)
+    assert sorted(done.stdout.splitlines()) == ["0: 0 wrong", "1: 0 wrong"], done.stderr
+
+
+def test_rank_without_memory_or_threads(module, mpi_library, build_dir, tmp_path):
+    """STARVE_POINTS=0 refuses every request in turn."""
+    stride = 1 if os.environ.get("STARVE_POINTS") == "0" else 97
+    preload = f"{build_dir}/tests/faults/libstarve.so:{mpi_library}"
+    done = module(stride, preload, "starve_scalapack")
+    assert sorted(done.stdout.splitlines()) == ["0: 0 wrong", "1: 0 wrong"], done.stderr
+    assert done.stderr.count("the program's own ScaLAPACK takes the call") == 1
+    assert gemm_flops(tmp_path, "d", ranks=2) >= 4 * 2 * 600**3
