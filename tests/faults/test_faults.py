@@ -75,6 +75,12 @@ def test_elastic(conformance, on, mode):
     conformance(suite="elastic", env=on(mode))
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_extremes(conformance, on, mode):
+    case = "*" if mode == "copy" else "many small*,a thin resident*"
+    conformance(suite="extremes", case=case, env=on(mode) | {"TESSERA_DEVICES": "0:0"})
+
+
 @pytest.mark.timeout(0 if "FAULTS_SECONDS" in os.environ else 900)
 @pytest.mark.parametrize("build", ["plain", "tsan"])
 def test_soak(run, build_dir, sanitized, vendors, build):
