@@ -1,6 +1,7 @@
 """Checkpoints: resuming one that the first release made, their format, and what is refused."""
 
 import ctypes
+import fcntl
 import json
 import shutil
 from pathlib import Path
@@ -136,14 +137,17 @@ def test_a_checkpoint_behind_a_link_is_removed(job, saved, tmp_path):
     assert not saved.exists()
 
 
-def test_a_killed_jobs_draft_goes_before_the_output_takes_room(job, tmp_path):
+def test_a_killed_jobs_draft_goes_early_and_a_living_jobs_stays(job, tmp_path):
     hash_bytes = ctypes.CDLL("libstdc++.so.6")._ZSt11_Hash_bytesPKvmm
     hash_bytes.restype = ctypes.c_uint64
     stem = hash_bytes(b"saved", ctypes.c_size_t(5), ctypes.c_size_t(0xC70F6907))
     draft = tmp_path / f".tessera-{stem:016x}-1-1-0.tmp"
     draft.touch()
-    job(2, *PRODUCT, "-o", "missing/c.npy", status=2)
-    assert not draft.exists()
+    living = tmp_path / f".tessera-{stem:016x}-2-2-0.tmp"
+    with living.open("w") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX, 1, 2**62)
+        job(2, *PRODUCT, "-o", "missing/c.npy", status=2)
+    assert not draft.exists() and living.exists()
 
 
 def test_a_killed_job_resumes_to_the_exact_result(script):

@@ -1,4 +1,5 @@
-// Sizes at the ends of what is possible: the thinnest products, very many matrices, the finest tiles.
+// Sizes at the ends of what is possible: the thinnest products, very many matrices, the finest
+// tiles.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -26,7 +27,8 @@ bool all_are(const std::vector<double>& values, Int expected) {
 class Ones {
  public:
   Ones(const Rig& rig, Int rows, Int columns) {
-    require_ok(tessera_matrix_create(rig.handle(), TESSERA_F64, by_columns, rows, columns, &handle_));
+    require_ok(
+        tessera_matrix_create(rig.handle(), TESSERA_F64, by_columns, rows, columns, &handle_));
     std::fill_n(map(TESSERA_WRITE), rows * columns, 1.0);
     require_ok(tessera_matrix_unmap(handle_));
   }
@@ -154,8 +156,12 @@ TEST_CASE("tiles that would make billions of tasks are refused at once") {
                                              20, 20, 20, &unit, a.data(), 20, 400, a.data(), 20,
                                              400, &nought, c.data(), 20, 400, 2500, nullptr),
                 tasks);
-  check_refused(tessera_potrf(engine, TESSERA_F64, by_columns, TESSERA_LOWER, n, c.data(), n, nullptr), tasks);
-  check_refused(tessera_getrf(engine, TESSERA_F64, by_columns, n, n, c.data(), n, pivots.data(), nullptr), tasks);
+  check_refused(
+      tessera_potrf(engine, TESSERA_F64, by_columns, TESSERA_LOWER, n, c.data(), n, nullptr),
+      tasks);
+  check_refused(
+      tessera_getrf(engine, TESSERA_F64, by_columns, n, n, c.data(), n, pivots.data(), nullptr),
+      tasks);
   tessera_matrix* matrix = nullptr;
   check_refused(tessera_matrix_create(engine, TESSERA_F64, by_columns, n, n, &matrix),
                 "tiles of one matrix, but below an edge of 128 the limit is 1000000");
@@ -164,7 +170,8 @@ TEST_CASE("tiles that would make billions of tasks are refused at once") {
   const auto unwritten = [&](Int rows, Int columns) {
     tessera_matrix* made = nullptr;
     require_ok(tessera_matrix_create(engine, TESSERA_F64, by_columns, rows, columns, &made));
-    return std::unique_ptr<tessera_matrix, decltype(&tessera_matrix_destroy)>(made, tessera_matrix_destroy);
+    return std::unique_ptr<tessera_matrix, decltype(&tessera_matrix_destroy)>(
+        made, tessera_matrix_destroy);
   };
   const auto factor = unwritten(220, 220);
   const auto result = unwritten(220, 220);

@@ -84,6 +84,24 @@ class SignalGuard {
   struct sigaction size_limit_{};
 };
 
+// A draft's writer locks one byte while it lives. That lies far beyond the end, since MPI-IO locks
+// the bytes that it writes.
+struct flock sign_of_life() {
+  struct flock lock{};
+  lock.l_type = F_WRLCK;
+  lock.l_whence = SEEK_SET;
+  lock.l_start = off_t{1} << 62;
+  lock.l_len = 1;
+  return lock;
+}
+
+// On a file system without locks, no draft seems to be.
+bool is_being_written(int folder, const char* name) {
+  const Descriptor file(openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+  struct flock lock = sign_of_life();
+  return file && fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 // A hidden file beside the target, so that renaming it stays within one file system.
 class Draft final : public SharedDraft {
  public:
@@ -99,6 +117,8 @@ class Draft final : public SharedDraft {
           open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666));
       if (!file_ && errno != EEXIST) fail_to_write(name_);
     }
+    struct flock lock = sign_of_life();
+    fcntl(file_.get(), F_OFD_SETLK, &lock);
     if (replaces) {
       // Only root may give a file away, and some file systems have neither owners nor modes.
       [[maybe_unused]] const bool kept = fchown(file_.get(), old.st_uid, old.st_gid) == 0 ||
@@ -238,7 +258,8 @@ void OutputFile::remove_shared_drafts() const {
   if (listing == nullptr) return;
   const std::string stem = shared_stem();
   while (const dirent* entry = readdir(listing)) {
-    if (std::string_view(entry->d_name).starts_with(stem))
+    if (std::string_view(entry->d_name).starts_with(stem) &&
+        !is_being_written(dirfd(listing), entry->d_name))
       unlinkat(dirfd(listing), entry->d_name, 0);
   }
   closedir(listing);
