@@ -1,12 +1,15 @@
 // The graph, the directory and the partitions, each alone.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <random>
+#include <utility>
 
 #include "core/error.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/graph.hpp"
 #include "runtime/partition.hpp"
+#include "runtime/written.hpp"
 
 using namespace tessera;
 
@@ -178,4 +181,38 @@ TEST_CASE("weights give work in proportion, and none for a weight of zero") {
   CHECK(boxes[0].flops() == 0.75 * whole.flops());
   CHECK(boxes[1].empty());
   CHECK(boxes[2].flops() == 0.25 * whole.flops());
+}
+
+TEST_CASE("what is written and the rest make up a product, in an order that works in place") {
+  constexpr Index edge = 12;
+  const Matrix square = Matrix::borrow(nullptr, Type::f64, edge, edge, edge);
+  std::mt19937 random(14);
+  for (int trial = 0; trial < 300; ++trial) {
+    INFO("trial ", trial);
+    // Of each element, the depth that it has been given.
+    std::array<std::array<Index, edge>, edge> depths{};
+    Index misplaced = 0;
+    const auto apply = [&](const Box& box) {
+      for (Index i = box.rows.first; i < box.rows.end(); ++i) {
+        for (Index j = box.columns.first; j < box.columns.end(); ++j) {
+          Index& depth = depths.at(static_cast<std::size_t>(i)).at(static_cast<std::size_t>(j));
+          misplaced += std::exchange(depth, box.depth.end()) != box.depth.first ? 1 : 0;
+        }
+      }
+    };
+    Written written;
+    for (Index tile = 0; tile < 12; ++tile) {
+      // A download may stop after some columns, and the host after some steps.
+      const Range columns{tile / 4 * 4, static_cast<Index>(random() % 2 == 0 ? 4 : random() % 4)};
+      for (Index step = 0, steps = static_cast<Index>(random() % 4); step < steps; ++step) {
+        const Box box{{tile % 4 * 3, 3}, columns, {4 * step, 4}};
+        written.expect();
+        written.add(box);
+        apply(box);
+      }
+    }
+    written.for_rest({square, square, square}, apply);
+    CHECK(misplaced == 0);
+    CHECK(std::ranges::all_of(depths, [](const auto& row) { return std::ranges::count(row, edge) == edge; }));
+  }
 }
