@@ -13,7 +13,16 @@ hwloc_dep = dependency('hwloc', version: '>=2.0', required: get_option('hwloc'))
 if hwloc_dep.found()
   internal_args += '-DTESSERA_HAVE_HWLOC'
 endif
-internal_deps = [threads_dep, dl_dep, fmt_dep, json_dep, opencl_dep, clblast_dep, hwloc_dep]
+# In place of linking the OpenCL loader and CLBlast.
+opencl_headers = [opencl_dep.partial_dependency(compile_args: true, includes: true),
+                  clblast_dep.partial_dependency(compile_args: true, includes: true)]
+forwarding_dep = declare_dependency(dependencies: [opencl_headers, dl_dep],
+  link_with: static_library('forwarding', '../backends/opencl/forwarding.cpp',
+    include_directories: private_include,
+    dependencies: [opencl_headers, dl_dep],
+    gnu_symbol_visibility: 'inlineshidden',
+    pic: true))
+internal_deps = [threads_dep, dl_dep, fmt_dep, json_dep, forwarding_dep, hwloc_dep]
 
 # Everything below the C ABI, which the unit tests link directly.
 internal_lib = static_library('tessera_internal',
@@ -22,10 +31,13 @@ internal_lib = static_library('tessera_internal',
   'core/errands.cpp',
   'core/files.cpp',
   'core/gate.cpp',
+  'core/hidden_child.cpp',
   'core/host_memory.cpp',
   'core/lanes.cpp',
   'core/last_thread.cpp',
+  'core/loaded_objects.cpp',
   'core/matrix.cpp',
+  'core/probe.cpp',
   'core/rank.cpp',
   'core/settings.cpp',
   'core/step.cpp',
@@ -81,6 +93,8 @@ internal_lib = static_library('tessera_internal',
   '../backends/opencl/device.cpp',
   '../backends/opencl/device_commands.cpp',
   '../backends/opencl/discovery.cpp',
+  '../backends/opencl/driver_scope.cpp',
+  '../backends/opencl/driver_trial.cpp',
   '../backends/opencl/gemm_design.cpp',
   '../backends/opencl/examination.cpp',
   '../backends/opencl/kernels_builtin.cpp',
@@ -88,15 +102,18 @@ internal_lib = static_library('tessera_internal',
   '../backends/opencl/kernels_elementwise.cpp',
   '../backends/opencl/kernels_matrix_core.cpp',
   '../backends/opencl/kernels_triangular.cpp',
+  '../backends/opencl/loading.cpp',
   '../backends/opencl/memory_copy.cpp',
   '../backends/opencl/memory_svm.cpp',
   '../backends/opencl/program_cache.cpp',
+  '../backends/opencl/registry.cpp',
   '../backends/opencl/self_test.cpp',
   '../backends/opencl/self_test_cases.cpp',
   '../backends/opencl/self_test_gemm.cpp',
   '../backends/opencl/staging.cpp',
   '../backends/opencl/tuning.cpp',
   '../backends/opencl/tuning_store.cpp',
+  '../backends/opencl/verdict.cpp',
   'api/arguments.cpp',
   'api/batcher.cpp',
   'api/doctor.cpp',
@@ -131,6 +148,12 @@ internal_dep = declare_dependency(
   include_directories: [public_include, private_include],
   dependencies: internal_deps)
 
+# The library tries the drivers in this program, and looks for it beside itself.
+probe_exe = executable('tessera-probe', 'api/probe_main.cpp',
+  dependencies: internal_dep,
+  install: true,
+  install_dir: get_option('libdir'))
+
 # Drivers unload in no fixed order at exit, and its threads may still exist, so it is never unloaded.
 symbols = meson.current_source_dir() / 'api/tessera.map'
 tessera_lib = shared_library('tessera', 'api/c_api.cpp', 'api/c_lapack.cpp', 'api/c_level3.cpp',
@@ -139,7 +162,7 @@ tessera_lib = shared_library('tessera', 'api/c_api.cpp', 'api/c_lapack.cpp', 'ap
   dependencies: internal_dep,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: ['-Wl,--version-script=' + symbols, '-Wl,-z,nodelete'],
-  link_depends: symbols,
+  link_depends: [symbols, probe_exe],
   version: meson.project_version(),
   soversion: '0',
   install: true)

@@ -1,6 +1,7 @@
 // What the rest of the library sees of OpenCL. It needs none of OpenCL's headers.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,7 +24,7 @@ struct Platform {
 
 struct FoundDevice {
   DeviceInfo info;
-  void* handle = nullptr;  // its cl_device_id
+  void* handle = nullptr;  // its cl_device_id; null while the drivers are not loaded
 };
 
 struct Discovery {
@@ -32,8 +33,21 @@ struct Discovery {
   std::string error;  // why there is no platform at all
 };
 
-// A broken platform or device is reported, and never keeps the others from being found.
-Discovery discover();
+struct Search {
+  std::string cache_dir;
+  Log log;
+  std::optional<double> timeout;
+  bool is_asked_for;  // the settings name devices
+  // Whether any of these devices would be used.
+  std::function<bool(const Discovery&)> wants;
+};
+
+// The drivers are tried outside this process, and loaded into it only if a device is wanted. A
+// broken driver, platform or device is reported, and never keeps the others from being found.
+Discovery discover(const Search& search);
+
+// Loads every driver, untried and on this thread. `before` is given each cl_platform_id.
+Discovery ask_loader(const std::function<void(void*)>& before = {});
 
 // What the host lends a device.
 struct Surroundings {
@@ -46,6 +60,9 @@ struct Surroundings {
   bool afresh = false;    // of the cache it uses only the tuned parameters
   bool on_trial = false;  // if the parameters fail, no others take their place
 };
+
+// The same device, with the drivers loaded if they were not.
+FoundDevice with_handle(const FoundDevice& found, const Surroundings& surroundings);
 
 // The device once for each memory mode. They share one context and its compiled programs.
 std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,

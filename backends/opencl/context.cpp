@@ -1,5 +1,6 @@
 #include "backends/opencl/context.hpp"
 
+#include "backends/opencl/driver_scope.hpp"
 #include "backends/opencl/program_cache.hpp"
 
 namespace tessera::opencl {
@@ -45,6 +46,8 @@ cl::Program Context::program(std::string_view source, const std::string& options
   const Gate::Visit compiling = gate_.excuse();
   const std::lock_guard lock(programs_mutex_);
   cl::Program& program = programs_[key];
+  DeferredScope::begin();
+  const DriverScope scope;
   if (program() == nullptr) program = load_program(context_, device_, options, cache_, key);
   if (program() == nullptr) {
     log_(LogLevel::info, "device {}: compiling with {}", info_.id, options);

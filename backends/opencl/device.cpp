@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/opencl/driver_scope.hpp"
+
 namespace tessera::opencl {
 
 OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
@@ -28,6 +30,7 @@ OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
   elementwise_.emplace(*context_);
   lanes_ = std::make_unique<Lanes>(
       [this](const Command& command, Completion& completion) {
+        const DeferredScope scope;
         translating([&] { execute(command, completion); });
       },
       Lanes::Options{surroundings.settle, &context_->gate(), surroundings.timeout});
@@ -97,8 +100,11 @@ Footprint OpenclDevice::forms(const Product& tile, Family family) const {
 
 std::shared_ptr<const Program> OpenclDevice::compile(const std::string& source,
                                                      const std::string& name) {
-  const auto lock = context_->enter();
-  return translating([&] { return compile_custom(context_, *this, source, name); });
+  return run_aside("tessera-driver", [&] {
+    const DriverScope scope;
+    const auto lock = context_->enter();
+    return translating([&] { return compile_custom(context_, *this, source, name); });
+  });
 }
 
 Footprint OpenclDevice::footprint(const Product& tile, Family family) const {
@@ -136,16 +142,19 @@ std::unique_ptr<SharedBuffer> OpenclDevice::allocate_shared(Index bytes) {
 std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,
                                           std::span<const MemoryMode> modes,
                                           const Surroundings& surroundings) {
-  return translating([&] {
+  const FoundDevice loaded = with_handle(found, surroundings);
+  const auto open_modes = [&] {
+    const DriverScope scope;
     const auto context =
-        std::make_shared<Context>(found, surroundings.afresh ? "" : surroundings.cache_dir,
+        std::make_shared<Context>(loaded, surroundings.afresh ? "" : surroundings.cache_dir,
                                   surroundings.log, surroundings.timeout);
     const auto lock = context->enter();
     std::vector<std::unique_ptr<Device>> devices;
     for (const MemoryMode mode : modes)
       devices.push_back(std::make_unique<OpenclDevice>(context, mode, surroundings));
     return devices;
-  });
+  };
+  return run_aside("tessera-driver", [&] { return translating(open_modes); });
 }
 
 }  // namespace tessera::opencl

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <mutex>
 #include <optional>
 
 #include "backends/opencl/backend.hpp"
 #include "backends/opencl/bindings.hpp"
+#include "backends/opencl/forwarding.hpp"
 #include "backends/opencl/gemm_design.hpp"
 #include "backends/opencl/gpu_architecture.hpp"
 #include "core/settings.hpp"
@@ -205,11 +205,9 @@ void list_devices(const cl::Platform& platform, Discovery& into) {
 
 }  // namespace
 
-Discovery discover() {
-  // Some drivers set themselves up on the first listing, and not safely from two threads.
-  static std::mutex one_at_a_time;
-  const std::lock_guard lock(one_at_a_time);
-
+Discovery ask_loader(const std::function<void(void*)>& before) {
+  if (const std::string error = loader_error(); !error.empty())
+    return {{}, {}, "there is no OpenCL loader: " + error};
   Discovery result;
   std::vector<cl::Platform> platforms;
   try {
@@ -218,7 +216,10 @@ Discovery discover() {
     if (error.err() != CL_PLATFORM_NOT_FOUND_KHR) result.error = describe(error);
   }
   if (platforms.empty() && result.error.empty()) result.error = "no OpenCL driver is registered";
-  for (const cl::Platform& platform : platforms) list_devices(platform, result);
+  for (const cl::Platform& platform : platforms) {
+    if (before) before(platform());
+    list_devices(platform, result);
+  }
   return result;
 }
 

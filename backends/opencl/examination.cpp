@@ -16,7 +16,13 @@ DriverProbe probe_driver(const std::string& library) {
     return probe;
   };
   void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (handle == nullptr) return failed(dlerror());
+  if (handle == nullptr) {
+    const std::string error = dlerror();
+    for (const char* words : {"failed to map", "cannot map", "allocate memory"}) {
+      if (error.find(words) != std::string::npos) probe.lack_of_memory = error;
+    }
+    return failed(error);
+  }
   const auto look_up =
       reinterpret_cast<void* (*)(const char*)>(dlsym(handle, "clGetExtensionFunctionAddress"));
   const auto list = reinterpret_cast<cl_int (*)(cl_uint, cl_platform_id*, cl_uint*)>(
@@ -35,15 +41,13 @@ DriverProbe probe_driver(const std::string& library) {
     std::array<char, 256> name{};
     calls.clGetPlatformInfo(platform, CL_PLATFORM_NAME, name.size() - 1, name.data(), nullptr);
     probe.platforms.emplace_back(name.data());
-    if (calls.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) == CL_SUCCESS)
-      probe.devices += count;
+    probe.handles.push_back(platform);
+    status = calls.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+    if (status == CL_SUCCESS) probe.devices += count;
+    if (status == CL_OUT_OF_HOST_MEMORY)
+      probe.lack_of_memory = describe(cl::Error(status, "clGetDeviceIDs"));
   }
   return probe;
-}
-
-std::string loader_path() {
-  Dl_info found{};
-  return dladdr(reinterpret_cast<void*>(&clGetPlatformIDs), &found) != 0 ? found.dli_fname : "";
 }
 
 void examine_kernels(const FoundDevice& found, MemoryMode mode, Log log, const Examiner& examine) {

@@ -12,14 +12,13 @@ namespace tessera::opencl {
 struct DriverProbe {
   std::string error;  // why the library is of no use; the dynamic linker's words if it has any
   std::vector<std::string> platforms;
+  std::vector<void*> handles;  // their cl_platform_id
   Index devices = 0;
+  std::string lack_of_memory;  // what shows that it has too little, if anything does
 };
 
 // Loads a driver past the loader, which keeps the reason for a failure to itself. It stays loaded.
 DriverProbe probe_driver(const std::string& library);
-
-// The file that answers this library's OpenCL calls.
-std::string loader_path();
 
 // It is given each test's name, and the test, which throws a Failure unless it passes.
 using Examiner = std::function<void(const std::string& name, const std::function<void()>& test)>;

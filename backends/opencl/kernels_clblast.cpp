@@ -10,6 +10,8 @@
 #include <mutex>
 #include <utility>
 
+#include "backends/opencl/driver_scope.hpp"
+
 namespace tessera::opencl {
 namespace {
 
@@ -55,6 +57,7 @@ class ClblastKernels final : public Kernels {
   }
 
   void multiply(cl::CommandQueue& queue, const Launch& launch) override {
+    if (!used_) DeferredScope::begin();
     const cl::Buffer a = object_of(launch.a.address);
     const cl::Buffer b = launch.b.address == launch.a.address ? a : object_of(launch.b.address);
     const cl::Buffer c = object_of(launch.c.address);

@@ -6,6 +6,8 @@
 
 #include "backends/host/host_device.hpp"
 #include "backends/opencl/examination.hpp"
+#include "backends/opencl/forwarding.hpp"
+#include "backends/opencl/verdict.hpp"
 #include "core/files.hpp"
 #include "runtime/trial.hpp"
 
@@ -13,11 +15,6 @@ namespace tessera {
 namespace {
 
 using nlohmann::json;
-
-// A driver's words need not be UTF-8.
-std::string one_line(const json& value) {
-  return value.dump(-1, ' ', false, json::error_handler_t::replace);
-}
 
 std::string error_of(const std::function<void()>& work) {
   try {
@@ -32,14 +29,14 @@ json check_cache(const Configuration& configuration) {
   const std::string& root = configuration.cache_dir;
   const std::string error = error_of([&] {
     if (root.empty()) throw Failure(Fault::io, "there is none, since HOME is not set");
-    for (const char* folder : {"programs", "calibration", "self-tests"})
+    for (const char* folder : {"programs", "calibration", "self-tests", "drivers"})
       CacheFolder(root, folder, "", configuration.log).check();
   });
   return {{"folder", root}, {"error", error}};
 }
 
 json list_devices(const Configuration& configuration) {
-  const opencl::Discovery discovery = opencl::discover();
+  const opencl::Discovery discovery = opencl::ask_loader();
   json platforms = json::array();
   for (const opencl::Platform& platform : discovery.platforms)
     platforms.push_back({{"name", platform.name}, {"error", platform.error}});
@@ -59,7 +56,10 @@ json list_devices(const Configuration& configuration) {
                        {"chosen", !named || std::ranges::count(selection.chosen, index) > 0},
                        {"svm", info.svm != SvmLevel::none}});
   }
-  return {{"loader", opencl::loader_path()}, {"platforms", platforms}, {"devices", devices}};
+  return {{"loader", opencl::loader_path()},
+          {"loader_error", opencl::loader_error()},
+          {"platforms", platforms},
+          {"devices", devices}};
 }
 
 // Ragged products in all four orders, which start a sum and add to it.
@@ -100,10 +100,10 @@ void examine_products(Device& device, std::optional<Family> only, const opencl::
 }
 
 json test_device(const std::string& id, MemoryMode mode, const Configuration& configuration,
-                 const Progress& progress) {
+                 const LineSink& say) {
   const auto examine = [&](const std::string& name, const std::function<void()>& test) {
-    progress(one_line({{"test", name}}), -1);
-    progress(one_line({{"error", error_of(test)}}), -1);
+    say(opencl::line_of({{"test", name}}));
+    say(opencl::line_of({{"error", error_of(test)}}));
   };
   Crew alone(1);
   if (id == "host") {
@@ -112,7 +112,7 @@ json test_device(const std::string& id, MemoryMode mode, const Configuration& co
     examine_products(*host, std::nullopt, examine);
     return {{"name", host->info().name}};
   }
-  for (opencl::FoundDevice& found : opencl::discover().devices) {
+  for (opencl::FoundDevice& found : opencl::ask_loader().devices) {
     if (found.info.id != id) continue;
     opencl::Surroundings surroundings{alone, {}, configuration.cache_dir, configuration.log};
     surroundings.afresh = true;
@@ -128,21 +128,50 @@ json test_device(const std::string& id, MemoryMode mode, const Configuration& co
   throw Failure(Fault::device, "its driver no longer lists it");
 }
 
+json list_registry(const std::string& root) {
+  const opencl::Registry registry = opencl::read_registry(root);
+  json drivers = json::array();
+  for (const opencl::Registration& driver : registry.drivers)
+    drivers.push_back({{"source", driver.source}, {"library", driver.library}});
+  return {{"place", registry.place}, {"drivers", drivers}};
+}
+
+json reply_to(const json& request, const LineSink& say) {
+  const Configuration configuration = ExplicitSettings().resolve();
+  const std::string action = request.at("action");
+  if (action == "cache") return check_cache(configuration);
+  if (action == "registry") return list_registry(request.at("root"));
+  if (action == "list") return list_devices(configuration);
+  if (action == "driver") {
+    const opencl::DriverProbe probe = opencl::probe_driver(request.at("library"));
+    return {{"error", probe.error}, {"platforms", probe.platforms}, {"devices", probe.devices}};
+  }
+  const MemoryMode mode = request.at("memory") == "svm" ? MemoryMode::svm : MemoryMode::copy;
+  return test_device(request.at("device"), mode, configuration, say);
+}
+
 }  // namespace
 
-std::string doctor(const std::string& request, const Configuration& configuration,
+std::string doctor(const std::string& request, const Configuration& /*configuration*/,
                    const Progress& progress) {
   const json wish = json::parse(request);
-  const std::string action = wish.at("action");
-  if (action == "cache") return one_line(check_cache(configuration));
-  if (action == "list") return one_line(list_devices(configuration));
-  if (action == "driver") {
-    const opencl::DriverProbe probe = opencl::probe_driver(wish.at("library"));
-    return one_line(
-        {{"error", probe.error}, {"platforms", probe.platforms}, {"devices", probe.devices}});
+  std::optional<opencl::NarrowRegistry> narrow;
+  if (const std::vector<std::string> without = wish.at("without"); !without.empty()) {
+    std::vector<opencl::Registration> drivers = opencl::read_registry().drivers;
+    std::erase_if(drivers, [&](const opencl::Registration& driver) {
+      return std::ranges::count(without, driver.library) > 0;
+    });
+    narrow.emplace(drivers);
   }
-  const MemoryMode mode = wish.at("memory") == "svm" ? MemoryMode::svm : MemoryMode::copy;
-  return one_line(test_device(wish.at("device"), mode, configuration, progress));
+  const json& patience = wish.at("patience");
+  return ask_probe({request, patience.is_null() ? HUGE_VAL : patience.get<double>(),
+                    narrow ? narrow->variables() : Variables(), true},
+                   [&](const std::string& line) { progress(line, -1); })
+      .mishap;
+}
+
+void answer_doctor(const nlohmann::json& request, const LineSink& say) {
+  say(opencl::line_of({{"reply", reply_to(request, say)}}));
 }
 
 }  // namespace tessera

@@ -15,8 +15,27 @@ namespace {
 // Tiles follow the budget, so under `reproducible` that must not follow the number of devices.
 constexpr Index fixed_sharing = 4;
 
+std::vector<DeviceInfo> with_host(const opencl::Discovery& discovery) {
+  std::vector<DeviceInfo> found{host::describe()};
+  for (const opencl::FoundDevice& device : discovery.devices) found.push_back(device.info);
+  return found;
+}
+
+bool uses_opencl(const opencl::Discovery& discovery, const Configuration& configuration) {
+  try {
+    const Selection selection = select_devices(with_host(discovery), configuration);
+    return std::ranges::any_of(selection.chosen, [](std::size_t index) { return index != 0; });
+  } catch (const Failure&) {
+    return false;  // The fleet meets it again.
+  }
+}
+
 opencl::Discovery discover(const Configuration& configuration) {
-  opencl::Discovery discovery = opencl::discover();
+  opencl::Discovery discovery =
+      opencl::discover({configuration.cache_dir, configuration.log, configuration.timeout,
+                        !configuration.devices.empty(), [&](const opencl::Discovery& found) {
+                          return uses_opencl(found, configuration);
+                        }});
   if (!discovery.error.empty()) configuration.log(LogLevel::info, "{}", discovery.error);
   for (const opencl::Platform& platform : discovery.platforms) {
     if (platform.error.empty()) continue;
@@ -25,12 +44,6 @@ opencl::Discovery discover(const Configuration& configuration) {
   for (opencl::FoundDevice& device : discovery.devices)
     device.info.precision = configuration.precision;
   return discovery;
-}
-
-std::vector<DeviceInfo> with_host(const opencl::Discovery& discovery) {
-  std::vector<DeviceInfo> found{host::describe()};
-  for (const opencl::FoundDevice& device : discovery.devices) found.push_back(device.info);
-  return found;
 }
 
 std::vector<std::size_t> possible_members(const std::vector<DeviceInfo>& found,

@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <optional>
 
-#include "doctor_child.hpp"
 #include "doctor_machine.hpp"
 #include "engine_reports.hpp"
 #include "errors.hpp"
@@ -25,17 +25,10 @@ std::string one_line(const Document& value) {
   return value.dump(-1, ' ', false, Document::error_handler_t::replace);
 }
 
-// In the child. The lines are those of src/api/doctor.hpp, and then the reply or a refusal.
-void consult(const SettingValues& values, const Document& request, const LineSink& say) {
-  try {
-    Engine engine(to_settings(values));
-    engine.on_progress([&](const char* stage, double) { say(stage); });
-    const std::string reply = private_call(engine, "doctor", one_line(request));
-    say(one_line({{"reply", Document::parse(reply)}}));
-  } catch (const Error& error) {
-    say(one_line(
-        {{"refusal", error.what()}, {"usage", error.status() == TESSERA_INVALID_SETTING}}));
-  }
+// The probe takes its settings from the environment.
+void export_settings(const SettingValues& values) {
+  for (const tessera_setting_info& setting : setting_table())
+    setenv(setting.variable, values.at(setting.name).c_str(), 1);
 }
 
 struct Answer {
@@ -55,15 +48,20 @@ class Doctor {
 
   Document run() {
     // First, so that a wrong setting is refused before anything is printed.
-    const Answer listing = ask({{"action", "list"}}, "listing the devices", values_);
-    values_["devices"] = "";  // With it, an engine would start every driver.
+    export_settings(values_);
+    engine_.emplace(to_settings({{"devices", "host"}}));
+    Answer listing = ask({{"action", "list"}}, "listing the devices");
     test_host();
     check_cache();
-    const char* root = std::getenv("TESSERA_DOCTOR_ROOT");
-    const auto probe = [&](const std::string& library) { return probe_driver(library); };
-    for (const Diagnosis& one :
-         examine_machine(root != nullptr ? root : "", view_of(listing), probe))
-      add(one);
+    const char* variable = std::getenv("TESSERA_DOCTOR_ROOT");
+    const std::string root = variable != nullptr ? variable : "";
+    std::vector<std::string> harmful;
+    const auto probe = [&](const std::string& library) { return probe_driver(library, harmful); };
+    for (const Diagnosis& one : examine_machine(root, view_of(listing, root), probe)) add(one);
+    if (!listing.mishap.empty() && !harmful.empty()) {
+      without_ = harmful;  // As an engine does.
+      listing = ask({{"action", "list"}}, "listing the devices");
+    }
     for (const Document& device : listing.reply.value("devices", Document::array())) {
       if (device.at("chosen")) test_device(device);
     }
@@ -71,24 +69,27 @@ class Doctor {
   }
 
  private:
-  Answer ask(const Document& request, const std::string& heading, const SettingValues& values) {
+  Answer ask(Document request, const std::string& heading) {
+    request.update({{"patience", patience_}, {"without", without_}});
     Answer answer;
+    bool is_wrong_usage = false;
     std::string running;
     const auto end_test = [&](const std::string& error) {
       answer.tests.push_back({{"name", std::exchange(running, "")},
                               {"error", error.empty() ? Document() : Document(error)}});
     };
-    const auto hear = [&](const std::string& text) {
+    const auto hear = [&](const char* text, double /*fraction*/) {
       const Document line = Document::parse(text);
       if (line.contains("test")) progress_.show(heading + ": " + (running = line.at("test")));
       if (line.contains("error")) end_test(line.at("error"));
       if (line.contains("reply")) answer.reply = line.at("reply");
       if (line.contains("refusal")) answer.mishap = line.at("refusal");
-      if (line.value("usage", false)) throw InputError(answer.mishap);
+      is_wrong_usage = line.value("usage", false);
     };
     progress_.show(heading);
-    const std::string ending =
-        run_apart([&](const LineSink& say) { consult(values, request, say); }, hear, patience_);
+    engine_->on_progress(hear);
+    const std::string ending = private_call(*engine_, "doctor", one_line(request));
+    if (is_wrong_usage) throw InputError(answer.mishap);
     if (!ending.empty()) answer.mishap = ending;
     if (!running.empty()) {
       end_test(answer.mishap);
@@ -135,8 +136,7 @@ class Doctor {
   }
 
   Answer run_tests(const std::string& id, const std::string& mode) {
-    return ask({{"action", "test"}, {"device", id}, {"memory", mode}}, "testing device " + id,
-               values_);
+    return ask({{"action", "test"}, {"device", id}, {"memory", mode}}, "testing device " + id);
   }
 
   void test_host() {
@@ -149,7 +149,7 @@ class Doctor {
   }
 
   void check_cache() {
-    const Answer answer = ask({{"action", "cache"}}, "checking the cache", values_);
+    const Answer answer = ask({{"action", "cache"}}, "checking the cache");
     const std::string error = answer.reply.value("error", answer.mishap);
     const std::string subject = joined({"cache", answer.reply.value("folder", "")}, " ");
     if (error.empty()) return add({Severity::ok, "cache", subject, "private and writable"});
@@ -158,23 +158,35 @@ class Doctor {
          "and measures anew."});
   }
 
-  DriverAnswer probe_driver(const std::string& library) {
-    const Answer answer =
-        ask({{"action", "driver"}, {"library", library}}, "loading " + library, values_);
-    if (!answer.mishap.empty()) return {answer.mishap};
-    return {answer.reply.at("error"), answer.reply.at("platforms"), answer.reply.at("devices")};
+  DriverAnswer probe_driver(const std::string& library, std::vector<std::string>& harmful) {
+    const Answer answer = ask({{"action", "driver"}, {"library", library}}, "loading " + library);
+    if (answer.mishap.empty())
+      return {answer.reply.at("error"), answer.reply.at("platforms"), answer.reply.at("devices")};
+    harmful.push_back(library);
+    return {answer.mishap + ", so Tessera leaves it out"};
   }
 
-  LoaderView view_of(const Answer& listing) {
+  LoaderView view_of(const Answer& listing, const std::string& root) {
     LoaderView view;
-    view.answered = listing.mishap.empty();
-    if (!view.answered) {
+    const Answer registry = ask({{"action", "registry"}, {"root", root}}, "finding the drivers");
+    view.place = registry.reply.value("place", "");
+    for (const Document& driver : registry.reply.value("drivers", Document::array()))
+      view.registered.push_back({driver.at("source"), driver.at("library")});
+    if (!listing.mishap.empty()) {
       add({Severity::problem, "loader", "the OpenCL loader",
-           listing.mishap + " while it listed the devices, so none is tested",
-           "Mend or remove the driver that fails below. If none does alone, try them in pairs, "
-           "with OCL_ICD_VENDORS naming a folder that holds their .icd files."});
+           listing.mishap + " while it listed the devices",
+           "Mend or remove the driver that fails below. If none does alone, unset OPENCL_LAYERS, "
+           "or "
+           "try them in pairs, with OCL_ICD_VENDORS naming a folder that holds their .icd files."});
       return view;
     }
+    if (const std::string error = listing.reply.at("loader_error"); !error.empty()) {
+      add({Severity::problem, "loader", "the OpenCL loader",
+           "it does not load, so the host does all the work: " + error,
+           "Install one: ocl-icd-libopencl1 on Debian and Ubuntu, ocl-icd on Fedora and Arch."});
+      return view;
+    }
+    view.answered = true;
     add({Severity::ok, "loader", "the OpenCL loader", listing.reply.at("loader")});
     for (const Document& platform : listing.reply.at("platforms")) {
       const std::string& name = view.platforms.emplace_back(platform.at("name"));
@@ -208,6 +220,8 @@ class Doctor {
   }
 
   SettingValues values_;
+  std::optional<Engine> engine_;
+  std::vector<std::string> without_;
   std::string memory_;
   double patience_;
   bool prints_;

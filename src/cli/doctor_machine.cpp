@@ -66,7 +66,7 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-// As the loader reads it, with any blanks. Empty if it cannot be read.
+// Empty if it cannot be read.
 std::string first_line(const std::string& path) {
   std::array<char, 4096> line{};
   if (is_file(path)) std::ifstream(path).getline(line.data(), line.size());
@@ -77,11 +77,6 @@ bool mentions(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos;
 }
 
-struct Registration {
-  std::string source;  // the .icd file, or a variable
-  std::string library;
-};
-
 class MachineExamination {
  public:
   MachineExamination(std::string root, const LoaderView& view,
@@ -89,8 +84,7 @@ class MachineExamination {
       : root_(std::move(root)), view_(view), probe_(probe) {}
 
   std::vector<Diagnosis> run() {
-    find_registrations();
-    for (const Registration& registration : registered_) check_registered(registration);
+    for (const Registration& registration : view_.registered) check_registered(registration);
     for (const GpuVendor& vendor : gpu_vendors)
       find_unregistered(vendor.name, vendor.library, vendor.folders, Severity::problem);
     find_unregistered("Intel-CPU", "libintelocl.so",
@@ -101,9 +95,10 @@ class MachineExamination {
     if (!view_.answered) return findings_;
     for (const std::string& device : matches(root_ + "/sys/bus/pci/devices/*")) check_card(device);
     if (view_.devices > 0) return findings_;
-    add(Severity::problem, "opencl", vendors_,
-        registered_.empty() ? "no OpenCL driver is registered there, so the host does all the work"
-                            : "no driver there offers a device, so the host does all the work",
+    add(Severity::problem, "opencl", view_.place,
+        view_.registered.empty()
+            ? "no OpenCL driver is registered there, so the host does all the work"
+            : "no driver there offers a device, so the host does all the work",
         "Install the OpenCL driver of your GPU, or PoCL for the CPU (pocl-opencl-icd on Debian and "
         "Ubuntu)." +
             std::string(variable("OCL_ICD_VENDORS").empty()
@@ -127,32 +122,6 @@ class MachineExamination {
     return std::ranges::any_of(answer.platforms, [&](const std::string& name) {
       return std::ranges::count(view_.platforms, trimmed(name)) > 0;
     });
-  }
-
-  // By the rules of ocl-icd, and the one variable that Khronos's loader adds.
-  void find_registrations() {
-    const auto add_file = [&](const std::string& file) {
-      registered_.push_back({file, first_line(file)});
-    };
-    std::string usual = variable("OPENCL_VENDOR_PATH");
-    if (usual.empty()) usual = root_ + "/etc/OpenCL/vendors";
-    const std::string named = variable("OCL_ICD_VENDORS");
-    vendors_ = named.empty() ? usual : named;
-    std::error_code error;
-    if (fs::is_directory(vendors_, error)) {
-      for (const fs::directory_entry& entry : fs::directory_iterator(vendors_, error)) {
-        if (entry.path().extension() == ".icd") add_file(entry.path());
-      }
-      std::ranges::sort(registered_, {}, &Registration::source);
-    } else if (named.ends_with(".icd")) {
-      const std::string beside = usual + '/' + named;
-      add_file(!mentions(named, "/") && is_file(beside) ? beside : named);
-    } else if (mentions(named, ".so")) {
-      registered_.push_back({"OCL_ICD_VENDORS", named});
-    }
-    for (const std::string& library : split(variable("OCL_ICD_FILENAMES"), ':')) {
-      if (!library.empty()) registered_.push_back({"OCL_ICD_FILENAMES", library});
-    }
   }
 
   static std::string fix_for(const Registration& driver, const std::string& error) {
@@ -207,7 +176,7 @@ class MachineExamination {
                          const std::string& folders, Severity severity) {
     const std::string stem = library.substr(0, library.find('.'));
     const auto names_it = [&](const Registration& one) { return mentions(one.library, stem); };
-    if (std::ranges::any_of(registered_, names_it)) return;
+    if (std::ranges::any_of(view_.registered, names_it)) return;
     Texts places = split(variable("LD_LIBRARY_PATH"), ':');
     for (const std::string& folder : split(folders + ":/usr/lib/*-linux-gnu:/usr/lib*", ':'))
       places.push_back(root_ + folder);
@@ -228,7 +197,7 @@ class MachineExamination {
           text,
           fmt::format("Write its path into {}/{}.icd. Without the right to, put that file in "
                       "a folder of your own, and name the folder in OCL_ICD_VENDORS.",
-                      fs::is_directory(vendors_, ignored) ? vendors_ : "/etc/OpenCL/vendors",
+                      fs::is_directory(view_.place, ignored) ? view_.place : "/etc/OpenCL/vendors",
                       lowered(vendor)));
     }
   }
@@ -286,8 +255,6 @@ class MachineExamination {
   std::string root_;
   const LoaderView& view_;
   const std::function<DriverAnswer(const std::string&)>& probe_;
-  std::string vendors_;  // where the loader looks
-  std::vector<Registration> registered_;
   std::vector<Diagnosis> findings_;
 };
 

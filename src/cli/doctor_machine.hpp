@@ -25,8 +25,15 @@ struct DriverAnswer {
   std::int64_t devices = 0;
 };
 
-// What the OpenCL loader shows.
+struct Registration {
+  std::string source;  // the .icd file, or a variable
+  std::string library;
+};
+
+// What the OpenCL loader reads and shows.
 struct LoaderView {
+  std::string place;
+  std::vector<Registration> registered;
   bool answered = false;
   std::vector<std::string> platforms;
   std::vector<std::string> gpu_vendors;  // one for each device that is no CPU

@@ -6,14 +6,14 @@ if clblast_dep.found()
   # The CLBlast peer makes its queue in the way that every OpenCL version has.
   peer_args += ['-DTESSERA_PEER_CLBLAST_VERSION="@0@"'.format(clblast_dep.version()),
                 '-DCL_USE_DEPRECATED_OPENCL_1_2_APIS']
-  peer_deps += [clblast_dep, opencl_dep]
+  peer_deps += forwarding_dep
 endif
 
 # All but main and the commands on matrix files, so that tests can link it.
 commands_lib = static_library('commands',
   'bench.cpp', 'bench_calls.cpp', 'bench_text.cpp',
   'compare.cpp', 'compare_text.cpp', 'compare_verdict.cpp',
-  'doctor.cpp', 'doctor_child.cpp', 'doctor_machine.cpp',
+  'doctor.cpp', 'doctor_machine.cpp',
   'devices.cpp', 'engine_reports.cpp', 'output.cpp', 'progress.cpp', 'results_json.cpp',
   'run.cpp', 'run_process.cpp', 'run_summary.cpp', 'run_witness.cpp',
   'settings.cpp', 'side_output.cpp', 'tune.cpp',

@@ -25,6 +25,12 @@ namespace {
 constexpr unsigned long policy_is_chosen = 0x80;
 constexpr unsigned long policy_is_early = 0x8000000;
 
+int memory_error_policy() { return prctl(PR_MCE_KILL_GET, 0UL, 0UL, 0UL, 0UL); }
+
+void set_memory_error_policy(long policy) {
+  prctl(PR_MCE_KILL, long{PR_MCE_KILL_SET}, policy, 0UL, 0UL);
+}
+
 struct ThreadStatus {
   bool has_ended = false;
   bool has_own_name = false;
@@ -71,10 +77,16 @@ bool only_own_threads_are_left() {
 
 void mark_as_own_thread(const char* name) {
   prctl(PR_SET_NAME, name);
-  prctl(PR_MCE_KILL, PR_MCE_KILL_SET, PR_MCE_KILL_LATE, 0UL, 0UL);
+  set_memory_error_policy(PR_MCE_KILL_LATE);
 }
 
-bool is_own_thread() { return prctl(PR_MCE_KILL_GET, 0UL, 0UL, 0UL, 0UL) == PR_MCE_KILL_LATE; }
+bool is_own_thread() { return memory_error_policy() == PR_MCE_KILL_LATE; }
+
+PosingAsOwnThread::PosingAsOwnThread() : policy_(memory_error_policy()) {
+  set_memory_error_policy(PR_MCE_KILL_LATE);
+}
+
+PosingAsOwnThread::~PosingAsOwnThread() { set_memory_error_policy(policy_); }
 
 struct LastThreadWatch::Watcher {
   Watcher* parents = nullptr;

@@ -7,6 +7,19 @@ namespace tessera {
 void mark_as_own_thread(const char* name);
 bool is_own_thread();
 
+// While one lives, a thread of the program has the mark, for the threads that a driver starts on
+// it.
+class PosingAsOwnThread {
+ public:
+  PosingAsOwnThread();
+  PosingAsOwnThread(const PosingAsOwnThread&) = delete;
+  PosingAsOwnThread& operator=(const PosingAsOwnThread&) = delete;
+  ~PosingAsOwnThread();
+
+ private:
+  int policy_;
+};
+
 // While one lives, the process exits once it has only marked threads, as it would without them
 // after `pthread_exit` in `main`. To be made on a marked thread.
 class LastThreadWatch {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/last_thread.hpp"
+#include "core/loaded_objects.hpp"
 
 namespace tessera {
 namespace {
@@ -20,8 +21,7 @@ class SignalsBlocked {
   SignalsBlocked() {
     sigset_t blocked;
     sigfillset(&blocked);
-    // Faults go to the thread that caused them, and some drivers handle their own.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&blocked, fault);
+    for (const int fault : fault_signals) sigdelset(&blocked, fault);
     pthread_sigmask(SIG_BLOCK, &blocked, &before_);
   }
   SignalsBlocked(const SignalsBlocked&) = delete;
@@ -69,10 +69,20 @@ std::thread start_thread(const char* name, std::function<void()> body, Settle se
   });
 }
 
-Aside::Aside(const char* name, std::function<void()> work) {
+Aside::Aside(const char* name, std::function<void()> work, Loads loads) {
   std::packaged_task<void()> task(std::move(work));
   outcome_ = task.get_future();
-  thread_ = own_thread(name, std::move(task));
+  if (loads == Loads::nothing || !holds_dynamic_linker()) {
+    thread_ = own_thread(name, std::move(task));
+    return;
+  }
+  const SignalsBlocked blocked;
+  const PosingAsOwnThread posing;
+  std::fenv_t callers;
+  std::fegetenv(&callers);
+  std::fesetenv(FE_DFL_ENV);
+  task();
+  std::fesetenv(&callers);
 }
 
 Aside::~Aside() {

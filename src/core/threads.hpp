@@ -1,12 +1,18 @@
 // Starting the library's threads.
 #pragma once
 
+#include <array>
+#include <csignal>
+#include <cstdint>
 #include <functional>
 #include <future>
 #include <optional>
 #include <thread>
 
 namespace tessera {
+
+// These go to the thread that caused them, and some drivers handle their own.
+inline constexpr std::array fault_signals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
 
 // The cores that this process may run on.
 int usable_cores();
@@ -25,7 +31,10 @@ std::thread start_thread(const char* name, std::function<void()> body, Settle se
 // change the signal mask, signal stack or floating-point mode of the program's threads.
 class Aside {
  public:
-  Aside(const char* name, std::function<void()> work);
+  // Work that loads libraries is done at once on this thread if that holds the dynamic linker.
+  enum class Loads : std::uint8_t { nothing, libraries };
+
+  Aside(const char* name, std::function<void()> work, Loads loads = Loads::nothing);
   Aside(const Aside&) = delete;
   Aside& operator=(const Aside&) = delete;
   ~Aside();
@@ -45,7 +54,7 @@ class Aside {
 template <class Work>
 auto run_aside(const char* name, Work work) {
   std::optional<decltype(work())> result;
-  Aside(name, [&] { result.emplace(work()); }).finish();
+  Aside(name, [&] { result.emplace(work()); }, Aside::Loads::libraries).finish();
   return std::move(*result);
 }
 

@@ -29,6 +29,7 @@ def test_installed_layout(output, prefix):
         "lib/pkgconfig/tessera.pc",
         "lib/pkgconfig/tessera_blas.pc",
         "lib/pkgconfig/tessera_mpi.pc",
+        "lib/tessera-probe",
         "share/man/man1/tessera-mpi.1",
         "share/man/man1/tessera.1",
         *(f"share/tessera/machines/{name}.json" for name in ("apu", "desktop", "server")),
@@ -79,7 +80,7 @@ def test_configure_without_the_optional_parts(output, tmp_path):
     output("meson", "setup", tmp_path, ROOT, *options)
     targets = json.loads(output("meson", "introspect", "--targets", tmp_path))
     installed = [target["name"] for target in targets if target["installed"]]
-    assert installed == ["tessera", "tessera_blas"]
+    assert installed == ["tessera-probe", "tessera", "tessera_blas"]
     assert [target["name"] for target in targets if "/tests/" in target["defined_in"]] == []
     assert not re.search("(lib|-l)(clblast|hwloc)", (tmp_path / "build.ninja").read_text())
 

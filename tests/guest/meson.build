@@ -6,3 +6,5 @@ executable('products', 'products.c', dependencies: guest_dep)
 executable('signals', 'signals.c')
 executable('ordinary', 'ordinary.c', dependencies: guest_dep,
   link_with: shared_library('state', 'state.c', dependencies: [cpp.find_library('m'), dl_dep]))
+executable('process_life', 'process_life.c', dependencies: guest_dep)
+executable('process_state', 'process_state.c', dependencies: guest_dep)

@@ -45,7 +45,8 @@ def contents(folder):
 def family_of(pid):
     """The process and its descendants."""
     with contextlib.suppress(OSError):
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = " ".join(one.read_text() for one in lists).split()
         return [pid, *(one for child in children for one in family_of(int(child)))]
     return [pid]
 

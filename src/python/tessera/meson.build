@@ -20,6 +20,13 @@ package += python.extension_module('_core', module_sources,
   install: installs_package,
   install_tag: 'python-runtime',
   subdir: 'tessera')
+# The library looks for its probe beside itself.
+package += executable('tessera-probe',
+  objects: probe_exe.extract_all_objects(recursive: false),
+  dependencies: internal_dep.partial_dependency(links: true, link_args: true),
+  install: installs_package,
+  install_tag: 'python-runtime',
+  install_dir: python.get_install_dir() / 'tessera')
 alias_target('python-package', package)
 
 if installs_package

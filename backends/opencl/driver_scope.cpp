@@ -1,0 +1,103 @@
+#include "backends/opencl/driver_scope.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <filesystem>
+
+#include "core/loaded_objects.hpp"
+#include "core/threads.hpp"
+
+namespace tessera::opencl {
+namespace {
+
+// Never destroyed, since drivers may be at work while the process exits.
+std::atomic<const Habits*> expected_habits{nullptr};
+
+thread_local DeferredScope* deferred_scope = nullptr;
+
+struct sigaction action_of(int number) {
+  struct sigaction action{};
+  sigaction(number, nullptr, &action);
+  return action;
+}
+
+bool is_function(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+bool is_drivers(int number, const struct sigaction& action) {
+  const Habits* habits = expected_habits;
+  if (habits == nullptr) return false;
+  if (!is_function(action)) return std::ranges::count(habits->signals, number) > 0;
+  const std::string file = file_at(reinterpret_cast<const void*>(action.sa_handler));
+  return std::ranges::any_of(habits->files, [&](const std::string& one) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(one, file, ignored);
+  });
+}
+
+std::optional<std::string> value_of_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+}  // namespace
+
+void expect_habits(const Habits& habits) { delete expected_habits.exchange(new Habits(habits)); }
+
+Dispositions::Dispositions() : actions_(NSIG) {
+  for (int number = 1; number < NSIG; ++number) actions_[number] = action_of(number);
+}
+
+void Dispositions::restore(bool drivers_are_at_work) {
+  for (int number = 1; number < NSIG; ++number) {
+    const struct sigaction present = action_of(number);
+    if (present.sa_handler == actions_[number].sa_handler || !is_drivers(number, present)) {
+      actions_[number] = present;
+    } else if (!drivers_are_at_work || std::ranges::count(fault_signals, number) == 0) {
+      sigaction(number, &actions_[number], nullptr);
+    }
+  }
+}
+
+std::vector<int> Dispositions::reset_since() const {
+  std::vector<int> numbers;
+  for (int number = 1; number < NSIG; ++number) {
+    const struct sigaction present = action_of(number);
+    if (!is_function(present) && (present.sa_handler != actions_[number].sa_handler ||
+                                  present.sa_flags != actions_[number].sa_flags)) {
+      numbers.push_back(number);
+    }
+  }
+  return numbers;
+}
+
+DriverScope::DriverScope() {
+  if (const Habits* habits = expected_habits) {
+    for (const std::string& name : habits->variables) values_.push_back(value_of_variable(name));
+  }
+}
+
+DriverScope::~DriverScope() {
+  try {
+    dispositions_.restore(false);
+    for (std::size_t index = 0; index < values_.size(); ++index) {
+      const std::string& name = expected_habits.load()->variables[index];
+      const std::optional<std::string>& value = values_[index];
+      if (value_of_variable(name) == value) continue;
+      value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it cannot tell whose they are.
+  }
+}
+
+DeferredScope::DeferredScope() { deferred_scope = this; }
+
+DeferredScope::~DeferredScope() { deferred_scope = nullptr; }
+
+void DeferredScope::begin() {
+  if (deferred_scope != nullptr && !deferred_scope->scope_) deferred_scope->scope_.emplace();
+}
+
+}  // namespace tessera::opencl

@@ -1,0 +1,68 @@
+// Undoes what drivers do to the process's signal handlers and environment.
+//
+// The program may change these at the same time, on another thread. So a change is undone only if
+// it is known to be a driver's, from what the drivers did in their trial.
+#pragma once
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <tessera/private_fork.hpp>
+#include <vector>
+
+namespace tessera::opencl {
+
+struct Habits {
+  std::vector<std::string> files;      // that the drivers load; a handler in one is theirs
+  std::vector<int> signals;            // that they set to be ignored, or to the default
+  std::vector<std::string> variables;  // that they set or unset
+};
+
+// To be called once, before the drivers are loaded.
+void expect_habits(const Habits& habits);
+
+// The program's signal handlers.
+class Dispositions {
+ public:
+  Dispositions();
+
+  // Takes over what the program has changed since, and undoes what drivers have. A driver that is
+  // still at work keeps its handlers of faults, with which it may be trying the processor.
+  void restore(bool drivers_are_at_work);
+  // The signals that have been set to be ignored, or to the default, since.
+  [[nodiscard]] std::vector<int> reset_since() const;
+
+ private:
+  std::vector<struct sigaction> actions_;
+};
+
+// For a stretch in which a driver starts, compiles or loads code. Forks wait for its end.
+class DriverScope {
+ public:
+  DriverScope();
+  DriverScope(const DriverScope&) = delete;
+  DriverScope& operator=(const DriverScope&) = delete;
+  ~DriverScope();
+
+ private:
+  ForkHold hold_;
+  Dispositions dispositions_;
+  std::vector<std::optional<std::string>> values_;  // of the variables of the habits
+};
+
+// A scope is too dear for every command of a lane. This one begins only with a `begin` on its
+// thread, and then covers the launch that follows a build, in which some drivers compile.
+class DeferredScope {
+ public:
+  DeferredScope();
+  DeferredScope(const DeferredScope&) = delete;
+  DeferredScope& operator=(const DeferredScope&) = delete;
+  ~DeferredScope();
+
+  static void begin();
+
+ private:
+  std::optional<DriverScope> scope_;
+};
+
+}  // namespace tessera::opencl

@@ -1,0 +1,26 @@
+// The trial of the drivers in the probe, before this process loads any.
+#pragma once
+
+#include "backends/opencl/verdict.hpp"
+
+namespace tessera::opencl {
+
+// How the defect begins of a device that has crashed or hung when it was opened.
+inline constexpr std::string_view failed_in_trial = "its driver failed in a trial: ";
+
+// Whether the process's limits are such that a driver's fate depends on how much of them is left.
+bool limits_are_tight();
+
+// Tries them again without each one that crashes or hangs. Throws if the probe cannot be started.
+Verdict try_drivers(const Search& search, const VerdictCache& cache);
+
+// The seconds that a driver may be silent for while it starts.
+double patience_of(const Search& search);
+
+// The probe's side. It says which step comes next, as {"driver": INDEX}, {"loader": true} or
+// {"opening": MODEL}, and at last {"verdict"} or {"refusal"}. `read_variables` gives those that
+// anything in the probe has asked for.
+void undergo_trial(const nlohmann::json& request, const LineSink& say,
+                   const std::function<std::vector<std::string>()>& read_variables);
+
+}  // namespace tessera::opencl

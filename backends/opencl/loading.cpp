@@ -1,0 +1,142 @@
+// Decides whether this process loads the drivers, and loads them.
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <system_error>
+
+#include "backends/opencl/driver_trial.hpp"
+#include "core/error.hpp"
+#include "core/last_thread.hpp"
+
+namespace tessera::opencl {
+namespace {
+
+// The loader reads its variables once, and so loads all its drivers for good.
+class Drivers {
+ public:
+  // Never destroyed, since an engine may start while the process exits.
+  static Drivers& of_this_process() {
+    static auto* const drivers = new Drivers();
+    return *drivers;
+  }
+
+  Discovery discover(const Search& search) {
+    const std::lock_guard lock(mutex_);
+    if (!hang_.empty()) return {{}, {}, hang_};
+    const VerdictCache cache(search.cache_dir, search.log);
+    try {
+      if (!loaded_) judge(search, cache);
+      const bool loads = loaded_ || is_wanted(search, *verdict_);
+      return with_findings(loads ? list_here(search, cache) : verdict_->listing);
+    } catch (const std::system_error& error) {
+      return give_up(search, error.what());
+    } catch (const Failure& failure) {
+      if (failure.fault() == Fault::setting) throw;
+      return give_up(search, failure.what());
+    }
+  }
+
+ private:
+  static bool is_wanted(const Search& search, const Verdict& verdict) {
+    return !verdict.listing.devices.empty() && search.wants(verdict.listing);
+  }
+
+  void warn_once(const Search& search, const std::string& text) {
+    if (warned_.insert(text).second)
+      search.log(LogLevel::warn, "{}; `tessera doctor` tells more", text);
+  }
+
+  Discovery give_up(const Search& search, const std::string& reason) {
+    warn_once(search, "OpenCL is not used: " + reason);
+    return {{}, {}, reason};
+  }
+
+  void judge(const Search& search, const VerdictCache& cache) {
+    // What is left under a limit changes all the time.
+    const bool is_tight = limits_are_tight();
+    if (verdict_ && verdict_->circumstances == circumstances_of(*verdict_) &&
+        !(is_tight && is_wanted(search, *verdict_))) {
+      return;
+    }
+    // A stored verdict serves only to go on and ask the drivers themselves.
+    verdict_ = is_tight ? std::nullopt : cache.find();
+    if (verdict_ && is_wanted(search, *verdict_)) return;
+    verdict_ = try_drivers(search, cache);
+    for (const std::string& warning : verdict_->warnings) warn_once(search, warning);
+    if (!is_tight && verdict_->warnings.empty() && is_wanted(search, *verdict_))
+      cache.store(*verdict_);
+  }
+
+  Discovery list_here(const Search& search, const VerdictCache& cache) {
+    std::optional<NarrowRegistry> narrow;
+    if (!loaded_ && verdict_->sound) narrow.emplace(*verdict_->sound);
+    const Variables variables = narrow ? narrow->variables() : Variables();
+    if (!loaded_) {
+      Habits habits = verdict_->habits;
+      for (const auto& [name, value] : variables) habits.variables.push_back(name);
+      expect_habits(habits);
+    }
+    Dispositions dispositions;
+    const auto listing = std::make_shared<Discovery>();
+    const auto load = [listing, variables] {
+      // The drivers' threads never end.
+      [[maybe_unused]] static const auto* const watch = new LastThreadWatch();
+      const DriverScope scope;
+      for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+      *listing = ask_loader();
+    };
+    Aside aside("tessera-driver", load, Aside::Loads::libraries);
+    loaded_ = true;
+    // One driver may take seconds to start after another has taken the program's signals.
+    constexpr double turn = 1e-3;
+    for (double waited = 0; !aside.ends_within(turn); waited += turn) {
+      dispositions.restore(true);
+      if (waited < patience_of(search)) continue;
+      aside.abandon();
+      cache.forget();
+      hang_ = fmt::format("its drivers gave no answer for {} s", patience_of(search));
+      throw Failure(Fault::device, "{}", hang_);
+    }
+    aside.finish();
+    return std::move(*listing);
+  }
+
+  [[nodiscard]] Discovery with_findings(Discovery listing) const {
+    for (const FoundDevice& tried : verdict_->listing.devices) {
+      if (!tried.info.defect.starts_with(failed_in_trial)) continue;
+      for (FoundDevice& device : listing.devices) {
+        if (device.info.id == tried.info.id) device.info.defect = tried.info.defect;
+      }
+    }
+    for (const Platform& platform : verdict_->left_out) listing.platforms.push_back(platform);
+    return listing;
+  }
+
+  // Some drivers set themselves up on the first listing, and not safely from two threads.
+  std::mutex mutex_;
+  std::optional<Verdict> verdict_;
+  bool loaded_ = false;
+  std::string hang_;
+  std::set<std::string> warned_;
+};
+
+}  // namespace
+
+Discovery discover(const Search& search) { return Drivers::of_this_process().discover(search); }
+
+FoundDevice with_handle(const FoundDevice& found, const Surroundings& surroundings) {
+  if (found.handle != nullptr) return found;
+  const Discovery all = discover({surroundings.cache_dir, surroundings.log, surroundings.timeout,
+                                  true, [](const Discovery&) { return true; }});
+  for (FoundDevice device : all.devices) {
+    if (device.info.id != found.info.id || device.info.kind != found.info.kind) continue;
+    if (!device.info.defect.empty()) throw Failure(Fault::device, "{}", device.info.defect);
+    device.info.precision = found.info.precision;
+    return device;
+  }
+  throw Failure(Fault::device, "{}",
+                all.error.empty() ? "its driver no longer lists it" : all.error);
+}
+
+}  // namespace tessera::opencl

@@ -1,0 +1,83 @@
+#include "core/loaded_objects.hpp"
+
+#include <link.h>
+#include <sys/auxv.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <span>
+#include <tessera/private_fork.hpp>
+
+namespace tessera {
+namespace {
+
+void for_each_object(const std::function<void(const dl_phdr_info&)>& visit) {
+  struct Walk {
+    const std::function<void(const dl_phdr_info&)>& visit;
+    std::exception_ptr error = {};
+  } walk{visit};
+  const auto step = [](dl_phdr_info* object, std::size_t /*size*/, void* context) {
+    Walk& state = *static_cast<Walk*>(context);
+    try {
+      state.visit(*object);
+    } catch (...) {
+      state.error = std::current_exception();
+    }
+    return state.error ? 1 : 0;
+  };
+  const ForkHold hold;
+  dl_iterate_phdr(step, &walk);
+  if (walk.error) std::rethrow_exception(walk.error);
+}
+
+bool holds_address(const dl_phdr_info& object, std::uintptr_t address) {
+  return std::ranges::any_of(std::span(object.dlpi_phdr, object.dlpi_phnum), [&](const auto& part) {
+    return part.p_type == PT_LOAD && address - object.dlpi_addr - part.p_vaddr < part.p_memsz;
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> loaded_files() {
+  std::vector<std::string> files;
+  for_each_object([&](const dl_phdr_info& object) { files.emplace_back(object.dlpi_name); });
+  return files;
+}
+
+std::string file_at(const void* address) {
+  std::string file;
+  for_each_object([&](const dl_phdr_info& object) {
+    if (holds_address(object, reinterpret_cast<std::uintptr_t>(address))) file = object.dlpi_name;
+  });
+  return file;
+}
+
+bool holds_dynamic_linker() {
+  struct Walk {
+    dl_phdr_info linker{};
+    bool has_met_linker = false;
+    bool holds = false;
+  } walk;
+  const std::uintptr_t base = getauxval(AT_BASE);
+  for_each_object([&](const dl_phdr_info& object) {
+    if (base != 0 && object.dlpi_addr == base) walk.linker = object;
+  });
+  // When the program starts, the linker runs constructors without its lock, and has no caller.
+  const auto step = [](_Unwind_Context* frame, void* context) {
+    Walk& state = *static_cast<Walk*>(context);
+    const std::uintptr_t address = _Unwind_GetIP(frame);
+    const bool is_linker = holds_address(state.linker, address);
+    state.holds =
+        state.has_met_linker && !is_linker &&
+        !file_at(reinterpret_cast<void*>(address)).empty();  // NOLINT(performance-no-int-to-ptr)
+    state.has_met_linker |= is_linker;
+    return state.holds ? _URC_END_OF_STACK : _URC_NO_REASON;
+  };
+  _Unwind_Backtrace(step, &walk);
+  return walk.holds;
+}
+
+}  // namespace tessera

@@ -1,0 +1,18 @@
+// The shared objects of this process. None of this waits for a thread that is stuck in `dlopen`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace tessera {
+
+std::vector<std::string> loaded_files();
+
+// Empty for the main program, and for an address in no object.
+std::string file_at(const void* address);
+
+// Whether this thread is running a library's constructor or destructor for `dlopen` or `dlclose`.
+// Until that returns, no other thread can load anything, as drivers do. It takes microseconds.
+bool holds_dynamic_linker();
+
+}  // namespace tessera
