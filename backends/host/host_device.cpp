@@ -1,10 +1,9 @@
 #include "backends/host/host_device.hpp"
 
+#include "backends/host/blas_library.hpp"
 #include "backends/host/factor.hpp"
 #include "backends/host/steps.hpp"
-#include "backends/host/system_blas.hpp"
 #include "core/commit.hpp"
-#include "core/error.hpp"
 #include "core/host_memory.hpp"
 #include "core/lanes.hpp"
 #include "core/threads.hpp"
@@ -19,12 +18,14 @@ struct HostBuffer final : Buffer {
 
 class HostDevice final : public Device {
  public:
-  HostDevice(Crew& crew, Company company)
-      : info_(describe(company)),
-        feeds_cards_(company.cards > 0),
+  HostDevice(Crew& crew, Company company, HostBlas blas)
+      : info_(describe(*blas.library)),
+        blas_(blas),
         crew_(crew),
         panels_(company.cpu_device ? run_on_one_core : run_here),
-        lanes_([this](const Command& command, Completion&) { execute(command); }) {}
+        lanes_([this](const Command& command, Completion&) { execute(command); }) {
+    info_.compute_units = blas.threads;
+  }
 
   [[nodiscard]] const DeviceInfo& info() const override { return info_; }
   [[nodiscard]] MemoryMode memory_mode() const override { return MemoryMode::host; }
@@ -45,15 +46,12 @@ class HostDevice final : public Device {
   }
 
  private:
-  static DeviceInfo describe(Company company) {
-    DeviceInfo info = host::describe();
-    info.compute_units = blas_threads(usable_cores(), company);
-    return info;
-  }
-
   void execute(const Command& command) {
-    std::optional<ThreadLimit> limit;
-    if (feeds_cards_) limit.emplace(static_cast<int>(info_.compute_units));
+    const HostBlas& blas = command.blas.library != nullptr ? command.blas : blas_;
+    const UsingBlas using_blas(*blas.library);
+    // This thread stands in for the caller's, so it takes on that one's limit.
+    if (blas.library->set_count_of_thread != nullptr)
+      blas.library->set_count_of_thread(blas.threads);
     if (command.step) return run(command.step->step, crew_, panels_);
     Product product = command.task.product;
     const auto* sum = static_cast<const HostBuffer*>(command.buffers[role_c]);
@@ -67,7 +65,7 @@ class HostDevice final : public Device {
   }
 
   DeviceInfo info_;
-  bool feeds_cards_;
+  HostBlas blas_;  // for commands that name none
   Crew& crew_;
   Runner panels_;
   Lanes lanes_;
@@ -75,7 +73,7 @@ class HostDevice final : public Device {
 
 }  // namespace
 
-DeviceInfo describe() {
+DeviceInfo describe(const Blas& blas) {
   DeviceInfo info;
   info.id = "host";
   info.platform = "host";
@@ -83,24 +81,21 @@ DeviceInfo describe() {
   info.compute_units = usable_cores();
   info.memory_bytes = info.max_allocation_bytes = physical_memory();
   info.shares_host_memory = true;
-  try {
-    info.name = info.driver = blas_name();
-  } catch (const Failure& failure) {
-    info.name = "host BLAS";
-    info.defect = failure.what();
-  }
+  info.name = blas.name;
+  info.driver = blas.file;
+  info.defect = blas.defect;
   return info;
 }
 
-// A card is worth far more than the cores that keep its link full, in both directions. A quarter of
-// them stay with the BLAS, whose panels are on the critical path.
-int blas_threads(int cores, Company company) {
+// A card is worth far more than the cores that keep its link full, in both directions. On few cores
+// it must do with three quarters of them.
+bool starves_cards(int threads, int cores, int cards) {
   constexpr int cores_for_a_card = 4;
-  return std::max({1, cores / 4, cores - cores_for_a_card * company.cards});
+  return cards > 0 && threads > std::max({1, cores / 4, cores - cores_for_a_card * cards});
 }
 
-std::unique_ptr<Device> open(Crew& crew, Company company) {
-  return std::make_unique<HostDevice>(crew, company);
+std::unique_ptr<Device> open(Crew& crew, Company company, HostBlas blas) {
+  return std::make_unique<HostDevice>(crew, company, blas);
 }
 
 }  // namespace tessera::host

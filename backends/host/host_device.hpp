@@ -1,14 +1,18 @@
-// The system BLAS as a Device. It works on the matrices where they lie.
+// The host BLAS as a Device. It works on the matrices where they lie.
 #pragma once
 
 #include <memory>
 
+#include "backends/host/blas_library.hpp"
 #include "core/crew.hpp"
 #include "core/device.hpp"
 
 namespace tessera::host {
 
-DeviceInfo describe();
+DeviceInfo describe(const Blas& blas);
+inline DeviceInfo describe(std::string_view named_blas = {}) {
+  return describe(find_blas(named_blas));
+}
 
 // What else wants the host's cores.
 struct Company {
@@ -16,9 +20,9 @@ struct Company {
   int cards = 0;            // whose tiles they pack and write back
 };
 
-// The threads that the BLAS may use beside that company.
-int blas_threads(int cores, Company company);
+// Whether a BLAS with that many threads leaves too few cores for the cards' copies.
+bool starves_cards(int threads, int cores, int cards);
 
-std::unique_ptr<Device> open(Crew& crew, Company company = {});
+std::unique_ptr<Device> open(Crew& crew, Company company = {}, HostBlas blas = callers_blas());
 
 }  // namespace tessera::host

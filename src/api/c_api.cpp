@@ -1,5 +1,6 @@
 // The C ABI of settings and engines.
 #include <tessera/private.h>
+#include <tessera/private_blas.h>
 
 #include <algorithm>
 #include <array>
@@ -166,6 +167,18 @@ tessera_status tessera_private_file_name(const char* pattern, char** name) {
     text = copy_out(
         tessera::own_file_name(&required(pattern, "pattern"), tessera::Rank::from_environment()));
   });
+}
+
+void tessera_private_use_blas(const void* address) {
+  guarded([&] { tessera::host::use_blas_at(address); });
+}
+
+void tessera_private_share_blas(const char* file) {
+  guarded([&] { tessera::host::share_blas_of(file); });
+}
+
+void tessera_private_load_blas(tessera_engine* engine) {
+  guarded([&] { tessera::host::find_blas(engine_of(engine).configuration().host_blas); });
 }
 
 tessera_status tessera_engine_remove_device(tessera_engine* engine, const char* device) {

@@ -64,6 +64,7 @@ Engine::Engine(Configuration configuration) : configuration_(std::move(configura
                   "kernel is clblast, but this build has no CLBlast; use auto, packed or tiled");
   }
 
+  if (!configuration_.host_blas.empty()) host::find_blas(configuration_.host_blas);
   open_files();
   host_totals_.trace_to(trace_.get(), "host", "the host's cores");
   const bool may_be_refused =
@@ -81,7 +82,7 @@ Engine::Engine(Configuration configuration) : configuration_(std::move(configura
   });
   if (!metrics_) return;
   // The first sample would load the BLAS on the file's thread, where a fork could cut that short.
-  host::describe();
+  host::find_blas(configuration_.host_blas);
   metrics_->attach(this, [this](Sample& sample) {
     add_metrics(sample, calls_, batch_totals_, host_totals_, fleet_.load(), configuration_);
   });
@@ -156,6 +157,7 @@ Route Engine::run(std::span<const Product> passes, const Cancellation& cancellat
   if (taken == Route::trivial) {
     if (first.c.bytes() > 0) commit_without_sum(first);
   } else {
+    const host::UsingBlas blas(host::find_blas(configuration_.host_blas));
     // With min-flops 0 even the host alone works through the engine, and a type that no chosen
     // device has earns its warning there.
     const bool named = fleet_.load() != nullptr && !configuration_.devices.empty();
@@ -211,9 +213,12 @@ Route Engine::route_by_devices(Type type, double flops) {
     return Route::no_device;
   }
   const auto is_opencl = [](const Worker& worker) { return !worker.device->info().is_host(); };
-  if (std::ranges::none_of(fleet().workers(type, reporter_), is_opencl))
+  const std::vector<Worker> workers = fleet().workers(type, reporter_);
+  if (std::ranges::none_of(workers, is_opencl))
     return fleet().has_failures() ? Route::failed : Route::no_device;
-  return measured && flops < fleet().break_even(type, reporter_) ? Route::small : Route::offloaded;
+  if (!measured) return Route::offloaded;
+  if (flops < fleet().break_even(type, workers, reporter_)) return Route::small;
+  return rules::is_best_left_alone(workers) ? Route::host_faster : Route::offloaded;
 }
 
 bool Engine::declines_at_once(Routine routine, Type type, double flops) noexcept {
@@ -292,7 +297,8 @@ std::string Engine::describe() {
     return devices_json(fleet().discovery(), fleet().found(), fleet().neighbourhoods(),
                         fleet().present_selection(), configuration_);
   const opencl::Discovery nothing{{}, {}, "this process was forked after OpenCL had started"};
-  return devices_json(nothing, {host::describe()}, Neighbourhoods(1), {{0}, {""}}, configuration_);
+  return devices_json(nothing, {host::describe(configuration_.host_blas)}, Neighbourhoods(1),
+                      {{0}, {""}}, configuration_);
 }
 
 std::string Engine::doctor(const std::string& request) {

@@ -122,6 +122,7 @@ std::optional<std::vector<Box>> Execution::run_plan(const Product& product, cons
   if (needs_strips(product) && !product.is_batch()) flops = product.work().flops() / 2;
   Job job(product, *operation);
   job.takers = plan.takers;
+  job.blas = fleet_->host_blas();
   job.written = &written;
   job.verifies = configuration_.verify;
   job.commits_whole_tiles = configuration_.reproducible;

@@ -15,15 +15,16 @@ namespace {
 // Tiles follow the budget, so under `reproducible` that must not follow the number of devices.
 constexpr Index fixed_sharing = 4;
 
-std::vector<DeviceInfo> with_host(const opencl::Discovery& discovery) {
-  std::vector<DeviceInfo> found{host::describe()};
+std::vector<DeviceInfo> with_host(const opencl::Discovery& discovery,
+                                  const Configuration& configuration) {
+  std::vector<DeviceInfo> found{host::describe(configuration.host_blas)};
   for (const opencl::FoundDevice& device : discovery.devices) found.push_back(device.info);
   return found;
 }
 
 bool uses_opencl(const opencl::Discovery& discovery, const Configuration& configuration) {
   try {
-    const Selection selection = select_devices(with_host(discovery), configuration);
+    const Selection selection = select_devices(with_host(discovery, configuration), configuration);
     return std::ranges::any_of(selection.chosen, [](std::size_t index) { return index != 0; });
   } catch (const Failure&) {
     return false;  // The fleet meets it again.
@@ -85,7 +86,7 @@ bool offers_matrix_cores(const Device& device, Type type, const Progress& progre
 Fleet::Fleet(const Configuration& configuration, DeviceTotals& host_totals, Scope scope)
     : configuration_(configuration),
       discovery_(scope == Scope::everything ? discover(configuration) : opencl::Discovery()),
-      found_(with_host(discovery_)),
+      found_(with_host(discovery_, configuration)),
       neighbourhoods_(host::neighbourhoods_of(found_)),
       selection_(select_devices(found_, configuration)),
       host_totals_(host_totals),
@@ -124,7 +125,7 @@ Fleet::~Fleet() {
 void Fleet::start_flow() {
   const std::lock_guard lock(preparing_);
   if (flow_host_) return;
-  flow_host_ = host::open(crew(), company());
+  flow_host_ = host::open(crew(), company(), host_blas());
   coordinator_.change(
       [&](Flow& flow) { flow.attach_host(*flow_host_, configuration_.split != Split::planned); });
 }
@@ -145,7 +146,16 @@ void Fleet::keep_corrections() {
 std::vector<Worker> Fleet::workers(Type type, const Progress& progress) {
   if (!prepared_[real_of(type)]) prepare(real_of(type), progress);
   if (!prepared_[type]) prepare_halves(type, progress);
-  return coordinator_.workers(type);
+  std::vector<Worker> workers = coordinator_.workers(type);
+  for (Worker& worker : workers) {
+    if (!worker.device->info().is_host()) continue;
+    const HostBlas blas = host_blas();
+    worker.alone = blas.starves_cards;
+    if (blas.library == members_blas_.library && blas.threads == members_blas_.threads) continue;
+    if (const CostModel& model = host_model(blas, type, progress); !model.profiles.empty())
+      worker.model = model;
+  }
+  return workers;
 }
 
 void Fleet::prepare(Type type, const Progress& progress) {
@@ -227,7 +237,8 @@ void Fleet::enlist(std::size_t index, Type type, const Progress& progress) {
 void Fleet::open(std::size_t index) {
   Member& member = members_[index];
   if (member.found == 0) {
-    member.modes.push_back(host::open(crew(), company()));
+    members_blas_ = host_blas();
+    member.modes.push_back(host::open(crew(), company(), members_blas_));
     return;
   }
   const bool has_svm = found_[member.found].svm != SvmLevel::none;
@@ -281,29 +292,38 @@ CostModel Fleet::model_of(Device& device, Type type, Index budget, const Progres
   return measured.model;
 }
 
-double Fleet::break_even(Type type, const Progress& progress) {
-  if (break_even_[type] > 0) return break_even_[type];
+// It has no profile if there is no BLAS that works.
+const CostModel& Fleet::host_model(const HostBlas& blas, Type type, const Progress& progress) {
+  const std::tuple key{blas.library, blas.threads, real_of(type)};
+  {
+    const std::lock_guard lock(host_models_mutex_);
+    if (const auto known = host_models_.find(key); known != host_models_.end())
+      return known->second;
+  }
+  CostModel model;
+  try {
+    const std::lock_guard lock(preparing_);
+    model = model_of(*host::open(crew(), {}, blas), real_of(type), physical_memory() / 2, progress);
+  } catch (const Failure& failure) {
+    configuration_.log(LogLevel::info, "the host cannot be measured: {}", failure.what());
+  }
+  const std::lock_guard lock(host_models_mutex_);
+  return host_models_.try_emplace(key, std::move(model)).first->second;
+}
+
+double Fleet::break_even(Type type, std::span<const Worker> workers, const Progress& progress) {
   double delay = INFINITY;
-  double host_rate = 0;
-  for (const Worker& worker : workers(type, progress)) {
+  const CostModel* host = nullptr;
+  for (const Worker& worker : workers) {
     const Profile& profile = worker.model.fastest();
     if (worker.device->info().is_host()) {
-      host_rate = profile.best_rate();
+      host = &worker.model;
     } else {
       delay = std::min(delay, profile.launch_seconds + 3 * profile.transfer_latency);
     }
   }
-  if (host_rate == 0) {
-    const std::lock_guard lock(preparing_);
-    try {
-      const std::unique_ptr<Device> host = host::open(crew());
-      host_rate =
-          model_of(*host, real_of(type), physical_memory() / 2, progress).fastest().best_rate();
-    } catch (const Failure&) {
-      return break_even_[type] = 1;  // There is no host BLAS to stay on.
-    }
-  }
-  return break_even_[type] = std::max(1.0, delay * host_rate);
+  if (host == nullptr) host = &host_model(host_blas(), type, progress);
+  return host->profiles.empty() ? 1 : std::max(1.0, delay * host->fastest().best_rate());
 }
 
 opencl::Surroundings Fleet::surroundings() {

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "api/selection.hpp"
@@ -18,6 +19,7 @@
 #include "backends/host/locality.hpp"
 #include "backends/opencl/backend.hpp"
 #include "core/settings.hpp"
+#include "core/threads.hpp"
 #include "runtime/calibration_cache.hpp"
 #include "runtime/coordinator.hpp"
 #include "runtime/plan_cache.hpp"
@@ -74,10 +76,17 @@ class Fleet {
     });
   }
 
-  // The members that can work on a type now; a worker's index is its member's.
+  // For a call from this thread.
+  [[nodiscard]] HostBlas host_blas() const {
+    HostBlas blas = host::callers_blas(configuration_.host_blas);
+    blas.starves_cards = configuration_.split == Split::planned &&
+                         host::starves_cards(blas.threads, usable_cores(), company().cards);
+    return blas;
+  }
+  // The members that can work on a type in such a call; a worker's index is its member's.
   std::vector<Worker> workers(Type type, const Progress& progress);
   // The flops below which the host ends a call before a device could have begun.
-  double break_even(Type type, const Progress& progress);
+  double break_even(Type type, std::span<const Worker> workers, const Progress& progress);
 
   // By their ids.
   void add(const std::string& id, const Progress& progress);
@@ -101,6 +110,7 @@ class Fleet {
   void enrol(Member& member);
   [[nodiscard]] std::size_t member_named(const std::string& id) const;
   CostModel model_of(Device& device, Type type, Index budget, const Progress& progress);
+  const CostModel& host_model(const HostBlas& blas, Type type, const Progress& progress);
   [[nodiscard]] std::optional<Family> forced_family(const Device& device, Type type) const;
   [[nodiscard]] host::Company company() const;
   Crew& crew(const std::optional<host::Neighbourhood>& place = {});
@@ -118,7 +128,10 @@ class Fleet {
   std::mutex changing_;  // its members; taken before the next
   std::mutex preparing_;
   PerKernelType<std::atomic<bool>> prepared_;
-  PerReal<std::atomic<double>> break_even_;  // 0 until measured
+  // The host was measured as a member with this. Other libraries and counts have their own models.
+  HostBlas members_blas_;
+  std::mutex host_models_mutex_;
+  std::map<std::tuple<const host::Blas*, int, Type>, CostModel> host_models_;
   CalibrationCache cache_;
   PlanCache plans_;
 

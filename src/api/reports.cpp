@@ -224,7 +224,8 @@ std::string stats_json(const CallTotals& calls, const DeviceTotals& host, const 
     all_offloaded += entry["offloaded"].get<Index>();
   }
   Json devices = Json::array();
-  devices.push_back(totals_json(host::describe(), name_of(MemoryMode::host), SvmLevel::none, host));
+  devices.push_back(totals_json(host::describe(configuration.host_blas), name_of(MemoryMode::host),
+                                SvmLevel::none, host));
   if (fleet != nullptr) {
     for (const Fleet::Member& member : fleet->members()) {
       if (member.found == 0 || !member.enrolled) continue;
@@ -258,7 +259,8 @@ void add_metrics(Sample& sample, const CallTotals& calls, const BatchTotals& bat
 
   const Load load = fleet != nullptr ? fleet->load() : Load{0, {{}}};
   sample.add(Metric::calls_in_flight, {}, static_cast<double>(load.calls));
-  add_totals(sample, host::describe(), name_of(MemoryMode::host), true, host);
+  add_totals(sample, host::describe(configuration.host_blas), name_of(MemoryMode::host), true,
+             host);
   add_load(sample, "host", load.devices.back());
   for (std::size_t index = 0; index + 1 < load.devices.size(); ++index) {
     const Fleet::Member& member = fleet->members()[index];

@@ -211,6 +211,7 @@ std::vector<std::shared_ptr<const Program>> Residence::compile(const std::string
 void Residence::submit(const std::shared_ptr<Call>& call, FunctionRef<void(Flow&)> admit) {
   if (edge() < least_free_edge) check_tasks(stages_of(*call), edge());
   expect_exit_with_work();
+  call->blas = fleet_->host_blas();
   coordinator().wait([](const Flow& flow) { return has_room(flow); },
                      [&] { progress_("waiting for the devices", -1); });
   coordinator().change([&](Flow& flow) {

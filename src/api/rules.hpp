@@ -31,9 +31,24 @@ inline Index budget_of(const DeviceInfo& device, Index host_bytes, Index sharing
   return device.shares_host_memory ? std::min(own, host_bytes / 2 / sharing_devices) : own;
 }
 
+// Whether a worker that must be alone is faster than all others together.
+inline bool is_best_left_alone(std::span<const Worker> workers) {
+  double lead = 0;
+  for (const Worker& worker : workers)
+    lead += (worker.alone ? 1 : -1) * worker.model.fastest().best_rate() / worker.model.correction;
+  return lead > 0;
+}
+
 inline Plan first_plan(const Product& product, std::span<const Worker> workers,
                        const Configuration& configuration) {
   const std::optional<Index> tile = configuration.tile;
+  const auto alone = std::ranges::find_if(workers, &Worker::alone);
+  if (alone != workers.end() && workers.size() > 1) {
+    std::vector<Worker> others(workers.begin(), alone);
+    others.insert(others.end(), alone + 1, workers.end());
+    return std::ranges::min(first_plan(product, others, configuration),
+                            first_plan(product, {alone, 1}, configuration), {}, &Plan::seconds);
+  }
   const bool fixed = configuration.split != Split::planned;
   if (tile) check_tasks(product.box(), *tile);
   Plan plan = configuration.reproducible ? plan_repeatably(product, workers, tile)

@@ -58,6 +58,7 @@ class Solver {
   host::Runner through_engine(Index narrowest, double flops);
 
   Engine& engine_;
+  host::UsingBlas blas_{host::find_blas(engine_.configuration().host_blas)};
   Cancellation cancellation_;
   Routine routine_;
   Type type_;

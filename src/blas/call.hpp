@@ -34,6 +34,10 @@ enum class Argument : std::uint8_t {
   info
 };
 
+constexpr bool is_integer(Argument argument) {
+  return argument >= Argument::m && argument <= Argument::ldc;
+}
+
 constexpr bool is_lapack(tessera_routine routine) { return routine >= TESSERA_POTRF; }
 
 // A routine's CBLAS arguments, then `none`. Fortran's are the same without the layout. LAPACK's

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -19,81 +20,112 @@ bool is_engine_thread() {
          std::strncmp(name.data(), "tessera-", 8) == 0 && gettid() != getpid();
 }
 
-// The standards have no way to report a failure, and returning would leave a wrong result.
+// For a routine that no other library has. The standards have no way to report a failure, and
+// returning would leave a wrong result.
 [[noreturn]] void give_up(const Symbol& symbol, const char* reason) {
   (void)std::fprintf(stderr, "tessera: %s cannot be completed: %s\n", symbol.name, reason);
   std::abort();
 }
 
-tessera_status run(tessera_engine* engine, Symbol& symbol, const Call& call) {
-  return is_lapack(call.routine) ? run_lapack(engine, symbol, call) : library.run(engine, call);
+tessera_status run(tessera_engine* engine, const Call& call, bool wide) {
+  return is_lapack(call.routine) ? run_lapack(engine, call, wide) : library.run(engine, call);
 }
 
-// Returns whether the engine ran it.
-bool offer(Symbol& symbol, const Call& call, bool insist) {
+// The program's, or else one that always starts. Only a thread that is `inside` may ask.
+tessera_engine* any_engine(bool nested) {
+  tessera_engine* engine = nested ? nullptr : start_engine();
+  return engine != nullptr ? engine : spare_engine();
+}
+
+const Binding& binding_for(Symbol& symbol, const void* caller, Binding& spare) {
+  if (const Binding* known = known_binding(symbol, caller)) return *known;
+  const bool nested = this_thread == Thread::inside;
+  const Inside inside;
+  const int error_before = errno;
+  Definitions found = definitions_for(symbol, caller);
+  if (found.usual == nullptr) {
+    // The program may have been linked with this library alone.
+    if (tessera_engine* engine = any_engine(nested)) library.private_load_blas(engine);
+    found = definitions_for(symbol, caller);
+  }
+  const Binding& binding = bind(symbol, caller, found, spare);
+  errno = error_before;
+  return binding;
+}
+
+bool is_wide(const Symbol& symbol, const Binding& binding, const Target& target) {
+  if (&target == &binding.wide_target) return true;
+  if (target.routine == nullptr) return symbol.convention.wide;
+  if (binding.integer_bytes == 0)
+    binding.integer_bytes = has_wide_integers(symbol, target.routine) ? 8 : 4;
+  return binding.integer_bytes == 8;
+}
+
+// Returns whether the engine ran it. If not, the output is as it was.
+bool offer(const Symbol& symbol, const Binding& binding, const Target& target, const Call& call,
+           Words words) {
   const Inside inside;
   const Visit visit;
   tessera_engine* engine = current_engine;
   if (engine == nullptr) return false;
   bool ran = false;
-  if (insist || library.engine_wants(engine, call.routine, call.type, flops_of(call)) != 0) {
-    const tessera_status status = run(engine, symbol, call);
-    ran = status == TESSERA_OK;
-    const bool untouched = status == TESSERA_INVALID_ARGUMENT || status == TESSERA_INVALID_SETTING;
-    if (!ran && !untouched && !is_repeatable(call)) give_up(symbol, library.last_error());
+  library.private_use_blas(target.blas);
+  if (target.routine == nullptr ||
+      library.engine_wants(engine, call.routine, call.type, flops_of(call)) != 0) {
+    const bool wide = is_wide(symbol, binding, target);
+    ran = run(engine, wide ? widened(call, words, symbol.convention.cblas) : call, wide) ==
+          TESSERA_OK;
     precede_drivers_at_exit();
   }
+  library.private_use_blas(nullptr);
   totals.save_if_due();
   return ran;
 }
 
 // For a routine that the program's libraries lack. The engine itself keeps small calls on the host.
-void run_regardless(Symbol& symbol, const Call& call, bool nested) {
-  if (!nested && start_engine() != nullptr && offer(symbol, call, true)) return;
+void run_regardless(const Symbol& symbol, const Binding& binding, const Call& call, Words words) {
+  const bool nested = this_thread == Thread::inside;
   const Inside inside;
+  if (!nested && start_engine() != nullptr && offer(symbol, binding, binding.target, call, words))
+    return;
   tessera_engine* engine = spare_engine();
   if (engine == nullptr) give_up(symbol, "no other library has it, and the engine does not start");
-  if (run(engine, symbol, call) != TESSERA_OK) give_up(symbol, library.last_error());
-}
-
-bool is_extension(const Call& call, Argument wrong) {
-  return (wrong == Argument::trans_a && call.trans_a == conjugate_only) ||
-         (wrong == Argument::trans_b && call.trans_b == conjugate_only);
+  if (run(engine, call, symbol.convention.wide) != TESSERA_OK)
+    give_up(symbol, library.last_error());
 }
 
 }  // namespace
 
-void* dispatch(Symbol& symbol, const Call& call, const void* caller) {
-  if (!symbol.searched.load(std::memory_order_acquire)) {
-    search(symbol, caller);
-  }
-  void* next = symbol.next.load(std::memory_order_relaxed);
-  if (this_thread != Thread::outside) {
-    if (this_thread == Thread::unknown) {
-      this_thread = is_engine_thread() ? Thread::inside : Thread::outside;
-    }
-    if (this_thread == Thread::inside && next != nullptr) return next;
-  }
+Verdict dispatch(Symbol& symbol, const Call& call, Words words, const void* caller) {
+  if (this_thread == Thread::unknown)
+    this_thread = is_engine_thread() ? Thread::inside : Thread::outside;
+  Binding spare;
+  const Binding& binding = binding_for(symbol, caller, spare);
+  const bool may_be_wide = binding.wide_target.routine != nullptr && !symbol.convention.cblas;
+  const Target& target =
+      may_be_wide && look_wide(call.routine, words) ? binding.wide_target : binding.target;
+  const Argument wrong = first_wrong(call);
 
-  // Not `Inside`, since a handler may never come back.
-  if (const Argument wrong = first_wrong(call); wrong != Argument::none) {
-    if (next != nullptr && is_extension(call, wrong)) return next;
-    if (is_lapack(call.routine)) set_info(symbol, call, -index_of(call.routine, wrong));
+  if (target.routine == nullptr) {
+    if (wrong == Argument::none) {
+      run_regardless(symbol, binding, call, words);
+      return {};
+    }
+    if (is_lapack(call.routine))
+      set_info(call, symbol.convention.wide, -index_of(call.routine, wrong));
     report_wrong(symbol, call, wrong, caller);
-    return nullptr;
+    return {};
   }
-  if (next == nullptr) {
-    run_regardless(symbol, call, this_thread == Thread::inside);
-    return nullptr;
-  }
+  if (wrong != Argument::none) return {target.routine, true};
+  if (this_thread == Thread::inside) return {target.routine};
 
   if (current_engine == nullptr) {
     const Inside inside;
     start_engine();
   }
-  if (current_engine != nullptr && offer(symbol, call, false)) return nullptr;
+  if (current_engine != nullptr && offer(symbol, binding, target, call, words)) return {};
   wait_out_exit();
-  return next;
+  return {target.routine};
 }
 
 }  // namespace tessera::blas

@@ -1,11 +1,12 @@
-// Decides where a call goes: to the error handler, to the engine, or on to the program's own BLAS.
+// Decides where a call goes: to the engine, or on to the caller's own BLAS.
 #pragma once
 
 #include <cstdint>
 
+#include "binding.hpp"
+#include "integers.hpp"
 #include "process.hpp"
 #include "rules.hpp"
-#include "symbols.hpp"
 
 namespace tessera::blas {
 
@@ -17,7 +18,9 @@ enum class Thread : std::uint8_t { unknown, outside, inside };
 
 class Inside {
  public:
-  Inside() : before_(this_thread) { this_thread = Thread::inside; }
+  explicit Inside(bool enters = true) : before_(this_thread) {
+    if (enters) this_thread = Thread::inside;
+  }
   Inside(const Inside&) = delete;
   Inside& operator=(const Inside&) = delete;
   ~Inside() { this_thread = before_; }
@@ -31,8 +34,10 @@ inline constexpr double unhurried_flops = 1e6;
 
 // The usual fate of a call, in a few nanoseconds: it is valid and small, and the engine counts and
 // declines it. Returns the function that it goes on to then, and otherwise null.
-inline void* declined_at_once(const Symbol& symbol, const Call& call) {
-  void* next = symbol.next.load(std::memory_order_acquire);
+inline void* declined_at_once(const Symbol& symbol, const Call& call, const void* caller) {
+  const Binding* binding = known_binding(symbol, caller);
+  if (binding == nullptr || binding->wide_target.routine != nullptr) return nullptr;
+  void* next = binding->target.routine;
   if (next == nullptr || this_thread == Thread::inside) return next;
   tessera_engine* engine = current_engine.load(std::memory_order_acquire);
   if (engine == nullptr || this_thread == Thread::unknown) return nullptr;
@@ -42,7 +47,12 @@ inline void* declined_at_once(const Symbol& symbol, const Call& call) {
   return library.engine_wants(engine, call.routine, call.type, flops) == 0 ? next : nullptr;
 }
 
-// For any call. Returns the function that it must go on to, or null if it has been dealt with.
-void* dispatch(Symbol& symbol, const Call& call, const void* caller);
+struct Verdict {
+  void* next = nullptr;   // where the call must go on to; null if it has been dealt with
+  bool doubtful = false;  // the standard refuses it, and that library may or may not
+};
+
+// For any call.
+Verdict dispatch(Symbol& symbol, const Call& call, Words words, const void* caller);
 
 }  // namespace tessera::blas

@@ -14,9 +14,6 @@ namespace tessera::blas {
 constexpr bool is_flag(Argument argument) {
   return argument >= Argument::layout && argument <= Argument::diagonal;
 }
-constexpr bool is_integer(Argument argument) {
-  return argument >= Argument::m && argument <= Argument::ldc;
-}
 constexpr bool is_scalar(Argument argument) {
   return argument == Argument::alpha || argument == Argument::beta;
 }
@@ -94,16 +91,31 @@ class Entry {
   [[gnu::noinline, gnu::flatten]] static void enter(Symbol& symbol, const void* caller,
                                                     Values... values) {
     static_assert(sizeof...(Values) == count);
-    void* next = declined_at_once(symbol, read_all(std::make_index_sequence<count>(), values...));
-    if (next == nullptr) next = decide(symbol, caller, values...);
-    if (next != nullptr) pass_on(next, std::make_index_sequence<letters>(), values...);
+    void* next =
+        declined_at_once(symbol, read_all(std::make_index_sequence<count>(), values...), caller);
+    if (next == nullptr) return decide(symbol, caller, values...);
+    const Inside inside;
+    pass_on(next, std::make_index_sequence<letters>(), values...);
   }
 
  private:
   template <class... Values>
-  [[gnu::noinline, gnu::cold]] static void* decide(Symbol& symbol, const void* caller,
-                                                   Values... values) {
-    return dispatch(symbol, read_all(std::make_index_sequence<count>(), values...), caller);
+  [[gnu::noinline, gnu::cold]] static void decide(Symbol& symbol, const void* caller,
+                                                  Values... values) {
+    const std::array<Word, count> words{word_of(values)...};
+    const Verdict verdict =
+        dispatch(symbol, read_all(std::make_index_sequence<count>(), values...), words, caller);
+    if (verdict.next == nullptr) return;
+    // The library's error handler may never come back.
+    const Inside inside(!verdict.doubtful);
+    pass_on(verdict.next, std::make_index_sequence<letters>(), values...);
+  }
+
+  template <class Value>
+  static Word word_of(Value value) {
+    if constexpr (std::is_pointer_v<Value>) return {.address = value};
+    if constexpr (std::is_integral_v<Value>) return {.integer = value};
+    return {};
   }
 
   template <Argument argument, class Value>
@@ -134,7 +146,6 @@ class Entry {
   // but the next routine may be compiled Fortran that owns their stack slots, so they are passed.
   template <std::size_t... letter, class... Values>
   static void pass_on(void* next, std::index_sequence<letter...> /*letters*/, Values... values) {
-    const Inside inside;
     using Function = void (*)(Values..., decltype(letter)...);
     reinterpret_cast<Function>(next)(values..., (letter * 0 + 1)...);
   }

@@ -14,13 +14,13 @@
 #define PARAMETER(index) Body::Parameter<index> value_##index
 #define VALUE(index) value_##index
 
-#define EXPORT(prefix, name, suffix, cblas, wide, handler, routine, type, LIST)            \
-  namespace tessera::blas::entry_##prefix##name##suffix {                                  \
-    using Body = Entry<routine, type, cblas, wide>;                                        \
-    constinit Symbol symbol{#prefix #name #suffix, #name, {cblas, wide, handler}};         \
-    extern "C" [[gnu::visibility("default")]] void prefix##name##suffix(LIST(PARAMETER)) { \
-      Body::enter(symbol, __builtin_return_address(0), LIST(VALUE));                       \
-    }                                                                                      \
+#define EXPORT(prefix, name, suffix, cblas, wide, handler, routine, type, LIST)             \
+  namespace tessera::blas::entry_##prefix##name##suffix {                                   \
+    using Body = Entry<routine, type, cblas, wide>;                                         \
+    constinit Symbol symbol{#prefix #name #suffix, #name, routine, {cblas, wide, handler}}; \
+    extern "C" [[gnu::visibility("default")]] void prefix##name##suffix(LIST(PARAMETER)) {  \
+      Body::enter(symbol, __builtin_return_address(0), LIST(VALUE));                        \
+    }                                                                                       \
   }
 
 // The `scipy_` names are those of the OpenBLAS inside NumPy's and SciPy's wheels. `64_` is

@@ -4,13 +4,12 @@
 #include <cstdint>
 
 #include "call.hpp"
-#include "symbols.hpp"
 
 namespace tessera::blas {
 
-void set_info(Symbol& symbol, const Call& call, std::int64_t value);
+void set_info(const Call& call, bool wide, std::int64_t value);
 
 // A matrix that is singular or not positive definite is a success here, with a positive `info`.
-tessera_status run_lapack(tessera_engine* engine, Symbol& symbol, Call call);
+tessera_status run_lapack(tessera_engine* engine, Call call, bool wide);
 
 }  // namespace tessera::blas

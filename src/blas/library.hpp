@@ -6,6 +6,7 @@
 // libstdc++.
 #pragma once
 
+#include <tessera/private_blas.h>
 #include <tessera/tessera.h>
 
 #include "call.hpp"
@@ -15,6 +16,7 @@
   F(last_error) F(free) F(setting_count) F(setting_describe)                  \
   F(settings_create) F(settings_set) F(settings_destroy)                      \
   F(engine_create) F(engine_wants) F(engine_stats)                            \
+  F(private_use_blas) F(private_load_blas)                                    \
   F(gemm) F(gemmt) F(symm) F(hemm) F(syrk) F(herk) F(syr2k) F(her2k) F(trmm) F(trsm) \
   F(potrf) F(potrs) F(posv) F(getrf) F(getrs) F(gesv) F(trtrs)
 // clang-format on

@@ -139,9 +139,4 @@ inline double flops_of(const Call& call) {
   return is_complex(call.type) ? 4 * flops : flops;
 }
 
-// Whether running it again after a failure halfway gives the same result.
-inline bool is_repeatable(const Call& call) {
-  return call.beta != nullptr && is_zero(call, Argument::beta);
-}
-
 }  // namespace tessera::blas

@@ -1,85 +1,168 @@
 #include "symbols.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
+#include <tessera/private_blas.h>
+#include <tessera/private_fork.hpp>
 
 #include <array>
-#include <climits>
 #include <cstdio>
 #include <cstring>
-#include <initializer_list>
+#include <tuple>
+
+#include "call.hpp"
+#include "objects.hpp"
 
 namespace tessera::blas {
 namespace {
 
-Dl_info object_at(const void* address) {
-  Dl_info object{};
-  return dladdr(address, &object) != 0 ? object : Dl_info{};
-}
+Object object_with(const void* address) { return object_at(address).value_or(Object{}); }
 
-Dl_info this_library() { return object_at(reinterpret_cast<const void*>(&object_at)); }
+Object this_library() { return object_with(reinterpret_cast<const void*>(&object_with)); }
 
-// Searches a library and those that it depends on, among which this one may be.
-void* find_in(const char* file, int flags, const char* name) {
-  void* library = file != nullptr && *file != '\0' ? dlopen(file, RTLD_LAZY | flags) : nullptr;
-  if (library == nullptr) return nullptr;
-  void* found = dlsym(library, name);
-  if (found != nullptr && object_at(found).dli_fbase != this_library().dli_fbase) return found;
-  // A BLAS that was loaded just now may have started threads.
-  if ((flags & RTLD_NOLOAD) != 0) dlclose(library);
+// Searches a library and those that it depends on, but for this one.
+void* find_in(const char* file, const char* name, int depth = 4) {
+  const Handle library(file);
+  void* found = library.find(name);
+  if (found == nullptr || !this_library().holds(found)) return found;
+  const Object object = library.object().value_or(Object{});
+  for (int index = 0; depth > 0 && object.needed(index) != nullptr; ++index) {
+    if (void* behind = find_in(object.needed(index), name, depth - 1)) return behind;
+  }
   return nullptr;
 }
 
-// One library at a time, because dlopen must not be called while the loader's list is locked. Those
-// before this one are left out: a wrapper among them would hand the call straight back.
-struct LaterLibrary {
-  const char* after;
-  int skip;
+// If only a plug-in links this library, RTLD_NEXT means that plug-in's libraries, and nobody
+// else's.
+void* next_global(const char* name) {
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  return program != nullptr && dlsym(program, name) != nullptr ? dlsym(RTLD_NEXT, name) : nullptr;
+}
+
+// The dynamic linker searches the global libraries, and then those of the caller's plug-in.
+void* reached_from(const Object& caller, const char* name) {
+  void* global = next_global(name);
+  const Object root = root_of(caller);
+  void* local = find_in(root.file, name);
+  // A wrapper ahead of this library would hand the call straight back.
+  if (local == nullptr || (root.holds(local) && root.place < this_library().place && global))
+    return global;
+  if (global == nullptr) return local;
+  // One that became global later came too late for this caller.
+  const int place = object_with(global).place;
+  return caller.place < place && object_with(local).place < place ? local : global;
+}
+
+// Until `visit` returns true.
+template <class Visit>
+void each_library(int first, Visit visit) {
   std::array<char, PATH_MAX> file{};
-
-  bool find() { return dl_iterate_phdr(visit, this) != 0; }
-
-  static int visit(dl_phdr_info* object, std::size_t /*size*/, void* context) {
-    auto& self = *static_cast<LaterLibrary*>(context);
-    if (self.after != nullptr) {
-      if (std::strcmp(object->dlpi_name, self.after) == 0) self.after = nullptr;
-      return 0;
-    }
-    if (self.skip-- > 0) return 0;
-    (void)std::snprintf(self.file.data(), self.file.size(), "%s", object->dlpi_name);
-    return 1;
+  for (int place = first; copy_file_name(place, file); ++place) {
+    const Handle library(file.data());
+    if (const std::optional<Object> object = library.object(); object && visit(*object)) return;
   }
-};
+}
+
+// Those before this one are left out, since they may be wrappers.
+template <class Test>
+void* find_in_any(const char* name, Test suits) {
+  void* found = nullptr;
+  each_library(this_library().place + 1, [&](const Object& library) {
+    void* routine = find_in(library.file, name);
+    if (routine != nullptr && suits(routine)) found = routine;
+    return found != nullptr;
+  });
+  return found;
+}
+
+// Another routine's name under the symbol's convention.
+std::array<char, 32> renamed(const Symbol& symbol, const char* base_name) {
+  const char* base = std::strstr(symbol.name, symbol.base_name);
+  std::array<char, 32> name{};
+  (void)std::snprintf(name.data(), name.size(), "%.*s%s%s", static_cast<int>(base - symbol.name),
+                      symbol.name, base_name, base + std::strlen(symbol.base_name));
+  return name;
+}
+
+// An empty problem shows how much of `info` gets set.
+bool sets_wide_info(void* function, tessera_routine routine) {
+  std::int64_t zero = 0;
+  std::int64_t one = 1;
+  std::int64_t info = -1;
+  std::array<std::int64_t, 2> unused{};
+  char upper = 'U';
+  char no = 'N';
+  // As many as trtrs takes, which ends in the lengths of three strings. Callers clear the stack, so
+  // the other routines may be given too many.
+  std::array<std::uintptr_t, 13> words{};
+  words.fill(1);
+  const Signature signature = signature_of(routine);
+  for (std::size_t index = 1; signature[index] != Argument::none; ++index) {
+    const auto value = [&](Argument argument) -> void* {
+      if (argument == Argument::uplo) return &upper;
+      if (argument <= Argument::diagonal) return &no;
+      if (argument <= Argument::k) return &zero;
+      if (argument <= Argument::ldc) return &one;
+      return argument == Argument::info ? &info : unused.data();
+    };
+    words[index - 1] = reinterpret_cast<std::uintptr_t>(value(signature[index]));
+  }
+  std::apply(
+      [&](auto... word) { reinterpret_cast<void (*)(decltype(word)...)>(function)(word...); },
+      words);
+  return info == 0;
+}
 
 }  // namespace
 
-void* find_loaded(const char* name, const void* caller) {
-  void* found = dlsym(RTLD_NEXT, name);
-  if (found != nullptr) {
-    (void)find_in(object_at(found).dli_fname, RTLD_NOLOAD, name);  // Keeps it loaded.
-    return found;
+bool has_wide_integers(const Symbol& symbol, void* routine) {
+  if (symbol.convention.wide) return true;
+  if (is_lapack(symbol.routine)) return sets_wide_info(routine, symbol.routine);
+  const ForkHold hold;
+  void* idamax = find_in(object_with(routine).file, renamed(symbol, "idamax").data());
+  (void)dlerror();
+  return idamax != nullptr && tessera::takes_wide_integers(idamax, symbol.convention.cblas);
+}
+
+Definitions definitions_for(const Symbol& symbol, const void* caller) {
+  const ForkHold hold;
+  const std::optional<Object> object = object_at(caller);
+  Definitions found{object ? reached_from(*object, symbol.name) : next_global(symbol.name)};
+  const auto is_as_named = [&](void* routine) {
+    return has_wide_integers(symbol, routine) == symbol.convention.wide;
+  };
+  // A function that ends by jumping here leaves its own caller's address. It lies in one of the
+  // libraries that use the name.
+  if (found.usual == nullptr && !(object && object->imports(symbol.name))) {
+    each_library(1, [&](const Object& library) {
+      void* routine = library.imports(symbol.name) ? reached_from(library, symbol.name) : nullptr;
+      if (routine == nullptr) return false;
+      void*& kept = is_as_named(routine) ? found.usual : found.wide;
+      if (kept == nullptr) kept = routine;
+      return false;
+    });
+    if (found.usual == nullptr) found = {found.wide};
   }
-  // Python loads its modules locally, and with them their BLAS.
-  found = find_in(object_at(caller).dli_fname, RTLD_NOLOAD, name);
-  const char* own_file = this_library().dli_fname;
-  for (int index = 0; found == nullptr; ++index) {
-    LaterLibrary library{.after = own_file, .skip = index};
-    if (!library.find()) break;
-    found = find_in(library.file.data(), RTLD_NOLOAD, name);
-  }
+  if (found.usual == nullptr) found.usual = find_in_any(symbol.name, is_as_named);
+  for (void* routine : {found.usual, found.wide}) Handle(object_with(routine).file).keep_for_good();
   (void)dlerror();  // The program must not find these failures there.
   return found;
 }
 
-// Threads that race here find the same thing, so there is no lock for a fork to catch held.
-void search(Symbol& symbol, const void* caller) {
-  void* found = find_loaded(symbol.name, caller);
-  for (const char* file : {TESSERA_HOST_BLAS, "liblapack.so.3"}) {
-    if (found == nullptr) found = find_in(file, RTLD_LOCAL, symbol.name);
-  }
+void* find_loaded(const char* name, const void* caller) {
+  const ForkHold hold;
+  void* found = reached_from(object_with(caller), name);
+  if (found == nullptr) found = find_in_any(name, [](void*) { return true; });
   (void)dlerror();
-  symbol.next = found;
-  symbol.searched = true;
+  return found;
+}
+
+const void* blas_behind(const Symbol& symbol, void* routine) {
+  Object library = object_with(routine);
+  if (is_lapack(symbol.routine)) {
+    library = object_at(reached_from(library, renamed(symbol, "dgemm").data())).value_or(library);
+    (void)dlerror();
+  }
+  return reinterpret_cast<const void*>(library.begin);  // NOLINT(performance-no-int-to-ptr)
 }
 
 }  // namespace tessera::blas

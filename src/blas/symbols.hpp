@@ -1,31 +1,46 @@
-// The names that this library takes over, and how to find what they would have meant without it.
+// The names that this library takes over, and what they would have meant without it.
 #pragma once
+
+#include <tessera/tessera.h>
 
 #include <atomic>
 
 namespace tessera::blas {
 
+struct Binding;
+
 // One way of naming and calling the routines.
 struct Convention {
   bool cblas;
-  bool wide;            // 64-bit integers
+  bool wide;            // 64-bit integers, by its name
   const char* handler;  // its name for xerbla
 };
 
 struct Symbol {
-  const char* name;     // "scipy_cblas_dgemm64_"
-  const char* routine;  // "dgemm"
+  const char* name;       // "scipy_cblas_dgemm64_"
+  const char* base_name;  // "dgemm"
+  tessera_routine routine;
   Convention convention;
-  std::atomic<void*> next{nullptr};  // the program's own; null if it has none
-  std::atomic<bool> searched{false};
-  std::atomic<int> integer_bytes{0};  // those of the program's own LAPACK routine, once known
+  std::atomic<const Binding*> bindings{nullptr};  // the newest first
 };
 
-// Searches the libraries that come after this one, then those that the code at `caller` is linked
-// with, then all that were loaded since this one. What it finds stays loaded.
+// Whether the symbol's definition at `routine` takes 64-bit integers, as some do under the plain
+// names. It asks that library, with a call that reads alike in both widths.
+bool has_wide_integers(const Symbol& symbol, void* routine);
+
+struct Definitions {
+  void* usual = nullptr;
+  // Set if the caller is unknown, and may as well be one whose library has 64-bit integers.
+  void* wide = nullptr;
+};
+
+// Where the code at `caller` would have gone with that name, or null.
+Definitions definitions_for(const Symbol& symbol, const void* caller);
+
+// The same for a name that is not ours. It takes any library's if the caller reaches none.
 void* find_loaded(const char* name, const void* caller);
 
-// Fills in `next`. If no loaded library has the name, it tries the system's BLAS and LAPACK.
-void search(Symbol& symbol, const void* caller);
+// The start of the BLAS that this definition of the symbol is part of, or that it calls.
+const void* blas_behind(const Symbol& symbol, void* routine);
 
 }  // namespace tessera::blas

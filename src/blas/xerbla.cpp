@@ -1,6 +1,7 @@
 #include "xerbla.hpp"
 
 #include <dlfcn.h>
+#include <tessera/private_fork.hpp>
 
 #include <cstdio>
 #include <cstring>
@@ -21,6 +22,7 @@ namespace {
                                             cblas_xerbla64_};
 
 void* find(const char* name, const void* caller) {
+  const ForkHold hold;
   void* found = dlsym(RTLD_DEFAULT, name);
   return found != nullptr ? found : find_loaded(name, caller);
 }
@@ -45,12 +47,12 @@ bool call_cblas_xerbla(const char* handler_name, const char* routine, std::intpt
   return true;
 }
 
-template <class Integer>
-bool call_xerbla(const char* handler_name, const char* routine, Integer position,
+// The position reads alike in both widths.
+bool call_xerbla(const char* handler_name, const char* routine, std::int64_t position,
                  const void* caller) {
   void* handler = find(handler_name, caller);
   if (handler == nullptr) return false;
-  using Handler = void (*)(const char*, const Integer*, std::size_t);
+  using Handler = void (*)(const char*, const std::int64_t*, std::size_t);
   reinterpret_cast<Handler>(handler)(routine, &position, std::strlen(routine));
   return true;
 }
@@ -58,23 +60,21 @@ bool call_xerbla(const char* handler_name, const char* routine, Integer position
 }  // namespace
 
 void report_wrong(const Symbol& symbol, const Call& call, Argument wrong, const void* caller) {
-  const auto [cblas, wide, handler] = symbol.convention;
+  const bool cblas = symbol.convention.cblas;
+  const char* handler = symbol.convention.handler;
   const int position = index_of(call.routine, wrong) + (cblas ? 1 : 0);
   std::array<char, 16> buffer{};
   const char* name = buffer.data();
   if (cblas) {
-    (void)std::snprintf(buffer.data(), buffer.size(), "cblas_%s", symbol.routine);
+    (void)std::snprintf(buffer.data(), buffer.size(), "cblas_%s", symbol.base_name);
     if (call_cblas_xerbla(handler, name, position, caller)) return;
     if (call_cblas_xerbla("cblas_xerbla", name, position, caller)) return;
   } else {
-    (void)std::snprintf(buffer.data(), buffer.size(), "%-6s", symbol.routine);
+    (void)std::snprintf(buffer.data(), buffer.size(), "%-6s", symbol.base_name);
     for (char& letter : buffer) letter = letter >= 'a' ? static_cast<char>(letter - 32) : letter;
-    if (wide ? call_xerbla<std::int64_t>(handler, name, position, caller)
-             : call_xerbla<std::int32_t>(handler, name, position, caller)) {
-      return;
-    }
+    if (call_xerbla(handler, name, position, caller)) return;
   }
-  if (call_xerbla<std::int32_t>("xerbla_", name, position, caller)) return;
+  if (call_xerbla("xerbla_", name, position, caller)) return;
   (void)std::fprintf(stderr, " ** On entry to %s parameter number %d had an illegal value\n", name,
                      position);
 }

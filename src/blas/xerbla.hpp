@@ -1,4 +1,4 @@
-// Reports a wrong argument to the error handler that the program or its BLAS provides.
+// Reports a wrong argument of a routine that the program's libraries lack, to their error handler.
 #pragma once
 
 #include "call.hpp"

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/host_blas.hpp"
 #include "core/step.hpp"
 
 namespace tessera {
@@ -153,6 +154,7 @@ struct Command {
   // If set, all of the chain's sum is to be formed, and checked against this before it is
   // committed.
   std::shared_ptr<const Product> checked = nullptr;
+  HostBlas blas = {};
 };
 
 struct Completion {

@@ -163,6 +163,14 @@ bool parse_path(std::string_view value, Configuration& into) {
   return !error;
 }
 
+// A name without a slash is for the dynamic linker to find.
+bool parse_host_blas(std::string_view value, Configuration& into) {
+  if (value.find('/') != std::string_view::npos)
+    return parse_path<&Configuration::host_blas>(value, into);
+  if (!is_auto(value)) into.host_blas = value;
+  return true;
+}
+
 bool parse_log(std::string_view value, Configuration& into) {
   return choose<LogLevel>(value,
                           {{"off", LogLevel::off},
@@ -207,6 +215,10 @@ constexpr std::array table{
     Setting{"timeout", "TESSERA_TIMEOUT", "auto, or a number of seconds above 0",
             "auto: 30 plus 50 times the predicted time",
             "The silence after which a device counts as lost", parse_timeout},
+    Setting{"host-blas", "TESSERA_HOST_BLAS",
+            "auto, or the name or path of a shared library, such as libmkl_rt.so.3",
+            "auto: the program's own, or else the system's", "The BLAS that does the host's work",
+            parse_host_blas},
     Setting{"stats", "TESSERA_STATS", "a file name", "none",
             "Where to write the totals, as JSON, when the engine ends; %p is the process id, %r "
             "the rank",

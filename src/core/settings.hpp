@@ -31,6 +31,7 @@ struct Configuration {
   bool reproducible = false;
   bool verify = false;
   std::optional<double> timeout;
+  std::string host_blas;
   std::string stats;
   std::string trace;
   std::string metrics;

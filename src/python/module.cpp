@@ -1,5 +1,6 @@
 // The extension module tessera._core: its errors and the import of DLPack.
 #include <nanobind/ndarray.h>
+#include <tessera/private_blas.h>
 
 #include <cstring>
 #include <vector>
@@ -20,6 +21,14 @@ void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
         nb::module_::import_("tessera._errors").attr("error_for")(error.status(), text);
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }
+}
+
+// That of its linear algebra module, which has had this name in every release.
+void share_numpys_blas() {
+  const nb::object module = nb::module_::import_("numpy.linalg._umath_linalg");
+  if (!nb::hasattr(module, "__file__")) return;
+  const nb::bytes file(nb::module_::import_("os").attr("fsencode")(module.attr("__file__")));
+  tessera_private_share_blas(file.c_str());
 }
 
 // NumPy's own import lacks bfloat16, which comes out of this one as uint16 beside True.
@@ -45,6 +54,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_in_python);
   Engine::watch_process();
+  share_numpys_blas();
 
   module.def("version", tessera_version);
   module.def("view_of_tensor", view_of_tensor<>, nb::arg().noconvert());

@@ -36,6 +36,7 @@ struct Call {
   std::vector<std::shared_ptr<Store>> stores;  // all that the parts name
   std::shared_ptr<Finding> finding = std::make_shared<Finding>(0);
   std::shared_ptr<const CustomCall> custom;
+  HostBlas blas;
   // It maps its store: it may pass calls that it does not depend on, and cannot be repeated.
   bool maps = false;
   // Under the runtime's lock: once the calls before it have been placed, and once it has ended.
@@ -259,6 +260,8 @@ class Flow {
     bool possible = true;
   };
   [[nodiscard]] std::vector<Estimate> estimate(const Chain& chain) const;
+  [[nodiscard]] bool host_stands_back(const Chain& chain,
+                                      std::span<const Estimate> estimates) const;
 
   // flow_recovery.cpp
   bool wind_down(std::size_t device);

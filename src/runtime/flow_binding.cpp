@@ -331,6 +331,7 @@ Flow::Outcome Flow::bind(Chain& chain) {
 std::uint64_t Flow::queue(std::size_t device, Lane lane, const BoundStep& step, Order order) {
   order.command.ticket = ++last_ticket_;
   order.command.lane = lane;
+  if (order.chain != nullptr) order.command.blas = order.chain->call->blas;
   order.command.step = std::make_shared<const BoundStep>(step);
   if (device != host_)
     order.command.expected_seconds = expected_seconds(*posts_[device].station, step.step);

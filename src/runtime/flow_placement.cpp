@@ -105,6 +105,20 @@ std::vector<Flow::Estimate> Flow::estimate(const Chain& chain) const {
   return estimates;
 }
 
+// Whether the host's threads would starve cards that are at work, and together faster.
+bool Flow::host_stands_back(const Chain& chain, std::span<const Estimate> estimates) const {
+  if (!chain.call->blas.starves_cards) return false;
+  bool at_work = false;
+  double lead = 0;
+  for (std::size_t device = 0; device < host_; ++device) {
+    const Estimate& estimate = estimates[device];
+    if (!estimate.possible || !(estimate.computing > 0)) continue;
+    at_work |= posts_[device].backlog > 1e-9;  // more than rounding leaves
+    lead += estimates[host_].computing / estimate.computing;
+  }
+  return at_work && lead > 1;
+}
+
 void Flow::place(Chain& chain, std::optional<std::size_t> wish) {
   const std::vector<Estimate> estimates = estimate(chain);
   const TileChain& plan = chain.plan;
@@ -125,7 +139,7 @@ void Flow::place(Chain& chain, std::optional<std::size_t> wish) {
     std::optional<double> best;
     for (std::size_t device = 0; device < posts_.size(); ++device) {
       const Estimate& estimate = estimates[device];
-      if (!estimate.possible) continue;
+      if (!estimate.possible || (device == host_ && host_stands_back(chain, estimates))) continue;
       // The rest of its group will follow it, and find most of their inputs there.
       const auto chains = static_cast<double>(wish ? 1 : plan.group_size);
       const double score = by_weight_ ? (posts_[device].dealt + chains * estimate.flops) /

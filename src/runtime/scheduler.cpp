@@ -347,6 +347,7 @@ void Scheduler::admit(std::size_t device, Job& job, const Task& task,
   const Profile& profile = model.profile(task.family);
   const auto& entries = reservation.entries;
   Node node{.command = {.task = task}, .device = device, .job = &job};
+  node.command.blas = job.blas;
   node.command.all_or_nothing = job.commits_whole_tiles || job.verifies;
   if (job.verifies)
     node.command.checked = std::make_shared<Product>(job.product.part(task.chain_box));

@@ -26,6 +26,7 @@ struct Job {
   std::vector<std::size_t> takers;  // the devices that may take chains from the others
 
   Written* written = nullptr;  // if set, it gets each box as C does
+  HostBlas blas;
   bool verifies = false;
   bool commits_whole_tiles = false;
 

@@ -18,7 +18,8 @@ struct Worker {
   const Device* device = nullptr;
   Index budget = 0;
   CostModel model;
-  double weight = 1;  // under a fixed split
+  double weight = 1;   // under a fixed split
+  bool alone = false;  // it takes all of a product or none, since it would starve the others
 };
 
 struct TimedShare {

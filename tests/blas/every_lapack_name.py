@@ -9,7 +9,6 @@ import itertools
 import sys
 
 import numpy as np
-import scipy.linalg  # noqa: F401 (loads the LAPACK of SciPy's wheel)
 
 TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
 EDGE = 13
@@ -144,6 +143,8 @@ class Lapack:
 routines = [word.removeprefix("--only=") for word in sys.argv if word.startswith("--only=")]
 routines = routines or ["potrf", "potrs", "posv", "getrf", "getrs", "gesv", "trtrs"]
 forms = [word for word in sys.argv if "{}" in word]
+if "scipy_{}_" in forms:
+    import scipy.linalg  # noqa: F401 (loads the LAPACK of SciPy's wheel)
 for form, letter, routine in itertools.product(forms, TYPES, routines):
     getattr(Lapack(form, letter), routine)()
 print(calls)

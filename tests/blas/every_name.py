@@ -1,10 +1,14 @@
-"""Calls every routine under every name, and compares with NumPy's own loops. Prints the count."""
+"""Calls every routine under every name, and compares with NumPy's own loops. Prints the count.
+
+The arguments are patterns for the names, such as `{}_64_`; without any it takes all. With `--wide`,
+plain names have 64-bit integers.
+"""
 
 import ctypes
 import itertools
+import sys
 
 import numpy as np
-import scipy.linalg  # noqa: F401 (loads the BLAS of SciPy's wheel)
 
 TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
 FORMS = ["{}_", "{}_64_", "cblas_{}", "cblas_{}64_"]
@@ -63,7 +67,7 @@ def expected(routine, alpha, a, b, beta, c):
 
 def check(form, letter, routine, row_major, random):
     cblas, dtype = "cblas" in form, TYPES[letter]
-    integer = ctypes.c_int64 if "64" in form else ctypes.c_int32
+    integer = ctypes.c_int64 if "64" in form or "--wide" in sys.argv else ctypes.c_int32
     real = ctypes.c_float if letter in "sc" else ctypes.c_double
     unit = 1j if letter in "cz" else 0
     values = {"alpha": 2 + unit, "beta": 3 - unit}
@@ -97,7 +101,10 @@ def check(form, letter, routine, row_major, random):
 
 random = np.random.default_rng(1)
 calls = 0
-for form, letter, routine in itertools.product(FORMS, TYPES, SIGNATURES):
+forms = [word for word in sys.argv if "{}" in word]
+if not forms:
+    import scipy.linalg  # noqa: F401 (loads the BLAS of SciPy's wheel)
+for form, letter, routine in itertools.product(forms or FORMS, TYPES, SIGNATURES):
     if letter in "cz" or not routine.startswith("he"):
         # OpenBLAS's row-major gemmt has been wrong in some releases, and gemm covers the layout.
         check(form, letter, routine, "cblas" in form and "gemmt" not in routine, random)

@@ -63,24 +63,28 @@ def test_a_call_that_the_engine_refuses_is_passed_on(caller, forced):
     assert (outcome.stdout, outcome.stderr, outcome.stats["offloaded"]) == ("18\n", "", 0)
 
 
-def test_wrong_arguments_reach_the_programs_handlers(caller, underneath):
+def test_wrong_arguments_of_missing_routines_reach_the_programs_handlers(caller, underneath):
     outcome = caller("wrong-arguments", underneath, "caller_with_handlers")
     assert outcome.stdout.splitlines() == [
-        "xerbla 'DGEMM ' 2",
         "xerbla 'DGEMMT' 13",
         "xerbla 'DSYRK ' 4",
-        "cblas_xerbla 'cblas_dgemm' 9",
+        "cblas_xerbla 'cblas_dsyrk' 8",
     ]
 
 
-def test_wrong_arguments_reach_openblas_handler_which_returns(caller):
+def test_wrong_arguments_of_missing_routines_reach_openblas_handler_which_returns(caller):
     lines = [line.split() for line in caller("wrong-arguments").stdout.splitlines()]
     assert [(words[4], words[7]) for words in lines] == [
-        ("DGEMM", "2"),
         ("DGEMMT", "13"),
         ("DSYRK", "4"),
-        ("cblas_dgemm", "9"),
+        ("cblas_dsyrk", "8"),
     ]
+
+
+def test_calls_are_offloaded_after_a_handler_has_jumped_away(caller, underneath, forced):
+    outcome = caller("jump", underneath | forced, "caller_with_handlers")
+    assert outcome.stdout.startswith("xerbla 'DGEMM ") and outcome.stdout.count("\n") == 1
+    outcome.assert_devices_did_the_work()
 
 
 def test_threads_make_the_first_call_at_once(caller, forced):

@@ -127,9 +127,10 @@ TEST_CASE("ranks write files of their own") {
   CHECK(own_file_name("", third).empty());
 }
 
-TEST_CASE("the host BLAS leaves cores to feed the cards, and keeps some") {
-  CHECK(host::blas_threads(16, {}) == 16);
-  CHECK(host::blas_threads(16, {.cards = 1}) == 12);
-  CHECK(host::blas_threads(16, {.cards = 8}) == 4);
-  CHECK(host::blas_threads(2, {.cards = 1}) == 1);
+TEST_CASE("the host BLAS starves cards unless it leaves them cores") {
+  CHECK(!host::starves_cards(16, 16, 0));
+  for (const auto& [most, cores, cards] : {std::array{12, 16, 1}, {4, 16, 8}, {1, 2, 1}}) {
+    CHECK(!host::starves_cards(most, cores, cards));
+    CHECK(host::starves_cards(most + 1, cores, cards));
+  }
 }

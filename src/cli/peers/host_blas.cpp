@@ -1,10 +1,12 @@
 // The host's BLAS and LAPACK, called directly through their Fortran interface.
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <tessera/private_blas.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -14,7 +16,8 @@
 namespace tessera::cli {
 namespace {
 
-// Fortran takes every argument by address, and then the length of each letter among them.
+// Fortran takes every argument by address, and then the length of each letter among them. A small
+// 64-bit integer reads alike in both widths.
 template <class... Arguments>
 void fortran(void* routine, Arguments... arguments) {
   reinterpret_cast<void (*)(Arguments...)>(routine)(arguments...);
@@ -26,11 +29,11 @@ char letter(std::int32_t flag) { return static_cast<char>(std::toupper(*word_for
 template <class T>
 void call_blas(void* routine, Problem& problem) {
   const Call& call = problem.call();
-  const auto m = static_cast<int>(call.shape.m);
-  const auto n = static_cast<int>(call.shape.n);
-  const auto k = static_cast<int>(call.shape.k);
-  const auto lda = static_cast<int>(call.a().rows);
-  const auto ldb = static_cast<int>(call.b().rows);
+  const std::int64_t m = call.shape.m;
+  const std::int64_t n = call.shape.n;
+  const std::int64_t k = call.shape.k;
+  const std::int64_t lda = call.a().rows;
+  const std::int64_t ldb = call.b().rows;
   const char side = letter(call.side);
   const char uplo = letter(call.uplo);
   const char trans_a = letter(call.trans_a);
@@ -78,8 +81,12 @@ class BlasCall final : public PeerCall {
 
 class LapackCall final : public PeerCall {
  public:
-  LapackCall(void* routine, Problem& problem, bool mixed)
-      : routine_(routine), problem_(&problem), mixed_(mixed), pivots_(problem.pivots().size()) {
+  LapackCall(void* routine, Problem& problem, bool mixed, bool wide)
+      : routine_(routine),
+        problem_(&problem),
+        mixed_(mixed),
+        wide_(wide),
+        pivots_(problem.pivots().size()) {
     if (!mixed) return;
     const auto [m, n, k] = problem.call().shape;
     const std::int64_t parts = is_complex(problem.call().type) ? 2 : 1;
@@ -90,8 +97,8 @@ class LapackCall final : public PeerCall {
 
   void run() override {
     const Call& call = problem_->call();
-    const auto m = static_cast<int>(call.shape.m);
-    const auto n = static_cast<int>(call.shape.n);
+    const std::int64_t m = call.shape.m;
+    const std::int64_t n = call.shape.n;
     const char uplo = letter(call.uplo);
     constexpr std::size_t length = 1;
     void* const a = problem_->factors<void>();
@@ -108,15 +115,19 @@ class LapackCall final : public PeerCall {
   }
 
   void collect(Run& run) override {
-    require_factored(info_);
-    std::ranges::copy(pivots_, problem_->pivots().begin());
-    if (mixed_) run.refinements = std::max(steps_, -1);
+    require_factored(static_cast<int>(info_));
+    std::vector<std::int32_t> narrow(pivots_.size());
+    if (!narrow.empty())
+      std::memcpy(narrow.data(), pivots_.data(), narrow.size() * sizeof narrow[0]);
+    for (std::size_t i = 0; i < pivots_.size(); ++i)
+      problem_->pivots()[i] = wide_ ? pivots_[i] : narrow[i];
+    if (mixed_) run.refinements = std::max(static_cast<int>(steps_), -1);
   }
 
  private:
   // From B on, the general and the positive definite solves have the same arguments.
   template <class Solver>
-  void solve(const Solver& solver, const int& order) {
+  void solve(const Solver& solver, const std::int64_t& order) {
     const void* const b = problem_->b<void>();
     void* const x = problem_->c<void>();
     if (!mixed_) {
@@ -132,12 +143,13 @@ class LapackCall final : public PeerCall {
   void* routine_;
   Problem* problem_;
   bool mixed_;
-  std::vector<int> pivots_;
+  bool wide_;
+  std::vector<std::int64_t> pivots_;  // a library with 32-bit integers packs two into each
   std::vector<double> work_;
   std::vector<float> single_work_;
   std::vector<double> real_work_;
-  int steps_ = 0;
-  int info_ = 0;
+  std::int64_t steps_ = 0;
+  std::int64_t info_ = 0;
 };
 
 template <class Function>
@@ -188,7 +200,9 @@ class HostBlas final : public Peer {
     if (mixed_ && call.shape.m * (call.shape.m + call.shape.n) > std::numeric_limits<int>::max()) {
       throw PeerUnavailable(routine(call) + " indexes its workspace with 32 bits");
     }
-    return std::make_unique<LapackCall>(found, problem, mixed_);
+    void* const idamax = dlsym(library_, "idamax_");
+    return std::make_unique<LapackCall>(found, problem, mixed_,
+                                        idamax != nullptr && takes_wide_integers(idamax, false));
   }
 
  private:

@@ -18,7 +18,7 @@ from ._types import Activation, Array, Operand
 Setting: TypeAlias = str | float | os.PathLike[str] | Sequence[str | float] | None
 
 _SETTINGS = {name.replace("-", "_"): words for name, *words in _core.settings()}
-_PATHS = ("stats", "trace", "metrics", "cache_dir")
+_PATHS = ("host_blas", "stats", "trace", "metrics", "cache_dir")
 
 
 def _text_of(name: str, value: Setting) -> bytes:

@@ -1,0 +1,309 @@
+#include "backends/host/blas_library.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <tessera/private_blas.h>
+#include <tessera/private_fork.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <sstream>
+#include <vector>
+
+#include "core/error.hpp"
+
+namespace tessera::host {
+namespace {
+
+struct Naming {
+  const char* prefix;
+  const char* suffix;
+  bool cblas = false;
+};
+
+// `scipy_` is the prefix in NumPy's and SciPy's wheels, and `64` marks 64-bit integers.
+constexpr std::array namings{Naming{"", "_"},
+                             Naming{"", "_64_"},
+                             Naming{"scipy_", "_"},
+                             Naming{"scipy_", "_64_"},
+                             Naming{"cblas_", "", true},
+                             Naming{"cblas_", "64_", true},
+                             Naming{"cblas_", "_64", true}};
+
+// Routines are looked up in a handle, not linked, so that no BLAS starts its threads until it is
+// needed, and the drop-in library stays out of the way.
+class SharedLibrary {
+ public:
+  SharedLibrary(const char* file, int flags) : handle_(dlopen(file, RTLD_LOCAL | flags)) {}
+  SharedLibrary(const SharedLibrary&) = delete;
+  SharedLibrary& operator=(const SharedLibrary&) = delete;
+  ~SharedLibrary() {
+    if (handle_ != nullptr) dlclose(handle_);
+    (void)dlerror();  // The program must not find these failures there.
+  }
+
+  [[nodiscard]] bool is_open() const { return handle_ != nullptr; }
+  template <class Function = void*>
+  [[nodiscard]] Function find(const std::string& name) const {
+    return reinterpret_cast<Function>(is_open() ? dlsym(handle_, name.c_str()) : nullptr);
+  }
+  void keep_for_good() { handle_ = nullptr; }
+
+ private:
+  void* handle_;
+};
+
+constexpr int if_loaded = RTLD_LAZY | RTLD_NOLOAD;
+
+std::string file_at(const void* address) {
+  Dl_info object{};
+  return dladdr(address, &object) != 0 && object.dli_fname != nullptr ? object.dli_fname : "";
+}
+
+// Fills in the routines, and returns whether it has all that are needed.
+bool find_routines(const SharedLibrary& library, const Naming& naming, Blas& blas) {
+  constexpr std::array names{"gemm", "trmm", "trsm", "gemv"};
+  for (std::size_t routine = 0; routine < names.size(); ++routine) {
+    for (std::size_t type = 0; type < blas.routines[routine].size(); ++type) {
+      void*& found = blas.routines[routine][type];
+      found = library.find(
+          fmt::format("{}{}{}{}", naming.prefix, "sdcz"[type], names[routine], naming.suffix));
+      if (found == nullptr && static_cast<BlasRoutine>(routine) != BlasRoutine::gemv) return false;
+    }
+  }
+  return true;
+}
+
+// Fills in what only some makers' libraries tell. Returns its name and, if known, its kernels.
+std::vector<std::string> recognise(const SharedLibrary& library, const Naming& naming, Blas& blas) {
+  using Count = decltype(blas.count_threads);
+  using Set = decltype(blas.set_count_of_thread);
+  const auto openblas = [&](const char* name) {
+    return fmt::format(
+        "{}openblas_get_{}{}", naming.cblas ? "" : naming.prefix, name,
+        std::string_view(naming.suffix).find("64") != std::string::npos ? "64_" : "");
+  };
+  using Text = const char* (*)();
+  const auto config = library.find<Text>(openblas("config"));
+  const auto core = library.find<Text>(openblas("corename"));
+  if (config != nullptr && core != nullptr) {
+    constexpr int openmp = 2;
+    const auto threading = library.find<int (*)()>(openblas("parallel"));
+    const bool on_openmp = threading != nullptr && threading() == openmp;
+    blas.count_threads =
+        library.find<Count>(on_openmp ? "omp_get_max_threads" : openblas("num_threads"));
+    if (on_openmp) blas.set_count_of_thread = library.find<Set>("omp_set_num_threads");
+    std::string product;
+    std::string version;
+    std::istringstream(config()) >> product >> version;
+    return {product + ' ' + version, core()};
+  }
+  if (const auto describe = library.find<void (*)(char*, int)>("MKL_Get_Version_String")) {
+    blas.count_threads = library.find<Count>("MKL_Domain_Get_Max_Threads");
+    blas.set_count_of_thread = library.find<Set>("MKL_Set_Num_Threads_Local");
+    std::array<char, 200> buffer{};
+    describe(buffer.data(), buffer.size() - 1);
+    std::string_view text = buffer.data();  // "... Library Version 2026.1-Product Build ..."
+    text.remove_prefix(std::min(text.size(), text.find_first_of("0123456789")));
+    return {fmt::format("MKL {}", text.substr(0, text.find_first_not_of("0123456789.")))};
+  }
+  if (const auto count = library.find<Count>("flexiblas_get_num_threads")) {
+    blas.count_threads = count;
+    // Its usual back end is OpenBLAS on OpenMP.
+    SharedLibrary openmp("libgomp.so.1", if_loaded);
+    blas.set_count_of_thread = openmp.find<Set>("omp_set_num_threads");
+    openmp.keep_for_good();
+    return {"FlexiBLAS"};
+  }
+  blas.count_threads = library.find<Count>("bli_thread_get_num_threads");
+  return {std::filesystem::path(blas.file).filename()};
+}
+
+// The BLAS that a library is or depends on.
+std::optional<Blas> examine(const SharedLibrary& library) {
+  Blas blas;
+  const auto* naming = std::ranges::find_if(
+      namings, [&](const Naming& one) { return find_routines(library, one, blas); });
+  if (naming == namings.end()) return std::nullopt;
+  blas.cblas = naming->cblas;
+  const std::string loaded_as = file_at(blas.routine(BlasRoutine::gemm, Type::f64));
+  // No other library has all these names, and this one would hand the calls back.
+  const auto has = [&](const char* name) { return file_at(library.find(name)) == loaded_as; };
+  if (has("dgemm_") && has("scipy_dgemm_") && has("scipy_dgemm_64_")) return std::nullopt;
+
+  std::error_code error;
+  blas.file = std::filesystem::canonical(loaded_as, error);
+  if (error) blas.file = loaded_as;
+  void* idamax = library.find(fmt::format("{}idamax{}", naming->prefix, naming->suffix));
+  const bool wide = idamax != nullptr && takes_wide_integers(idamax, blas.cblas);
+  const std::vector<std::string> words = recognise(library, *naming, blas);
+  std::string details = words.size() > 1 ? words[1] : "";
+  if (wide) details += fmt::format("{}64-bit integers", details.empty() ? "" : ", ");
+  blas.name = details.empty() ? words[0] : fmt::format("{} ({})", words[0], details);
+  SharedLibrary(loaded_as.c_str(), if_loaded).keep_for_good();
+  return blas;
+}
+
+// The program's may be any that it has loaded. One without GEMV only stands in front of a BLAS.
+std::optional<Blas> examine_loaded(const char* file) {
+  std::optional<Blas> blas = examine(SharedLibrary(file, if_loaded));
+  const auto file_of = [&](BlasRoutine which) { return file_at(blas->routine(which, Type::f64)); };
+  return blas && file_of(BlasRoutine::gemv) == file_of(BlasRoutine::gemm) ? blas : std::nullopt;
+}
+
+// In the order of loading. They are only listed here, since dlopen must wait until that is over.
+std::vector<std::string> loaded_files() {
+  struct Listing {
+    std::vector<std::string> files;
+    bool failed = false;
+  } listing;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t /*size*/, void* context) {
+        auto& state = *static_cast<Listing*>(context);
+        try {
+          state.files.emplace_back(object->dlpi_name);
+        } catch (const std::bad_alloc&) {
+          state.failed = true;
+        }
+        return state.failed ? 1 : 0;
+      },
+      &listing);
+  if (listing.failed) throw std::bad_alloc();
+  return listing.files;
+}
+
+Blas search() {
+  for (const std::string& file : loaded_files()) {
+    if (std::optional<Blas> blas = examine_loaded(file.empty() ? nullptr : file.c_str()))
+      return *blas;
+  }
+  std::string tried;
+  for (const char* file : {TESSERA_HOST_BLAS}) {
+    SharedLibrary library(file, RTLD_NOW);
+    const std::optional<Blas> blas = examine(library);
+    library.keep_for_good();  // It may have started threads.
+    if (blas) return *blas;
+    tried += fmt::format("{}{}", tried.empty() ? "" : ", ", file);
+  }
+  Blas none;
+  none.name = "host BLAS";
+  none.defect = fmt::format(
+      "no host BLAS could be loaded (tried {}); install one, such as OpenBLAS, or name one in the "
+      "host-blas setting",
+      tried);
+  return none;
+}
+
+// What has been examined, by its address or by its name in the setting. Entries never change or
+// end, and threads that race make like ones, so there is no lock for a fork to catch held.
+struct Known {
+  const void* address;
+  std::string named;
+  std::optional<Blas> blas;
+  const Known* older = nullptr;
+};
+std::atomic<const Known*> newest_known{nullptr};
+std::atomic<const Blas*> process_blas{nullptr};
+
+const Known* recall(const void* address, std::string_view named) {
+  const Known* known = newest_known;
+  while (known != nullptr && (known->address != address || known->named != named))
+    known = known->older;
+  return known;
+}
+
+const Blas* blas_in(const Known& known) { return known.blas ? &*known.blas : nullptr; }
+
+const Known* remember(Known known) {
+  auto* kept = new Known(std::move(known));
+  kept->older = newest_known;
+  while (!newest_known.compare_exchange_weak(kept->older, kept)) {
+  }
+  return kept;
+}
+
+void offer_to_process(const Blas* blas) {
+  const Blas* none = nullptr;
+  if (process_blas == nullptr) process_blas.compare_exchange_strong(none, blas);
+}
+
+const Blas& named_blas(std::string_view named) {
+  const Known* known = recall(nullptr, named);
+  if (known == nullptr) {
+    const ForkHold hold;
+    const std::string file(named);
+    SharedLibrary library(file.c_str(), RTLD_NOW);
+    if (!library.is_open())
+      throw Failure(Fault::setting, "host-blas is '{}', which does not load: {}", named, dlerror());
+    known = remember({nullptr, file, examine(library)});
+    library.keep_for_good();
+  }
+  if (const Blas* blas = blas_in(*known)) return *blas;
+  throw Failure(Fault::setting,
+                "host-blas is '{}', which is no BLAS: it needs GEMM, TRMM and TRSM in four types",
+                named);
+}
+
+// Not `thread_local`, whose first use in a thread allocates, and aborts if it cannot.
+const struct ThreadsBlas {
+  ThreadsBlas() noexcept : exists(pthread_key_create(&key, nullptr) == 0) {}
+  [[nodiscard]] const void* get() const { return exists ? pthread_getspecific(key) : nullptr; }
+  void set(const void* blas) const {
+    if (exists) pthread_setspecific(key, blas);
+  }
+  pthread_key_t key{};
+  bool exists;
+} threads_blas;
+
+}  // namespace
+
+const Blas& find_blas(std::string_view named) {
+  if (!named.empty()) return named_blas(named);
+  if (const void* own = threads_blas.get()) return *static_cast<const Blas*>(own);
+  if (process_blas == nullptr) {
+    const ForkHold hold;
+    offer_to_process(blas_in(*remember({nullptr, "", search()})));
+  }
+  return *process_blas;
+}
+
+HostBlas callers_blas(std::string_view named) {
+  constexpr int mkl_domain_blas = 1;
+  const Blas& blas = find_blas(named);
+  return {&blas,
+          blas.count_threads != nullptr ? std::max(1, blas.count_threads(mkl_domain_blas)) : 1};
+}
+
+UsingBlas::UsingBlas(const Blas& blas) : before_(threads_blas.get()) { threads_blas.set(&blas); }
+
+UsingBlas::~UsingBlas() { threads_blas.set(before_); }
+
+void use_blas_at(const void* address) {
+  threads_blas.set(nullptr);
+  if (address == nullptr) return;
+  const Known* known = recall(address, "");
+  if (known == nullptr) {
+    const ForkHold hold;
+    known = remember({address, "", examine(SharedLibrary(file_at(address).c_str(), if_loaded))});
+  }
+  threads_blas.set(blas_in(*known));
+  offer_to_process(blas_in(*known));
+}
+
+void share_blas_of(const char* file) {
+  const ForkHold hold;
+  const SharedLibrary own(file, if_loaded);
+  std::optional<Blas> blas = examine(own);
+  if (!blas) return;
+  // A global BLAS, such as a preloaded one, takes the calls of a library that uses its names.
+  if (own.find("dgemm_") != nullptr || own.find("cblas_dgemm") != nullptr) {
+    if (std::optional<Blas> global = examine_loaded(nullptr)) blas = global;
+  }
+  process_blas = blas_in(*remember({nullptr, "", blas}));
+}
+
+}  // namespace tessera::host

@@ -1,0 +1,139 @@
+#include "objects.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <span>
+
+namespace tessera::blas {
+namespace {
+
+template <class T>
+const T* at(std::uintptr_t address) {
+  return reinterpret_cast<const T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Null if it has no such table. Most loaders have added the base to these addresses already.
+template <class T>
+const T* table_of(const Object& object, std::int64_t tag) {
+  for (const auto* entry = object.dynamic; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    const std::uintptr_t address = entry->d_un.d_ptr;
+    if (entry->d_tag == tag) return at<T>(address < object.base ? object.base + address : address);
+  }
+  return nullptr;
+}
+
+Object described(const dl_phdr_info& info, int place) {
+  Object object{
+      .place = place, .begin = UINTPTR_MAX, .base = info.dlpi_addr, .file = info.dlpi_name};
+  for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+    const std::uintptr_t address = info.dlpi_addr + segment.p_vaddr;
+    if (segment.p_type == PT_DYNAMIC) object.dynamic = at<ElfW(Dyn)>(address);
+    if (segment.p_type != PT_LOAD) continue;
+    object.begin = std::min(object.begin, address);
+    object.end = std::max<std::uintptr_t>(object.end, address + segment.p_memsz);
+  }
+  return object;
+}
+
+// The loader's list is locked meanwhile, so the test must not call dlopen or dlsym.
+template <class Test>
+std::optional<Object> first_object(Test test) {
+  struct Search {
+    Test test;
+    int place = 0;
+    std::optional<Object> found = {};
+  } search{test};
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
+        auto& state = *static_cast<Search*>(context);
+        const Object object = described(*info, state.place++);
+        if (state.test(object)) state.found = object;
+        return state.found ? 1 : 0;
+      },
+      &search);
+  return search.found;
+}
+
+const char* without_folder(const char* file) {
+  const char* slash = std::strrchr(file, '/');
+  return slash != nullptr ? slash + 1 : file;
+}
+
+bool needs(const Object& object, const char* library) {
+  for (int index = 0; const char* name = object.needed(index); ++index) {
+    if (std::strcmp(name, library) == 0) return true;
+  }
+  return false;
+}
+
+// The first that needs it, by its path or by a name that means no other file.
+std::optional<Object> loader_of(const Object& object) {
+  for (const char* name : {object.file, without_folder(object.file)}) {
+    const std::optional<Object> loader = first_object(
+        [&](const Object& one) { return one.place < object.place && needs(one, name); });
+    if (loader && Handle(name).object().value_or(Object{}).begin == object.begin) return loader;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool Object::imports(const char* name) const {
+  const auto* symbols = table_of<ElfW(Sym)>(*this, DT_SYMTAB);
+  const auto* strings = table_of<char>(*this, DT_STRTAB);
+  // The second word is the number of symbols in the old hash table. In GNU's it is that of the
+  // unhashed ones, which come first and include the undefined.
+  const auto* hash = table_of<std::uint32_t>(*this, DT_HASH);
+  if (hash == nullptr) hash = table_of<std::uint32_t>(*this, DT_GNU_HASH);
+  if (symbols == nullptr || strings == nullptr || hash == nullptr) return false;
+  return std::ranges::any_of(std::span(symbols, hash[1]), [&](const auto& symbol) {
+    return symbol.st_shndx == SHN_UNDEF && std::strcmp(strings + symbol.st_name, name) == 0;
+  });
+}
+
+const char* Object::needed(int index) const {
+  for (const auto* entry = dynamic; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_NEEDED && index-- == 0)
+      return table_of<char>(*this, DT_STRTAB) + entry->d_un.d_val;
+  }
+  return nullptr;
+}
+
+std::optional<Object> object_at(const void* address) {
+  return first_object([&](const Object& object) { return object.holds(address); });
+}
+
+Object root_of(Object object) {
+  while (const std::optional<Object> loader = loader_of(object)) object = *loader;
+  return object;
+}
+
+Handle::Handle(const char* file)
+    : handle_(*file != '\0' ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : nullptr) {}
+
+Handle::~Handle() {
+  if (handle_ != nullptr) dlclose(handle_);
+}
+
+std::optional<Object> Handle::object() const {
+  link_map* map = nullptr;
+  if (handle_ == nullptr || dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0)
+    return std::nullopt;
+  return object_at(map->l_ld);
+}
+
+void* Handle::find(const char* name) const {
+  return handle_ != nullptr ? dlsym(handle_, name) : nullptr;
+}
+
+bool copy_file_name(int place, std::array<char, PATH_MAX>& file) {
+  const auto copy = [&](const Object& object) {
+    return object.place == place && std::snprintf(file.data(), file.size(), "%s", object.file) >= 0;
+  };
+  return first_object(copy).has_value();
+}
+
+}  // namespace tessera::blas
