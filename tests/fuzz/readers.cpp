@@ -66,7 +66,12 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-  const Source source = sparse ? source_of(archive_of(bytes)) : Source{"m", bytes, nullptr};
+  Source source{"m", bytes, nullptr};
+  try {
+    if (sparse) source = source_of(archive_of(bytes));
+  } catch (const tessera::cli::InputError&) {
+    return 0;  // No archive has these names.
+  }
   const MemoryBudget budget(1 << 20);
   // The size chooses the flags, and whether an archive's array is named.
   const std::array<std::optional<bool>, 4> answers{std::nullopt, std::nullopt, true, false};

@@ -72,7 +72,7 @@ std::string_view take_line(std::string_view& text) {
 std::string excerpt(std::string_view text, std::size_t limit) {
   constexpr std::size_t longest_character = 4;
   const std::string start = printable(text.substr(0, longest_character * (limit + 4)));
-  return "'" + shortened(start, limit + 3) + "'";
+  return fmt::format("'{}'", shortened(start, limit + 3));
 }
 
 Source decode_text(const Source& source, const MemoryBudget& budget) {
