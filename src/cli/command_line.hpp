@@ -60,7 +60,7 @@ inline void add_type(CLI::App& command, std::string& type) {
 }
 
 // --NAME and --no-NAME, each for all operands or, as in --NAME=B, for some.
-inline void add_label_flag(CLI::App& command, const std::string& name, const std::string& what,
+inline void add_label_flag(CLI::App& command, const std::string& name, const char* part,
                            const Texts& operands, LabelFlag& flag) {
   for (const bool value : {true, false}) {
     const std::string own = (value ? "--" : "--no-") + name;
@@ -78,15 +78,15 @@ inline void add_label_flag(CLI::App& command, const std::string& name, const std
             "--{0} and --no-{0} contradict each other; name an operand, as in --{0}=A", name));
       }
     };
-    const std::string help =
-        value ? fmt::format("A text table's {}; {}=A for A alone", what, own) : "It holds values";
+    const std::string help = fmt::format("A text table's first {} holds {}; {}=A for A alone", part,
+                                         value ? "labels" : "values", own);
     command.add_flag(own)->description(help)->take_all()->each(store);
   }
 }
 
 inline void add_table_flags(CLI::App& command, const Texts& operands, TableFlags& flags) {
-  add_label_flag(command, "header", "first row is a header", operands, flags.header);
-  add_label_flag(command, "row-names", "first column holds names", operands, flags.row_names);
+  add_label_flag(command, "header", "row", operands, flags.header);
+  add_label_flag(command, "row-names", "column", operands, flags.row_names);
 }
 
 inline void add_matrix(CLI::App& command, const char* name, std::string& path) {

@@ -1,6 +1,7 @@
 #include "plot/svg.hpp"
 
 #include <fmt/core.h>
+#include <utf8cpp/utf8.h>
 
 #include <cmath>
 
@@ -14,13 +15,13 @@ namespace {
 // Of printable text, in ems. The viewer chooses the font, so this errs on the wide side.
 double ems_of(std::string_view text) {
   double ems = 0;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (byte >= 0xE0 || std::string_view("MWmw%@").find(letter) != std::string_view::npos) {
+  for (const char32_t letter : utf8::utf8to32(text)) {
+    // From there on lie the scripts of East Asia, among others.
+    if (letter >= 0x800 || std::u32string_view(U"MWmw%@").find(letter) != std::string_view::npos) {
       ems += 1;
-    } else if (std::string_view(" fijlrt.,:;()-'").find(letter) != std::string_view::npos) {
+    } else if (std::u32string_view(U" fijlrt.,:;()-'").find(letter) != std::string_view::npos) {
       ems += 0.37;
-    } else if (byte < 0x80 || byte >= 0xC0) {
+    } else {
       ems += letter >= 'A' && letter <= 'Z' ? 0.72 : 0.64;
     }
   }
@@ -30,15 +31,12 @@ double ems_of(std::string_view text) {
 // Of printable text.
 std::string as_xml(std::string_view text) {
   std::string result;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string_view rest = text.substr(at);
-    if (rest.starts_with("\xEF\xBF\xBE") || rest.starts_with("\xEF\xBF\xBF")) {
-      result += "\xEF\xBF\xBD";  // XML forbids those two.
-      at += 2;
-    } else if (rest[0] == '<' || rest[0] == '>' || rest[0] == '&') {
-      result += fmt::format("&#{};", static_cast<int>(rest[0]));
+  for (const char32_t letter : utf8::utf8to32(text)) {
+    if (letter == '<' || letter == '>' || letter == '&') {
+      result += fmt::format("&#{};", static_cast<int>(letter));
     } else {
-      result += rest[0];
+      // XML forbids those two.
+      utf8::append(letter == 0xFFFE || letter == 0xFFFF ? U'\uFFFD' : letter, result);
     }
   }
   return result;
@@ -87,7 +85,7 @@ void Svg::legend(const std::vector<std::pair<std::string, const char*>>& entries
   for (const auto& [words, colour] : entries) {
     box(x, foot_ + 9, 12, 12, colour);
     text(x + 18, foot_ + 19, words);
-    x += 40 + 12 * ems_of(words);
+    x += 40 + 12 * ems_of(printable(words));
   }
   move_down(28);
 }
