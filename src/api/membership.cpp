@@ -54,7 +54,6 @@ void Fleet::add(const std::string& id, const Progress& progress) {
     }
   }
   for (const Type type : types) workers(type, progress);
-  for (std::atomic<double>& flops : break_even_.values) flops = 0;
 }
 
 void Fleet::remove(const std::string& id) {
