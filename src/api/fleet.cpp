@@ -167,11 +167,12 @@ void Fleet::prepare(Type type, const Progress& progress) {
     Member& member = members_[index];
     if (!member.enrolled || !info.has(type) || member.weight == 0) continue;
     any_has_type = true;
-    if (member.state != DeviceState::working || std::exchange(member.enlisted[type], true))
-      continue;
+    if (member.state != DeviceState::working || member.enlisted[type]) continue;
     try {
       enlist(index, type, progress);
     } catch (const Failure& failure) {
+      // What the host lacks now, a later call may find.
+      if (failure.fault() == Fault::host_memory) throw;
       ++member.totals->failures;
       if (!member.modes.empty() && member.modes.front()->is_silent()) {
         member.state = DeviceState::silent;
@@ -180,6 +181,7 @@ void Fleet::prepare(Type type, const Progress& progress) {
       configuration_.log(LogLevel::warn, "device {} ({}) is left out of {} work: {}", info.id,
                          info.name, name_of(type), failure.what());
     }
+    member.enlisted[type] = true;
   }
   if (!any_has_type) {
     configuration_.log(LogLevel::warn, "no chosen device has {}, so the host BLAS does that work",
@@ -221,7 +223,8 @@ void Fleet::enlist(std::size_t index, Type type, const Progress& progress) {
       if (best != nullptr && !is_faster(measured, model, mode->info(), type)) continue;
       best = &mode;
       model = std::move(measured);
-    } catch (const Failure&) {
+    } catch (const Failure& failure) {
+      if (failure.fault() == Fault::host_memory) throw;
       error = std::current_exception();
     }
   }
