@@ -146,7 +146,8 @@ std::shared_ptr<Lease> Residence::temporary(Type type, Index rows, Index columns
 std::shared_ptr<Lease> Residence::borrow(const Matrix& matrix, Index tile_rows,
                                          Index tile_columns) {
   // Tiles of whole columns, as LU has them, are few beside the matrix however wide it is.
-  if (tile_rows < matrix.rows()) check_tiles(matrix.rows(), matrix.columns(), tile_rows, tile_columns);
+  if (tile_rows < matrix.rows())
+    check_tiles(matrix.rows(), matrix.columns(), tile_rows, tile_columns);
   if (matrix.transposed) std::swap(tile_rows, tile_columns);
   return std::make_shared<Lease>(
       *this, std::make_shared<Store>(matrix, tile_rows, tile_columns, Store::Home{}));

@@ -213,6 +213,6 @@ TEST_CASE("what is written and the rest make up a product, in an order that work
     }
     written.for_rest({square, square, square}, apply);
     CHECK(misplaced == 0);
-    CHECK(std::ranges::all_of(depths, [](const auto& row) { return std::ranges::count(row, edge) == edge; }));
+    for (const auto& row : depths) CHECK(std::ranges::count(row, edge) == edge);
   }
 }
