@@ -1,9 +1,12 @@
 #include "backends/opencl/driver_scope.hpp"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <filesystem>
+#include <mutex>
 
 #include "core/loaded_objects.hpp"
 #include "core/threads.hpp"
@@ -15,6 +18,10 @@ namespace {
 std::atomic<const Habits*> expected_habits{nullptr};
 
 thread_local DeferredScope* deferred_scope = nullptr;
+
+std::mutex awaiting_mutex;
+int awaiting_scopes = 0;
+std::optional<struct sigaction> ignoring_children;  // the program's action, while it is lifted
 
 struct sigaction action_of(int number) {
   struct sigaction action{};
@@ -71,6 +78,27 @@ std::vector<int> Dispositions::reset_since() const {
     }
   }
   return numbers;
+}
+
+ChildrenAwaitable::ChildrenAwaitable() {
+  const std::lock_guard lock(awaiting_mutex);
+  ++awaiting_scopes;
+  const struct sigaction present = action_of(SIGCHLD);
+  if (present.sa_handler != SIG_IGN) return;
+  ignoring_children = present;
+  (void)std::signal(SIGCHLD, SIG_DFL);
+}
+
+ChildrenAwaitable::~ChildrenAwaitable() {
+  const std::lock_guard lock(awaiting_mutex);
+  if (--awaiting_scopes > 0 || !ignoring_children) return;
+  if (action_of(SIGCHLD).sa_handler == SIG_DFL) {
+    sigaction(SIGCHLD, &*ignoring_children, nullptr);
+    // The program's children that have ended meanwhile would have left no trace.
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+  }
+  ignoring_children.reset();
 }
 
 DriverScope::DriverScope() {

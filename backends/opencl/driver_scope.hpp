@@ -7,8 +7,9 @@
 #include <csignal>
 #include <optional>
 #include <string>
-#include <tessera/private_fork.hpp>
 #include <vector>
+
+#include "core/loaded_objects.hpp"
 
 namespace tessera::opencl {
 
@@ -36,6 +37,16 @@ class Dispositions {
   std::vector<struct sigaction> actions_;
 };
 
+// While one lives, a driver can wait for a child of its own even if the program ignores SIGCHLD.
+// PoCL aborts if it cannot wait for its linker.
+class ChildrenAwaitable {
+ public:
+  ChildrenAwaitable();
+  ChildrenAwaitable(const ChildrenAwaitable&) = delete;
+  ChildrenAwaitable& operator=(const ChildrenAwaitable&) = delete;
+  ~ChildrenAwaitable();
+};
+
 // For a stretch in which a driver starts, compiles or loads code. Forks wait for its end.
 class DriverScope {
  public:
@@ -46,6 +57,7 @@ class DriverScope {
 
  private:
   ForkHold hold_;
+  ChildrenAwaitable children_;
   Dispositions dispositions_;
   std::vector<std::optional<std::string>> values_;  // of the variables of the habits
 };

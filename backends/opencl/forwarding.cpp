@@ -88,6 +88,7 @@ namespace tessera::opencl {
 namespace {
 
 constexpr const char* loader_file = "libOpenCL.so.1";
+constexpr const char* clblast_file = "libclblast.so.1";
 
 // As if it were linked: a tool that is preloaded to watch or simulate OpenCL comes first.
 void* look_up(const char* file, const char* name) {
@@ -140,6 +141,8 @@ std::string loader_error() {
   return error != nullptr ? error : "it is not an OpenCL loader";
 }
 
+bool clblast_is_installed() { return look_up(clblast_file, "CLBlastClearCache") != nullptr; }
+
 std::string loader_path() {
   Dl_info found{};
   return dladdr(look_up(loader_file, "clGetPlatformIDs"), &found) != 0 ? found.dli_fname : "";
@@ -177,11 +180,8 @@ FUNCTIONS(FORWARD)
 
 #ifdef TESSERA_HAVE_CLBLAST
 namespace clblast {
-namespace {
 
-constexpr const char* clblast_file = "libclblast.so.1";
-
-}  // namespace
+using tessera::opencl::clblast_file;
 
 template <class T>
 StatusCode Gemm(Layout layout, Transpose a_transpose, Transpose b_transpose, size_t m, size_t n,

@@ -1,4 +1,4 @@
-// The OpenCL loader, which is itself loaded with the first call.
+// The OpenCL loader and CLBlast, which are loaded with the first call.
 #pragma once
 
 #include <string>
@@ -10,5 +10,7 @@ std::string loader_error();
 
 // The file that answers this library's OpenCL calls.
 std::string loader_path();
+
+bool clblast_is_installed();
 
 }  // namespace tessera::opencl

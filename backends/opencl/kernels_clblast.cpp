@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "backends/opencl/driver_scope.hpp"
+#include "backends/opencl/forwarding.hpp"
 
 namespace tessera::opencl {
 namespace {
@@ -104,7 +105,11 @@ class ClblastKernels final : public Kernels {
 
 }  // namespace
 
-bool have_clblast() { return true; }
+bool have_clblast() {
+  const ForkHold hold;
+  static const bool is_installed = clblast_is_installed();
+  return is_installed;
+}
 
 std::unique_ptr<Kernels> make_clblast_kernels(Context& context, Type type) {
   return std::make_unique<ClblastKernels>(context, type);

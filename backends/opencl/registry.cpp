@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "core/error.hpp"
+#include "core/files.hpp"
 #include "core/settings.hpp"
 
 namespace tessera::opencl {
@@ -62,13 +63,19 @@ NarrowRegistry::NarrowRegistry(const std::vector<Registration>& drivers) {
   if (folder_.empty())
     throw Failure(Fault::device, "there is no temporary folder to register the sound drivers in");
   variables_ = {{"OCL_ICD_VENDORS", folder_}, {listed_drivers, ""}};
-  for (std::size_t index = 0; index < drivers.size(); ++index) {
-    if (drivers[index].source == listed_drivers) {
-      std::string& list = variables_[listed_drivers];
-      list += (list.empty() ? "" : ":") + drivers[index].library;
-    } else {
-      std::ofstream(fmt::format("{}/{:04}.icd", folder_, index)) << drivers[index].library << '\n';
+  try {
+    for (std::size_t index = 0; index < drivers.size(); ++index) {
+      const auto& [source, library] = drivers[index];
+      if (source == listed_drivers) {
+        std::string& list = variables_[listed_drivers];
+        list += (list.empty() ? "" : ":") + library;
+      } else {
+        write_whole_file(fmt::format("{}/{:04}.icd", folder_, index), library + '\n', 0600);
+      }
     }
+  } catch (...) {
+    std::filesystem::remove_all(folder_, ignored);
+    throw;
   }
 }
 

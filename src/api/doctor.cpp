@@ -152,8 +152,7 @@ json reply_to(const json& request, const LineSink& say) {
 
 }  // namespace
 
-std::string doctor(const std::string& request, const Configuration& /*configuration*/,
-                   const Progress& progress) {
+std::string doctor(const std::string& request, const Progress& progress) {
   const json wish = json::parse(request);
   std::optional<opencl::NarrowRegistry> narrow;
   if (const std::vector<std::string> without = wish.at("without"); !without.empty()) {

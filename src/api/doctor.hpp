@@ -27,8 +27,7 @@ namespace tessera {
 // What the probe says comes as stages of `progress`: {"test": NAME} when a self-test starts and
 // {"error": TEXT} when it ends, and at last {"reply"} or {"refusal", "usage"}. An error is empty
 // where there is none. The result is what became of the probe, or empty if it came to its end.
-std::string doctor(const std::string& request, const Configuration& /*configuration*/,
-                   const Progress& progress);
+std::string doctor(const std::string& request, const Progress& progress);
 
 // The probe's side.
 void answer_doctor(const nlohmann::json& request, const LineSink& say);

@@ -17,6 +17,7 @@
 #include "core/commit.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/loaded_objects.hpp"
 #include "core/shortage.hpp"
 
 namespace tessera {
@@ -61,7 +62,8 @@ bool names_only_host(const Configuration& configuration) {
 Engine::Engine(Configuration configuration) : configuration_(std::move(configuration)) {
   if (configuration_.kernel == Family::clblast && !opencl::have_clblast()) {
     throw Failure(Fault::setting,
-                  "kernel is clblast, but this build has no CLBlast; use auto, packed or tiled");
+                  "kernel is clblast, but this build has no CLBlast, or libclblast.so.1 is not "
+                  "installed; use auto, packed or tiled");
   }
 
   if (!configuration_.host_blas.empty()) host::find_blas(configuration_.host_blas);
@@ -212,6 +214,8 @@ Route Engine::route_by_devices(Type type, double flops) {
     if (!names_only_host(configuration_) && fleet().offers(type)) lacks_device_[type] = false;
     return Route::no_device;
   }
+  // A driver that builds a kernel would wait for the dynamic linker until this call has returned.
+  if (holds_dynamic_linker()) return Route::no_device;
   const auto is_opencl = [](const Worker& worker) { return !worker.device->info().is_host(); };
   const std::vector<Worker> workers = fleet().workers(type, reporter_);
   if (std::ranges::none_of(workers, is_opencl))
@@ -303,7 +307,7 @@ std::string Engine::describe() {
 
 std::string Engine::doctor(const std::string& request) {
   note_machinery_started();
-  return tessera::doctor(request, configuration_, reporter_);
+  return tessera::doctor(request, reporter_);
 }
 
 std::string Engine::explain(const std::string& request) {

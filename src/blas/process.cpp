@@ -96,9 +96,9 @@ void begin_exit() {
   if (!exiting_thread.compare_exchange_strong(none, gettid())) return;
   exiting = true;
   current_engine = nullptr;
-  for (int waited = 0; visits > own_visits && waited < exit_wait_milliseconds; ++waited) {
-    usleep(1000);
-  }
+  // A signal's handler that exits in a call may have stopped what the other calls are waiting for.
+  const int longest = own_visits > 0 ? 1000 : exit_wait_milliseconds;
+  for (int waited = 0; visits > own_visits && waited < longest; ++waited) usleep(1000);
   totals.finish();
 }
 

@@ -9,7 +9,6 @@
 #include <exception>
 #include <functional>
 #include <span>
-#include <tessera/private_fork.hpp>
 
 namespace tessera {
 namespace {
@@ -31,6 +30,17 @@ void for_each_object(const std::function<void(const dl_phdr_info&)>& visit) {
   const ForkHold hold;
   dl_iterate_phdr(step, &walk);
   if (walk.error) std::rethrow_exception(walk.error);
+}
+
+unsigned long long count_loads() {
+  const auto first = [](dl_phdr_info* object, std::size_t /*size*/, void* count) {
+    *static_cast<unsigned long long*>(count) = object->dlpi_adds;
+    return 1;
+  };
+  unsigned long long count = 0;
+  const ForkHold hold;
+  dl_iterate_phdr(first, &count);
+  return count;
 }
 
 bool holds_address(const dl_phdr_info& object, std::uintptr_t address) {
@@ -56,6 +66,11 @@ std::string file_at(const void* address) {
 }
 
 bool holds_dynamic_linker() {
+  // The stack takes microseconds to read, and a constructor runs only after something was loaded.
+  thread_local unsigned long long loads_when_outside = 0;
+  const unsigned long long loads = count_loads();
+  if (loads == loads_when_outside) return false;
+
   struct Walk {
     dl_phdr_info linker{};
     bool has_met_linker = false;
@@ -77,6 +92,7 @@ bool holds_dynamic_linker() {
     return state.holds ? _URC_END_OF_STACK : _URC_NO_REASON;
   };
   _Unwind_Backtrace(step, &walk);
+  if (!walk.holds) loads_when_outside = loads;
   return walk.holds;
 }
 

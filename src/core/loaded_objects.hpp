@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <tessera/private_fork.hpp>
 #include <vector>
 
 namespace tessera {
@@ -11,8 +12,8 @@ std::vector<std::string> loaded_files();
 // Empty for the main program, and for an address in no object.
 std::string file_at(const void* address);
 
-// Whether this thread is running a library's constructor or destructor for `dlopen` or `dlclose`.
-// Until that returns, no other thread can load anything, as drivers do. It takes microseconds.
+// Whether this thread is running a library's constructor for `dlopen`.
+// Until that returns, no other thread can load anything, as drivers do.
 bool holds_dynamic_linker();
 
 }  // namespace tessera

@@ -8,3 +8,4 @@ executable('ordinary', 'ordinary.c', dependencies: guest_dep,
   link_with: shared_library('state', 'state.c', dependencies: [cpp.find_library('m'), dl_dep]))
 executable('process_life', 'process_life.c', dependencies: guest_dep)
 executable('process_state', 'process_state.c', dependencies: guest_dep)
+shared_module('constructor', 'constructor.c', dependencies: guest_dep)

@@ -171,10 +171,58 @@ def test_a_driver_that_hangs(state, stubs, posing_gpu, tmp_path):
             assert_one_warning(outcome, f"lib{name}.so", f"no answer for {seconds} s")
             outcome.assert_offloaded()
 
+    def meet_after_the_trial(env):
+        env = env | {"TESSERA_CACHE_DIR": tmp_path / "sly"}
+        outcome = state("children", gpu=True, env=env).succeeded()
+        assert_one_warning(outcome, "OpenCL is not used", "no answer for 15 s")
+        outcome.assert_no_device_used()
+
     posing_gpu()
     machines = {name: stubs(name) for name in ("hangs-early", "hangs-late")}
     with ThreadPoolExecutor() as pool:
+        sly = pool.submit(meet_after_the_trial, stubs("hangs-sly-empty"))
         list(pool.map(meet, machines))
+        sly.result()
+
+
+def test_the_doctor_tests_the_devices_of_the_sound_drivers(tessera, stubs):
+    flags = ["--json", "--devices", "0:0", "--kernel", "packed", "--memory", "copy"]
+    findings = json.loads(tessera("doctor", *flags, env=stubs("crashes")).stdout)["findings"]
+    texts = [one["text"] for one in findings if one["topic"] == "driver"]
+    assert "crashed (Aborted), so Tessera leaves it out" in texts[0]
+    assert [one["status"] for one in findings if one["topic"] == "device"] == ["ok"]
+
+
+def test_pocl_can_wait_for_its_linker_although_children_are_ignored(python_guest, tmp_path):
+    program = """
+import signal
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+product(40)
+(ignored,) = (line for line in open("/proc/self/status") if line.startswith("SigIgn"))
+assert int(ignored.split()[1], 16) >> signal.SIGCHLD - 1 & 1
+"""
+    env = {"POCL_KERNEL_CACHE": 0, "TESSERA_CACHE_DIR": tmp_path, "TESSERA_MIN_FLOPS": 0}
+    env |= {"TESSERA_DEVICES": "0:0", "TESSERA_KERNEL": "packed", "TESSERA_MEMORY": "copy"}
+    python_guest(program, env=env).succeeded().assert_offloaded()
+
+
+def test_a_device_that_is_added_later_loads_its_driver(run, build_dir):
+    program = """
+import numpy as np, tessera
+with tessera.Engine(min_flops=0, kernel="packed", memory="copy", split="even") as engine:
+    assert engine.devices() and "pocl" not in open("/proc/self/maps").read()
+    engine.add_device("0:1")
+    assert (engine.matmul(*np.ones((2, 300, 300), np.float32)) == 300).all()
+    assert [one["flops"] > 0 for one in engine.stats()["devices"] if one["id"] == "0:1"] == [True]
+"""
+    done = run(sys.executable, "-c", program, env={"PYTHONPATH": build_dir / "src/python"})
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_library_may_start_tessera_in_its_constructor(python_guest, programs):
+    program = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); product(300)"
+    outcome = python_guest(program, programs / "libconstructor.so", gpu=True).succeeded()
+    assert (outcome.stderr, outcome.kept("no_device"), outcome.offloaded()) == ("", 1, 1)
 
 
 @pytest.mark.parametrize("gpu", [False, True])
@@ -242,6 +290,12 @@ def test_a_library_without_its_probe_says_so(guest, programs, build_dir, tmp_pat
     outcome = guest(programs / "products", gpu=True, env={"LD_PRELOAD": drop_in}).succeeded()
     assert_one_warning(outcome, f"{tmp_path}/lib/tessera-probe cannot be run")
     outcome.assert_no_device_used()
+
+
+def test_without_clblast(tessera, tmp_path):
+    (tmp_path / "libclblast.so.1").touch()
+    done = tessera("devices", "--kernel", "clblast", env={"LD_LIBRARY_PATH": tmp_path})
+    assert done.returncode == 2 and "libclblast.so.1 is not installed" in done.stderr
 
 
 def test_without_a_loader(guest, programs, tessera, tmp_path):

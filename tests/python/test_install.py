@@ -103,9 +103,9 @@ def test_a_wheel_for_another_machine(pip, checked, source, loaded_libraries, bas
     names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     (module,) = (name for name in names if name.endswith(".so"))
     sources = (source / "src/python/tessera").glob("[!m]*")
-    assert names == {module, *(f"tessera/{file.name}" for file in sources)}
+    assert names == {module, "tessera/tessera-probe", *(f"tessera/{file.name}" for file in sources)}
 
-    repair = [TOOLS / "auditwheel", "repair", "--exclude", "libOpenCL.so.1", wheel]
+    repair = [TOOLS / "auditwheel", "repair", wheel]
     checked(*repair, env={"PATH": f"{TOOLS}:{base_env['PATH']}"})
     pip("install", *tmp_path.glob("wheelhouse/*.whl"), builds=False)
     assert any("/tessera.libs/libfmt" in name for name in loaded_libraries())
@@ -114,7 +114,7 @@ def test_a_wheel_for_another_machine(pip, checked, source, loaded_libraries, bas
     outside = {
         name for name in needed if not (installed.parents[1] / "tessera.libs" / name).exists()
     }
-    system = {"libOpenCL", "libstdc++", "libgcc_s", "libm", "libc"}
+    system = {"libstdc++", "libgcc_s", "libm", "libc"}
     assert {name.split(".")[0] for name in outside if not name.startswith("ld-")} <= system
     exported = checked("nm", "--dynamic", "--defined-only", "--just-symbols", installed)
     assert exported.split() == ["PyInit__core"]

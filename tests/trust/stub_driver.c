@@ -3,6 +3,7 @@
  *
  *   crashes, hangs, quits   when it is asked for its platforms
  *   early, late, last       or else when it is loaded, asked for its devices, or asked about one
+ *   sly                     but not in the probe
  *   empty                   it has no device
  *   rude                    it changes the process's state
  *
@@ -32,7 +33,8 @@ static int is_named(const char* word) {
 }
 
 static void fail_if(int is_time) {
-  if (!is_time) return;
+  if (!is_time || (is_named("sly") && strcmp(program_invocation_short_name, "tessera-probe") == 0))
+    return;
   if (is_named("crashes")) abort();
   if (is_named("quits")) exit(0);
   while (is_named("hangs")) pause();

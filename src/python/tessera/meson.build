@@ -26,7 +26,7 @@ package += executable('tessera-probe',
   dependencies: internal_dep.partial_dependency(links: true, link_args: true),
   install: installs_package,
   install_tag: 'python-runtime',
-  install_dir: python.get_install_dir() / 'tessera')
+  install_dir: python.get_install_dir(subdir: 'tessera'))
 alias_target('python-package', package)
 
 if installs_package
