@@ -99,6 +99,7 @@ void* look_up(const char* file, const char* name) {
 
 // All at once, since a later search would wait for any thread that is in the dynamic linker.
 struct Functions {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name.
 #define LOOK_UP(name, count) void* name = look_up(loader_file, #name);
   FUNCTIONS(LOOK_UP)
 };

@@ -22,10 +22,9 @@
 extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
 
 namespace tessera {
-namespace {
 
 // All that the keeper and its child read and write.
-struct Launch {
+struct KeeperLaunch {
   char* const* words;
   char* const* environment;
   char* child_stack;
@@ -37,10 +36,37 @@ struct Launch {
   int error = 0;
 };
 
+// Its ends are clear of the standard streams, which the program may have closed, and of `report`.
+class ReportPipe {
+ public:
+  ReportPipe() {
+    if (pipe2(ends_.data(), O_CLOEXEC) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
+    for (int& end : ends_) {
+      if (end > HiddenChild::report) continue;
+      const int low = std::exchange(end, fcntl(end, F_DUPFD_CLOEXEC, HiddenChild::report + 1));
+      close(low);
+    }
+  }
+  ReportPipe(const ReportPipe&) = delete;
+  ReportPipe& operator=(const ReportPipe&) = delete;
+  ~ReportPipe() {
+    for (const int end : ends_) close(end);
+  }
+
+  [[nodiscard]] int reader() const { return ends_[0]; }
+  [[nodiscard]] int writer() const { return ends_[1]; }
+
+ private:
+  std::array<int, 2> ends_{};
+};
+
+namespace {
+
 // These two run on memory and thread-local variables that are not their own, as after `vfork`, so
 // they make nothing but system calls.
 __attribute__((no_sanitize("address", "thread", "undefined"))) int become_program(void* context) {
-  Launch& launch = *static_cast<Launch*>(context);
+  KeeperLaunch& launch = *static_cast<KeeperLaunch*>(context);
   syscall(SYS_prctl, long{PR_SET_PDEATHSIG}, long{SIGKILL});
   syscall(SYS_execve, launch.words[0], launch.words, launch.environment);
   launch.error = errno;
@@ -48,7 +74,7 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) int become_progra
 }
 
 __attribute__((no_sanitize("address", "thread", "undefined"))) int keep_program(void* context) {
-  Launch& launch = *static_cast<Launch*>(context);
+  KeeperLaunch& launch = *static_cast<KeeperLaunch*>(context);
   syscall(SYS_prctl, long{PR_SET_PDEATHSIG}, long{SIGKILL});
   if (syscall(SYS_getppid) != launch.parent) return 0;
   syscall(SYS_setpgid, 0L, 0L);
@@ -76,31 +102,6 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   return pointers;
 }
 
-// Its ends are clear of the standard streams, which the program may have closed, and of `report`.
-class ReportPipe {
- public:
-  ReportPipe() {
-    if (pipe2(ends_.data(), O_CLOEXEC) != 0)
-      throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
-    for (int& end : ends_) {
-      if (end > HiddenChild::report) continue;
-      const int low = std::exchange(end, fcntl(end, F_DUPFD_CLOEXEC, HiddenChild::report + 1));
-      close(low);
-    }
-  }
-  ReportPipe(const ReportPipe&) = delete;
-  ReportPipe& operator=(const ReportPipe&) = delete;
-  ~ReportPipe() {
-    for (const int end : ends_) close(end);
-  }
-
-  [[nodiscard]] int reader() const { return ends_[0]; }
-  [[nodiscard]] int writer() const { return ends_[1]; }
-
- private:
-  std::array<int, 2> ends_{};
-};
-
 }  // namespace
 
 struct HiddenChild::State {
@@ -112,7 +113,7 @@ struct HiddenChild::State {
   std::vector<char*> variable_pointers = pointers_to(environment);
   std::vector<char> stacks = std::vector<char>(2 * stack_bytes);
   ReportPipe pipe = {};
-  Launch launch = {};
+  KeeperLaunch launch = {};
   std::string heard = {};
   // It lends the keeper its thread-local variables, and stands still until that has ended.
   std::optional<Aside> thread = {};

@@ -58,7 +58,7 @@ static void* call_exit(void* unused) {
 
 static void exit_on_signal(int number) {
   (void)number;
-  exit(3);
+  exit(3); /* NOLINT(bugprone-signal-handler): programs do. */
 }
 
 /* It must not be taken for a thread of Tessera's or of a driver's. */
