@@ -2,6 +2,7 @@
 // formula.
 #include "api/arguments.hpp"
 #include "api/boundary.hpp"
+#include "core/threads.hpp"
 #include "ops/level3.hpp"
 
 namespace tessera {
@@ -339,6 +340,7 @@ int tessera_engine_wants(tessera_engine* engine, tessera_routine routine, tesser
     return 0;
   const auto named = static_cast<Routine>(routine);
   if (engine->engine->declines_at_once(named, type_from(type), flops)) return 0;
+  claim_thread_storage();
   bool wanted = false;
   guarded([&] { wanted = engine->engine->wants(named, type_from(type), flops); });
   return wanted ? 1 : 0;

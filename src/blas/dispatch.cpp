@@ -61,6 +61,16 @@ bool is_wide(const Symbol& symbol, const Binding& binding, const Target& target)
   return binding.integer_bytes == 8;
 }
 
+// The engine copes without memory, but only on a thread that has had some for its own variables.
+bool has_heap() {
+  const int error_before = errno;
+  void* volatile memory = std::malloc(32 << 10);
+  const bool found = memory != nullptr;
+  std::free(memory);
+  errno = error_before;
+  return found;
+}
+
 // Returns whether the engine ran it. If not, the output is as it was.
 bool offer(const Symbol& symbol, const Binding& binding, const Target& target, const Call& call,
            Words words) {
@@ -117,7 +127,7 @@ Verdict dispatch(Symbol& symbol, const Call& call, Words words, const void* call
     return {};
   }
   if (wrong != Argument::none) return {target.routine, true};
-  if (this_thread == Thread::inside) return {target.routine};
+  if (this_thread == Thread::inside || !has_heap()) return {target.routine};
 
   if (current_engine == nullptr) {
     const Inside inside;

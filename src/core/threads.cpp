@@ -7,6 +7,7 @@
 #include <cfenv>
 #include <chrono>
 #include <csignal>
+#include <exception>
 #include <utility>
 
 #include "core/last_thread.hpp"
@@ -36,6 +37,7 @@ template <class Body>
 std::thread own_thread(const char* name, Body body) {
   const SignalsBlocked blocked;
   return std::thread([name, body = std::move(body)]() mutable {
+    claim_thread_storage();
     mark_as_own_thread(name);
     std::fesetenv(FE_DFL_ENV);
     body();
@@ -43,6 +45,12 @@ std::thread own_thread(const char* name, Body body) {
 }
 
 }  // namespace
+
+void claim_thread_storage() {
+  // One variable brings all of its library's.
+  [[maybe_unused]] thread_local volatile int exceptions = 0;
+  exceptions = std::uncaught_exceptions();
+}
 
 int usable_cores() {
   cpu_set_t allowed;

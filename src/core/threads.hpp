@@ -17,6 +17,10 @@ inline constexpr std::array fault_signals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTR
 // The cores that this process may run on.
 int usable_cores();
 
+// In a library that was loaded at run time, a thread's first exception or `thread_local` allocates,
+// and glibc ends the process if that fails. This has it done now, and not when memory is short.
+void claim_thread_storage();
+
 // What a thread does first, to take its place on the machine. It may be empty.
 using Settle = std::function<void()>;
 

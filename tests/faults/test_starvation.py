@@ -75,10 +75,10 @@ def test_resident_matrices_outlive_a_shortage(sweep, starving, memory):
 
 @pytest.mark.parametrize("lack", ["STARVE_MEMORY_FROM", "STARVE_THREADS_FROM"])
 def test_a_program_that_is_starved_from_its_start(run, starving, build_dir, lack):
+    """It links only the drop-in, so it is given a BLAS of its own here."""
     routines = ["gemm", "trsm", "potrf", "getrf"]
+    env = starving(build_dir / "src/blas/libtessera_blas.so", "libopenblas.so.0")
     for first in (1, 3, 9, 40, 200, 1000) if "MEMORY" in lack else (1, 2, 4, 7):
-        done = run(
-            build_dir / "tests/faults/lapack_caller", *routines, env=starving() | {lack: first}
-        )
+        done = run(build_dir / "tests/faults/lapack_caller", *routines, env=env | {lack: first})
         assert done.returncode == 0, (first, done.stderr)
         assert done.stdout.splitlines() == [f"{routine} right" for routine in routines]

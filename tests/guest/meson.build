@@ -9,3 +9,4 @@ executable('ordinary', 'ordinary.c', dependencies: guest_dep,
 executable('process_life', 'process_life.c', dependencies: guest_dep)
 executable('process_state', 'process_state.c', dependencies: guest_dep)
 shared_module('constructor', 'constructor.c', dependencies: guest_dep)
+executable('exhausted', 'exhausted.c', dependencies: guest_dep)
