@@ -158,9 +158,10 @@ INLINE void multiply_step(WARP_SUMS(sum), const A_Fragments* a, const B_Fragment
 #define SUM(slot, x) \
   sum[(slot) / A_HEIGHT][(x) / C_WIDTH].at[(slot) % A_HEIGHT * C_WIDTH + (x) % C_WIDTH]
 #define C_COLUMNS (TILES_N * C_WIDTH)
-#define EACH_SUM(run)                          \
-  UNROLLED for (int x = 0; x < C_COLUMNS; ++x) \
+#define SUMS_IN(first, end, run)                 \
+  UNROLLED for (int x = (first); x < (end); ++x) \
       UNROLLED for (int slot = 0; slot < A_SLOTS; slot += (run))
+#define EACH_SUM(run) SUMS_IN(0, C_COLUMNS, run)
 
 INLINE int sum_column(int orders, int lane, int x) {
   const int column = C_COLUMN(lane, x % C_WIDTH);
@@ -168,38 +169,44 @@ INLINE int sum_column(int orders, int lane, int x) {
 }
 
 #define C_RUN LESSER(A_RUN, 16 / (int)sizeof(REAL))
-#define ROW A_row(orders, slot, A_ROW_OF(lane))
-#define COLUMN sum_column(orders, lane, x)
+// From a lane's first sum. These are the same in every lane, and so constants of the addresses.
+#define ROW A_row(orders, slot, 0)
+#define COLUMN sum_column(orders, 0, x)
 
-// Adds to some columns of a lane's sums what a whole and aligned tile of C holds.
-INLINE void add_old(WARP_SUMS(sum), int orders, int lane, __global const REAL* c, long ldc,
-                    int first, int end) {
-  UNROLLED for (int x = first; x < end; ++x) {
-    UNROLLED for (int slot = 0; slot < A_SLOTS; slot += C_RUN) {
+// Stores some columns of a lane's sums in a whole and aligned tile of C. All reads come before the
+// writes, or each would have to wait for the write before it.
+INLINE void store_columns(WARP_SUMS(sum), int orders, int accumulate, __global REAL* c, long ldc,
+                          int first, int end) {
+  if (accumulate) {
+    SUMS_IN(first, end, C_RUN) {
       Chunk old;
       READ_CHUNK(old, __global, c + ROW + COLUMN * ldc, C_RUN * sizeof(REAL))
       UNROLLED for (int e = 0; e < C_RUN; ++e) SUM(slot + e, x) += old.sums[e];
     }
   }
+  SUMS_IN(first, end, C_RUN) {
+    Chunk result;
+    UNROLLED for (int e = 0; e < C_RUN; ++e) result.sums[e] = SUM(slot + e, x);
+    write_chunk(c + ROW + COLUMN * ldc, result, C_RUN * sizeof(REAL));
+  }
 }
 
-// Stores a warp's tile at `c`. Reads come in groups before their writes, or each would have to
-// wait for the write before it.
+// Stores a warp's tile at `c`.
 INLINE void store_sums(WARP_SUMS(sum), int orders, int lane, REAL alpha, int accumulate,
                        __global REAL* c, long ldc, int rows, int columns) {
   EACH_SUM(1) SUM(slot, x) *= alpha;
-  const int run_bytes = C_RUN * sizeof(REAL);
-  if (rows >= WARP_M && columns >= WARP_N && is_aligned(c, ldc * sizeof(REAL), run_bytes)) {
-    if (accumulate) {
-      // In halves, since Intel's compiler leaves a longer loop rolled, and so the sums in memory.
-      add_old(sum, orders, lane, c, ldc, 0, C_COLUMNS / 2);
-      add_old(sum, orders, lane, c, ldc, C_COLUMNS / 2, C_COLUMNS);
-    }
-    EACH_SUM(C_RUN) {
-      Chunk result;
-      UNROLLED for (int e = 0; e < C_RUN; ++e) result.sums[e] = SUM(slot + e, x);
-      write_chunk(c + ROW + COLUMN * ldc, result, run_bytes);
-    }
+  const bool whole = rows >= WARP_M && columns >= WARP_N &&
+                     is_aligned(c, ldc * sizeof(REAL), C_RUN * sizeof(REAL));
+  const int first_row = A_row(orders, 0, A_ROW_OF(lane));
+  const int first_column = sum_column(orders, lane, 0);
+  c += first_row + first_column * ldc;
+  rows -= first_row;
+  columns -= first_column;
+  if (whole) {
+    // In halves, since all of the old tile would not fit the registers beside the sums. Intel's
+    // compiler also leaves a longer loop rolled, and so the sums in memory.
+    store_columns(sum, orders, accumulate, c, ldc, 0, C_COLUMNS / 2);
+    store_columns(sum, orders, accumulate, c, ldc, C_COLUMNS / 2, C_COLUMNS);
     return;
   }
   UNROLLED for (int x = 0; x < C_COLUMNS; ++x) {
@@ -212,6 +219,30 @@ INLINE void store_sums(WARP_SUMS(sum), int orders, int lane, REAL alpha, int acc
       if (ROW < rows) column[ROW] = SUM(slot, x);
     }
   }
+}
+
+// Where a work-group's tile lies in C, a warp's tile in that, and a work-item in its warp.
+typedef struct {
+  int top, left, warp_top, warp_left, lane;
+} Position;
+
+INLINE Position position_of(int m, int n, int group, uint item) {
+  // Work-groups that run at the same time cover a block that is nearly square, and so find most
+  // of their slices in the cache.
+  const int band_tiles = BAND * ((n + TILE_N - 1) / TILE_N);
+  const int band_top = group / band_tiles * BAND;
+  const int band_height = min(BAND, (m + TILE_M - 1) / TILE_M - band_top);
+  Position at;
+  at.top = (band_top + group % band_tiles % band_height) * TILE_M;
+  at.left = group % band_tiles / band_height * TILE_N;
+  // The warps within the edges get neighbouring numbers, which spreads them over the units of a
+  // multiprocessor.
+  const uint number = item / LANES;
+  const bool across = m - at.top <= TILE_M / 2;
+  at.warp_top = (across ? number / WARPS_N : number % WARPS_M) * WARP_M;
+  at.warp_left = (across ? number % WARPS_N : number / WARPS_M) * WARP_N;
+  at.lane = item % LANES;
+  return at;
 }
 
 // NVIDIA's assembler ignores a limit on the registers of a kernel that names its work-group's size.
@@ -249,14 +280,10 @@ __kernel GROUP_SIZE KERNEL_ATTRIBUTES void gemm(
     int accumulate, __global REAL* c, long c_offset, long ldc, long c_item_stride, int part_depth,
     long c_part_stride, int parts, int least_below, int most_below, __global const int* marks,
     int wanted_mark RING_ARGUMENT) {
-  // Work-groups that run at the same time cover a block that is nearly square, and so find most
-  // of their slices in the cache.
-  const int group = get_group_id(0);
-  const int band_tiles = BAND * ((n + TILE_N - 1) / TILE_N);
-  const int band_top = group / band_tiles * BAND;
-  const int band_height = min(BAND, (m + TILE_M - 1) / TILE_M - band_top);
-  const int top = (band_top + group % band_tiles % band_height) * TILE_M;
-  const int left = group % band_tiles / band_height * TILE_N;
+  const int item = get_local_id(0);
+  Position at = position_of(m, n, get_group_id(0), item);
+  const int top = at.top;
+  const int left = at.left;
   const int first_p = get_group_id(1) * part_depth;
   const int depth = min(part_depth, k - first_p);
 
@@ -270,18 +297,14 @@ __kernel GROUP_SIZE KERNEL_ATTRIBUTES void gemm(
   const int columns = n - left;
   const int slices = wanted ? (depth + DEPTH - 1) / DEPTH : 0;
 
-  // Warps past the edge only copy. Those that are left get neighbouring numbers, which spreads
-  // them over the units of a multiprocessor.
-  const int item = get_local_id(0);
-  const int lane = (uint)item % LANES;
-  const uint number = (uint)item / LANES;
-  const bool across = rows <= TILE_M / 2;
-  const int warp_top = (across ? number / WARPS_N : number % WARPS_M) * WARP_M;
-  const int warp_left = (across ? number % WARPS_N : number / WARPS_M) * WARP_N;
+  // Warps past the edge only copy.
+  const int lane = at.lane;
+  const int warp_top = at.warp_top;
+  const int warp_left = at.warp_left;
   const bool busy = warp_top < rows && warp_left < columns;
 #if PORTABLE
   __local REAL exchange[WARPS_M * WARPS_N][(MMA_M + MMA_N) * MMA_K];
-  const Warp warp = {lane, busy, exchange[number]};
+  const Warp warp = {lane, busy, exchange[(uint)item / LANES]};
 #else
   const Warp warp = lane;
 #endif
@@ -339,7 +362,17 @@ __kernel GROUP_SIZE KERNEL_ATTRIBUTES void gemm(
 
   if (busy) {
     c += c_offset + get_group_id(1) * c_part_stride + get_group_id(2) * c_item_stride;
-    store_sums(sum, orders, lane, alpha, accumulate, c + top + warp_top + (left + warp_left) * ldc,
-               ldc, rows - warp_top, columns - warp_left);
+#ifdef LIMITS_REGISTERS
+    // Kept through the loops, the position would spill. So it is worked out again, from numbers
+    // that the compiler cannot tell to be the same.
+    int group_again = get_group_id(0);
+    int item_again = get_local_id(0);
+    __asm__ __volatile__("" : "+r"(group_again), "+r"(item_again));
+    at = position_of(m, n, group_again, item_again);
+#endif
+    const int row = at.top + at.warp_top;
+    const int column = at.left + at.warp_left;
+    store_sums(sum, orders, at.lane, alpha, accumulate, c + row + column * ldc, ldc, m - row,
+               n - column);
   }
 }

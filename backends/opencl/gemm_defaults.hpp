@@ -45,7 +45,7 @@ inline constexpr Instruction dpas_16       {"DPAS",  16,  16,  8, 16, 1};
 inline constexpr std::string_view ampere      = "sm_80 sm_86";
 inline constexpr std::string_view from_hopper = "sm_90 sm_120";
 inline constexpr std::string_view from_ampere = "sm_80 sm_86 sm_90 sm_120";
-inline constexpr std::string_view any_nvidia  = "sm_70 sm_75 sm_80 sm_86 sm_90 sm_120";
+inline constexpr std::string_view any_nvidia  = "sm_60 sm_70 sm_75 sm_80 sm_86 sm_90 sm_120";
 inline constexpr std::string_view cdna        = "gfx908 gfx90a gfx942";
 inline constexpr std::string_view from_cdna2  = "gfx90a gfx942";
 // A SIMD of Vega or Polaris has half the registers of theirs, or fewer.
@@ -101,6 +101,8 @@ inline constexpr std::array matrix_core{
 
 inline constexpr std::array tiled{
   Row{from_ampere, f32,         fma_warp,    {128, 128,  8,  64, 64,  2, 1, 16, 0}},
+  // On Pascal, driver 470 spills under a limit. Without one, three or four of these fit a unit.
+  Row{"sm_60",     f32,         fma_warp,    {128,  64,  8,  64, 32,  2, 0, 16, 0}},
   Row{any_nvidia,  f32,         fma_warp,    {128, 128,  8,  64, 32,  2, 0, 16, 128}},
   Row{from_ampere, f32,         fma_warp,    {256, 128,  8,  64, 64,  2, 1,  8, 0}},
   Row{roomy_amd,   f32,         fma_warp,    {128, 128,  8,  64, 32,  2, 0,  8, 0}},

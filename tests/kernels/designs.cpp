@@ -22,7 +22,7 @@ DeviceInfo gpu_of(std::string_view architecture, Precision precision = Precision
 template <class Check>
 void for_each_kernel(Check check) {
   std::vector<std::string_view> architectures = matrix_architectures();
-  architectures.insert(architectures.end(), {"sm_70", "gfx1010", "intel", ""});
+  architectures.insert(architectures.end(), {"sm_60", "sm_70", "gfx1010", "intel", ""});
   for (const std::string_view architecture : architectures) {
     for (const Precision precision : {Precision::strict, Precision::compensated, Precision::tf32}) {
       for (const Family family : {Family::tiled, Family::matrix_core}) {
@@ -50,7 +50,7 @@ TEST_CASE("NVIDIA's GPUs are told apart by their local memory and their tensor c
   const auto of = [](int capability, const char* name) {
     return std::string(architecture_of({"NVIDIA CUDA", name, capability}));
   };
-  CHECK(of(61, "NVIDIA GeForce GTX 1080") == "sm_70");
+  CHECK(of(61, "NVIDIA GeForce GTX 1080") == "sm_60");
   CHECK(of(70, "Tesla V100-SXM2-16GB") == "sm_70");
   CHECK(of(75, "Tesla T4") == "sm_75");
   CHECK(of(75, "Quadro RTX 4000") == "sm_75");

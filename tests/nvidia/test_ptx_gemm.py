@@ -28,7 +28,7 @@ SOME_DEFAULTS = [
     ("sm_86:470", "compensated"),
     ("sm_86:470", "f64"),
     ("sm_75:470", "f16"),
-    ("sm_75:470", "tiled-f32"),
+    ("sm_70:470", "tiled-f32"),
     ("sm_61:470", "tiled-f64"),
 ]
 
@@ -85,9 +85,10 @@ def test_default_is_exact_and_stays_in_registers(nvidia, execute, name, kernel):
     launches, programs = execute(nvidia(name), kernel, "kernel paths*")
     assert_within_registers(programs)
     assert launches[0]["items"] >= 128, "a fallback served"
-    # Two work-groups share a multiprocessor only with this limit.
-    if kernel == "tiled-f32" and name < "sm_80":
-        assert max(code.registers for code in programs.values()) <= 128
+    # A multiprocessor has 65,536 registers, and must hold several work-groups to hide their waits.
+    registers = max(code.registers for code in programs.values())
+    if kernel == "tiled-f32":
+        assert 65536 // (registers * launches[0]["items"]) >= (3 if name < "sm_70" else 2)
 
 
 @pytest.mark.parametrize(("name", "kernel"), EVERY_DEFAULT if SWEEP else [("sm_75:470", "f16")])
