@@ -5,6 +5,8 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -67,9 +69,12 @@ std::string file_at(const void* address) {
 
 bool holds_dynamic_linker() {
   // The stack takes microseconds to read, and a constructor runs only after something was loaded.
-  thread_local unsigned long long loads_when_outside = 0;
-  const unsigned long long loads = count_loads();
-  if (loads == loads_when_outside) return false;
+  // Not `thread_local`, whose first use in a thread allocates, and aborts if it cannot.
+  static std::array<std::atomic<std::uint64_t>, 61> seen_outside{};
+  const auto thread = static_cast<std::uint64_t>(pthread_self());
+  std::atomic<std::uint64_t>& seen = seen_outside[thread % seen_outside.size()];
+  const std::uint64_t moment = thread ^ count_loads() << 44U;
+  if (seen == moment) return false;
 
   struct Walk {
     dl_phdr_info linker{};
@@ -92,7 +97,7 @@ bool holds_dynamic_linker() {
     return state.holds ? _URC_END_OF_STACK : _URC_NO_REASON;
   };
   _Unwind_Backtrace(step, &walk);
-  if (!walk.holds) loads_when_outside = loads;
+  if (!walk.holds) seen = moment;
   return walk.holds;
 }
 
