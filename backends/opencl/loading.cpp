@@ -1,5 +1,6 @@
 // Decides whether this process loads the drivers, and loads them.
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <mutex>
 #include <set>
@@ -30,6 +31,8 @@ class Drivers {
       const bool loads = loaded_ || is_wanted(search, *verdict_);
       return with_findings(loads ? list_here(search, cache) : verdict_->listing);
     } catch (const std::system_error& error) {
+      // A lack of threads or memory may pass, and the engine then asks again.
+      if (error.code().value() == EAGAIN || error.code().value() == ENOMEM) throw;
       return give_up(search, error.what());
     } catch (const Failure& failure) {
       if (failure.fault() == Fault::setting) throw;
@@ -87,7 +90,6 @@ class Drivers {
       *listing = ask_loader();
     };
     Aside aside("tessera-driver", load, Aside::Loads::libraries);
-    loaded_ = true;
     // One driver may take seconds to start after another has taken the program's signals.
     constexpr double turn = 1e-3;
     for (double waited = 0; !aside.ends_within(turn); waited += turn) {
@@ -99,6 +101,7 @@ class Drivers {
       throw Failure(Fault::device, "{}", hang_);
     }
     aside.finish();
+    loaded_ = true;
     return std::move(*listing);
   }
 
