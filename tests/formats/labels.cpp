@@ -23,6 +23,7 @@ TEST_CASE("a first row that may be a header is refused, and read either way by a
            {"0,1,2\n1,4,5\n", "1 4 5", "0 1 2|1 4 5"},
            {"0 1\n3 4\n", "3 4", "0 1|3 4"},
            {"0\n1.5\n3\n", "1.5|3", "0|1.5|3"},
+           {"My title\n0 1 2\n3 4 5\n", "3 4 5", "0 1 2|3 4 5"},
            {"A title\n\n0,1\n3,4\n", "3 4", "0 1|3 4"},
            {"2010,2015,2020\n3,4,5\n", "3 4 5", "2010 2015 2020|3 4 5"},
            {"30,10,20\n1.5,2.0,3.5\n", "1.5 2 3.5", "30 10 20|1.5 2 3.5"},
@@ -49,6 +50,7 @@ TEST_CASE("a first column that may hold names is refused, and read either way by
            {"sample,a\n1,1.5\n2,3.0\n3,0.5\n", "1.5|3|0.5", "1 1.5|2 3|3 0.5"},
            {"id,a\n17,1\n5,2\n", "1|2", "17 1|5 2"},
            {"a,b\n17,1,2\n5,3,4\n", "1 2|3 4", "17 1 2|5 3 4"},
+           {"\"Matrix\"\n1,1.5\n2,3\n", "1.5|3", "1 1.5|2 3"},
            {"a b\n1 1.5 2\n2 3 4\n", "1.5 2|3 4", "1 1.5 2|2 3 4"},
            {"\"7\" 1.5\n\"3\" 2\n", "1.5|2", "7 1.5|3 2"},
        }) {
@@ -74,7 +76,11 @@ TEST_CASE("a flag beats what the file suggests, and drops no more than it says")
   CHECK(with_flags("a,b\n1,2\n3,4\n", true) == "1 2|3 4");
   CHECK(with_flags("Title\n\na,b\n0,1\n3,4\n", true) == "0 1|3 4");
   CHECK(with_flags("a,b\n1,2,3,4\n5,6,7,8\n", true) == "1 2 3 4|5 6 7 8");
-  CHECK(with_flags("2 3\n1 2 3\n4 5 6\n", true) == "1 2 3|4 5 6");
+  CHECK(with_flags("2 3\n1 2 3\n4 5 6\n", true, false) == "1 2 3|4 5 6");
+  CHECK(with_flags("Title\n\n5,7\n1,2\n", true) == "1 2");
+  CHECK(with_flags("Title\n5,7,9\n1,2,3\n", true) == "1 2 3");
+  CHECK(with_flags("My matrix\n1 2 3\n4 5 6\n", false) == "1 2 3|4 5 6");
+  CHECK(with_flags(",g,g\n,1,2\nkey,,\n0,3,4\n1,5,6\n", true) == "3 4|5 6");
   CHECK(with_flags(",a\n0,1.5\n1,3\n", {}, false) == "0 1.5|1 3");
   CHECK(with_flags("id,a\n1,1.5\n2,3\n", {}, false) == "1 1.5|2 3");
   CHECK(with_flags(",2,3\n7,5,6\n", true) == "5 6");
@@ -100,6 +106,10 @@ TEST_CASE("nothing that could be data is dropped on a guess") {
   CHECK(with_flags("n,a\n1,1.5\n4,2.5\n9,3.5\n", {}) == "1 1.5|4 2.5|9 3.5");
   CHECK(with_flags("1,1,1\n1.5,2.5,3.5\n", {}) == "1 1 1|1.5 2.5 3.5");
   CHECK(with_flags("r1,1,2,3\nr2,4,5,6\n", {}) == "1 2 3|4 5 6");
+  check_says(with_flags(",2,3\n1,5,6\n2,7,8\n", {}), "may be a header");
+  check_says(with_flags("2 3\n1 5 6\n2 7 8\n", {}), "line 2: this row has 3 values");
+  check_says(with_flags("2 3\n1 5 6\n2 7 8\n", true), "may hold row names or values");
+  check_says(with_flags("a,b,c\n,1,2\n4,5,6\n", true), "line 2: column 1: the cell is empty");
   check_says(with_flags("a,b,c\n,0,1\n4,5,6\n", {}), "line 2: column 1: the cell is empty");
 }
 

@@ -1,9 +1,12 @@
+// One rule finds the header and the row names. Words are labels. Numbers are labels if their writer
+// marked the corner and the names confirm it, values if nothing suggests labels, and else doubtful.
+// A flag decides; without one, a doubt is a refusal.
 #include "csv_layout.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
+#include <array>
 
 #include "characters.hpp"
 #include "csv_sample.hpp"
@@ -13,399 +16,217 @@
 namespace tessera::cli::formats {
 namespace {
 
-using Rows = std::span<const RowSummary>;
+enum class Verdict { values, doubtful, labels };
 
-// Whether a row or a column holds labels, as far as the file alone tells.
-enum class Verdict { values, either, labels };
+Verdict labels_if(bool confirmed) { return confirmed ? Verdict::labels : Verdict::doubtful; }
+Verdict doubtful_if(bool suspect) { return suspect ? Verdict::doubtful : Verdict::values; }
 
-std::string_view text_of(const RowSummary& row) {
-  std::string_view rest = row.start.rest();
-  return take_line(rest);
+// What stands above the first column, in a row that would be the header.
+enum class Corner { filled, id, empty, missing };
+
+Corner corner_of(const RowSummary& row, const RowSummary& below) {
+  constexpr std::array ids{"#",    "id",        "idx",      "index",   "row",
+                           "name", "row.names", "rownames", "rowname", "unnamed: 0"};
+  const auto is_first = [&](const char* id) { return equals_in_any_case(row.first.text, id); };
+  if (row.width + 1 == below.width && row.indent == 0) return Corner::missing;
+  if (row.width < below.width) return Corner::filled;
+  const bool labelled = row.texts > 0 || row.indent + row.filled == row.width;
+  if (row.indent > 0 && labelled) return Corner::empty;
+  const bool id = row.width == below.width && std::ranges::any_of(ids, is_first);
+  return id ? Corner::id : Corner::filled;
 }
 
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-// What people and programs write above a column of row names.
-bool heads_names(const RowSummary& row) {
-  for (const std::string_view name : {"#", "id", "idx", "index", "row", "name", "row.names",
-                                      "rownames", "rowname", "unnamed: 0"}) {
-    if (equals_in_any_case(row.first.text, name)) return true;
-  }
-  return false;
-}
-
-bool is_named(const RowSummary& row) { return row.first_content == Content::text; }
-
-// Such as p and q, r1 and r2, or two dates.
-bool names_form_series(std::string_view first, std::string_view second) {
-  if (first.size() == 1 && second.size() == 1) return second[0] == first[0] + 1;
-  const auto letters = [](std::string_view name) {
-    std::string kept(name);
-    std::erase_if(kept, is_digit);
-    return kept;
-  };
-  return letters(first) == letters(second);
-}
-
-// A row without numbers, unless it is a row of missing values.
-bool is_wording(const RowSummary& row) {
-  if (row.first_content == Content::number || row.first_content == Content::malformed) return false;
-  return row.numbers + row.malformed == 0 && (row.texts > 0 || (is_named(row) && row.filled == 0));
-}
-
-bool stands_apart(const RowSummary& row, const RowSummary& next) {
-  return row.last_line + 1 < next.start.line();
-}
-
-Series first_column(Rows rows) {
-  Series series;
-  for (const RowSummary& row : rows) series.add(row.first.text);
-  return series;
-}
-
-// R quotes row names, also numeric ones, and never values.
-bool only_first_column_is_quoted(Rows rows) {
-  return std::all_of(rows.begin(), rows.end(), [](const RowSummary& row) {
-    return row.first.quoted && row.first.text.find(',') == std::string_view::npos &&
-           row.filled > 0 && row.quoted == 0;
-  });
-}
-
-// The number of cells, without the first column if it is `named`, or 0 if any is an integer.
-std::int64_t count_fractions(Rows rows, bool named) {
-  std::int64_t count = 0;
-  for (const RowSummary& row : rows) {
-    if (row.wholes > 0 || (!named && is_whole(row.first.text))) return 0;
-    count += row.filled + (named ? 0 : 1);
-  }
-  return count;
-}
-
-// Goes down through the heading, and then asks two questions: whether the first row left is a
-// header, and whether the first column holds names. A flag answers; else the file must.
 class Finder {
  public:
   Finder(const Source& source, const Sample& sample, const LabelOptions& options)
       : source_(source), sample_(sample), options_(options), body_(sample.rows) {}
 
   TableLayout find() {
+    if (body_.empty()) source_.fail("it holds no numbers, only empty lines and comments");
     skip_heading();
-    if (first_row_is_header()) {
-      headers_ = body_.first(1);
-      body_ = body_.subspan(1);
-    }
-    if (body_.empty()) fail_without_numbers();
+    if (are_named(body_)) take_back_named_rows();
     const RowSummary& top = body_.front();
+    Corner corner = header_.empty() ? Corner::filled : corner_of(header_.front(), top);
+    if (header_.size() > 1 && corner_of(header_.back(), top) == Corner::id) corner = Corner::id;
     TableLayout layout{top.start, sample_.separator, sample_.declared, sample_.margin};
-    if (first_column_is_names()) layout.names = name_columns();
-    layout.names_must_be_text = layout.names > 0 && !options_.row_names && is_named(top) &&
-                                corner() == 0 && !has_short_header() && !corner_heads_names();
+    if (has_row_names(corner)) layout.names = corner == Corner::empty ? index_levels() : 1;
+    layout.names_must_be_text = top.is_named() && !options_.row_names && corner == Corner::filled;
 
     // Empty cells at a row's end are trailing separators, unless other rows fill them.
     const RowSummary* widest = &top;
-    for (const Rows rows : {headers_, body_}) {
-      for (const RowSummary& row : rows) {
-        if (row.width > widest->width && row.width <= top.cells) widest = &row;
-      }
+    Labels& labels = layout.labels;
+    labels.title_lines = sample_.margin_titles;
+    for (const RowSummary& row : sample_.rows) {
+      const bool header = !header_.empty() && &row >= &header_.front() && &row <= &header_.back();
+      if (&row < &top)
+        (header ? labels.header_lines : labels.title_lines).push_back(row.start.line());
+      const bool wider = row.width > widest->width && row.width <= top.cells;
+      if (wider && (header || &row > &top)) widest = &row;
     }
     layout.columns = std::max<std::int64_t>(widest->width - layout.names, 1);
     layout.width_line = widest->start.line();
-    layout.labels = labels(layout.names);
+    for (std::int64_t i = 1; i <= layout.names; ++i) {
+      labels.row_name_columns.push_back(sample_.margin + i);
+    }
     return layout;
   }
 
  private:
-  [[noreturn]] void fail(const RowSummary& row, std::string_view message) const {
-    source_.fail(row.start.line(), message);
+  [[nodiscard]] bool are_named(Rows rows) const {
+    return options_.row_names.value_or(rows.front().is_named());
   }
 
-  [[noreturn]] void fail_without_numbers() const {
-    if (sample_.rows.empty()) source_.fail("it holds no numbers, only empty lines and comments");
-    const RowSummary& last = sample_.rows.back();
-    fail(last, fmt::format("there is no row of numbers up to here; this line is {}",
-                           excerpt(text_of(last))));
-  }
-
-  [[noreturn]] void ask(std::string_view question, std::string_view flag, std::string_view with,
-                        std::string_view without) const {
-    fail(body_.front(),
-         fmt::format("{0}: with --{1} {2}, and with --no-{1} {3}. Give one of the two; --{1}={4} "
-                     "or --no-{1}={4} is for this operand alone",
-                     question, flag, with, without, options_.operand));
-  }
-
-  // The cells of a row, from column `skipped` + 1.
-  [[nodiscard]] Series series_of(const RowSummary& row, std::int64_t skipped) const {
-    Series series;
-    Cells cells = row.start;
-    for (std::int64_t column = -sample_.margin; column < row.width; ++column) {
-      const Cell cell = cells.next_cell().value_or(Cell{});
-      if (column >= skipped) series.add(cell.text);
-    }
-    return series;
-  }
-
-  [[nodiscard]] Labels labels(std::int64_t names) const {
-    Labels found;
-    found.title_lines = sample_.margin_titles;
-    for (const RowSummary& row : Rows(sample_.rows.data(), body_.data())) {
-      const bool header =
-          !headers_.empty() && &row >= &headers_.front() && &row <= &headers_.back();
-      (header ? found.header_lines : found.title_lines).push_back(row.start.line());
-    }
-    for (std::int64_t i = 1; i <= names; ++i) found.row_name_columns.push_back(sample_.margin + i);
-    return found;
-  }
-
-  // ---- The heading: rows that cannot be values
-
-  // A line of prose, or one set apart from the table.
-  [[nodiscard]] bool is_title(const RowSummary& row, const RowSummary& next) const {
-    if (stands_apart(row, next)) return true;
-    if (row.filled == 0) return row.cells > 1 || row.first.text.find(' ') != std::string_view::npos;
-    return sample_.separator == ',' && text_of(row).find(", ") != std::string_view::npos &&
-           text_of(next).find(", ") == std::string_view::npos;
-  }
-
-  // Words, of which there is one for each column, or for each but the row names.
-  [[nodiscard]] bool at_header_of_words() const {
-    const RowSummary& row = body_.front();
-    if (!is_wording(row) || body_.size() == 1) return false;
-    if (row.width == sample_.width) return true;
-    if (row.filled == 0 || (row.cells != body_[1].cells && is_title(row, body_[1]))) return false;
-    return row.width + 1 >= sample_.width && row.width <= std::max(sample_.width, body_[1].cells);
-  }
-
-  // Empty above the row names and full beside them, as R's write.csv and pandas write a header.
-  [[nodiscard]] bool has_empty_corner(const RowSummary& row) const {
-    return row.indent > 0 && row.filled > 0 && row.indent + row.filled == row.width &&
-           row.width >= sample_.width;
-  }
-
-  // Numbers that can only be a header, since their corner is empty, left out or called "id".
-  [[nodiscard]] bool at_header_of_numbers() const {
-    const RowSummary& row = body_.front();
-    const Rows below = body_.subspan(1);
-    if (below.empty() || is_wording(row)) return false;
-    const bool cornered = has_empty_corner(row);
-    const bool cornerless = row.indent == 0 && !is_named(row) && row.width + 1 == below[0].width;
-    if (!cornered && !headers_.empty()) return false;
-    if (!cornered && !cornerless) return heads_names(row) && row.width == below[0].width;
-    if (cornered && (row.texts > 0 || options_.header == true)) return true;
-
-    const Series names = first_column(below);
-    const Series labels = series_of(row, row.indent);
-    if (names.counts_from(0) && (labels.counts_from(0) || (row.indent == 1 && below.size() > 1))) {
-      return true;
-    }
-    if (!headers_.empty()) return false;
-    if (options_.row_names.value_or(is_named(below[0]) || only_first_column_is_quoted(below))) {
-      return true;
-    }
-    return cornered && (labels.counts_from(0) || (labels.counts_from(1) && names.counts_from(1)));
-  }
-
-  // Such as "Results, 2024".
-  [[nodiscard]] bool at_title_with_numbers() const {
-    const RowSummary& row = body_.front();
-    return is_named(row) && body_.size() > 1 && headers_.empty() &&
-           row.numbers + row.malformed <= row.texts + (row.width != sample_.width ? 1 : 0);
-  }
-
-  // The first row left joins the header above it, or else makes that a title.
-  void take_header() {
-    const RowSummary& row = body_.front();
-    const bool joins = !headers_.empty() && &headers_.back() + 1 == &row &&
-                       !stands_apart(headers_.back(), row) && headers_.front().width >= row.width;
-    headers_ = Rows(joins ? headers_.data() : &row, &row + 1);
-  }
-
+  // Passes titles and header rows, and stops at the first row that may hold values.
   void skip_heading() {
-    Rows doubtful;  // from the first row that could be a named row of values as well as a title
     for (; !body_.empty(); body_ = body_.subspan(1)) {
       const RowSummary& row = body_.front();
-      const bool wording = is_wording(row);
-      if (at_header_of_words() || at_header_of_numbers()) {
-        if (options_.header == false) break;
-        take_header();
-        doubtful = {};
-      } else if (!wording && !at_title_with_numbers()) {
-        break;
-      } else if (doubtful.empty() && body_.size() > 1) {
-        const bool lacks_values =
-            row.filled == 0 && row.cells > 1 && (!headers_.empty() || !stands_apart(row, body_[1]));
-        if (!wording || lacks_values) doubtful = body_;
-      }
+      const bool last = body_.size() == 1;
+      const bool words =
+          row.is_wording() || (!last && header_.empty() && row.is_mostly_words(sample_.width));
+      if (words && (last || !words_fit_columns())) continue;
+      if (!is_header(words ? Verdict::labels : judge_row())) break;
+      const bool joins =
+          !header_.empty() && header_.back().adjoins(row) && header_.front().width >= row.width;
+      header_ = Rows(joins ? header_.data() : &row, &row + 1);
     }
-    if (body_.empty()) fail_without_numbers();
-    if (doubtful.empty()) return;
-    const RowSummary& last = *(body_.data() - 1);
-    if (options_.row_names.value_or(is_named(body_.front()))) {
-      body_ = doubtful;
-    } else if (headers_.empty() && last.width == body_.front().width) {
-      // Words and numbers above numbers, such as "mean,std,25%".
-      if (options_.header == false) body_ = doubtful;
-      if (options_.header != false) headers_ = Rows(&last, 1);
+    if (body_.empty()) {
+      const RowSummary& last = sample_.rows.back();
+      source_.fail(last.start.line(),
+                   "there is no row of numbers up to here; this line is " + excerpt(last.text()));
     }
   }
 
-  // ---- The first row
+  // Among named rows, what passed for a title may be one of them, with faulty values.
+  void take_back_named_rows() {
+    const Rows titles(header_.empty() ? sample_.rows.data() : &header_.back() + 1, body_.data());
+    const auto faulty = std::ranges::find_if(titles, [&](const RowSummary& row) {
+      if (row.filled == 0) return row.cells > 1 && (!header_.empty() || row.adjoins(*(&row + 1)));
+      return !row.is_wording() && (row.texts == 0 || row.width == sample_.width);
+    });
+    if (faulty != titles.end()) body_ = Rows(&*faulty, &body_.back() + 1);
+  }
 
-  [[nodiscard]] Verdict judge_first_row() const {
-    const RowSummary& top = body_.front();
+  // A header has a word for each column, or for each but that of the row names.
+  [[nodiscard]] bool words_fit_columns() const {
+    const RowSummary& row = body_.front();
+    const Rows below = body_.subspan(1);
+    if (!row.is_wording()) return row.width == sample_.width && !are_named(below);
+    if (row.width >= sample_.width) return row.width <= std::max(sample_.width, below[0].cells);
+    if (row.width + 1 < sample_.width || row.is_title_of(below[0])) return false;
+    return !short_by_chance(row) ||
+           (options_.header != false && options_.row_names.value_or(may_be_names(below)));
+  }
+
+  // One cell, or bare words between spaces, may be a title that only happens to lack a corner.
+  // Not so the labels that R and pandas make up.
+  [[nodiscard]] bool short_by_chance(const RowSummary& row) const {
+    if (row.first.text == "V1" || row.first.text == "0") return false;
+    return row.width == 1 || row.cells > row.width || sample_.separator == ' ';
+  }
+
+  [[nodiscard]] Verdict judge_row() const {
+    const RowSummary& row = body_.front();
     const Rows below = body_.subspan(1);
     if (below.empty()) return Verdict::values;
-    const bool named = options_.row_names.value_or(is_named(below[0]));
-    if (has_empty_corner(top)) {
-      return headers_.empty() || named || corner() > 0 ? Verdict::either : Verdict::values;
+    const Corner corner = corner_of(row, below[0]);
+    if (corner == Corner::empty && row.texts > 0) return Verdict::labels;
+    const bool named = are_named(below);
+    const Series names = first_column(below);
+    const Series labels = series_of(row, sample_.margin, row.indent);
+    const bool numbered = row.indent == 1 && below.size() > 1 &&
+                          (names.counts_from(0) || (names.counts_from(1) && labels.counts_from(1)));
+    if (!header_.empty()) {  // only the levels of a MultiIndex continue a header with numbers
+      if (corner != Corner::empty || !(named || header_.front().indent > 0)) return Verdict::values;
+      return labels_if(numbered);
     }
-    if (!headers_.empty() || top.width != below[0].width) return Verdict::values;
-    const bool quoted_alone = top.first.quoted && top.quoted == top.filled &&
-                              !below[0].first.quoted && below[0].quoted == 0;
-    if (quoted_alone || series_of(top, 0).may_label_columns(count_fractions(below, false))) {
-      return Verdict::either;
+    if (corner == Corner::filled) {
+      return doubtful_if(looks_like_header(row, below, named, sample_.margin));
     }
-    if (!named) return Verdict::values;
-    const Series labels = series_of(top, 1);
-    const bool titled_corner =
-        is_named(top) && !names_form_series(top.first.text, below[0].first.text);
-    return labels.may_label_columns(count_fractions(below, true)) ||
-                   (titled_corner && (labels.is_sorted() || labels.is_whole()))
-               ? Verdict::either
-               : Verdict::values;
+    if (corner == Corner::id) return Verdict::labels;
+    const bool confirmed =
+        named || only_first_column_is_quoted(below) || numbered || labels.counts_from(0);
+    if (corner == Corner::empty) return labels_if(confirmed);
+    // A short row of values is a fault, which the reader reports.
+    return confirmed && !row.is_named() ? Verdict::labels : Verdict::values;
   }
 
-  [[nodiscard]] bool first_row_is_header() const {
+  [[nodiscard]] Verdict judge_column(Corner corner) const {
     const RowSummary& top = body_.front();
-    const Verdict verdict = judge_first_row();
-    if (options_.header == false) return false;
-    if (options_.header == true && verdict == Verdict::values) {
-      // Under a title, a row like all others is not the one that the flag speaks of.
-      const bool odd =
-          body_.size() > 1 && (top.width != body_[1].width || top.texts > 0 || top.malformed > 0 ||
-                               is_named(top) != is_named(body_[1]));
-      return headers_.empty() && (&top == sample_.rows.data() || odd);
-    }
-    if (options_.header == true || verdict == Verdict::values) return options_.header.has_value();
-    if (!headers_.empty()) {
-      fail(top, fmt::format("{} may be a second row of the header, or values without a row name; "
-                            "give --header for the first, or write a name",
-                            excerpt(text_of(top))));
-    }
-    std::int64_t rows = 1;
-    for (Cells cells = top.start; cells.next_row();) ++rows;
-    ask(fmt::format("{} may be a header or a row of values", excerpt(text_of(top))), "header",
-        fmt::format("the matrix has {} and starts at {}", counted(rows - 1, "row"),
-                    excerpt(text_of(body_[1]))),
-        fmt::format("it has {} and starts at {}", counted(rows, "row"),
-                    top.indent > 0 ? "an empty cell" : excerpt(text_of(top))));
-  }
-
-  // ---- The first column
-
-  // The columns above which the whole header is empty.
-  [[nodiscard]] std::int64_t corner() const {
-    if (headers_.empty() || headers_.front().width < body_.front().width) return 0;
-    return std::ranges::min(headers_, {}, &RowSummary::indent).indent;
-  }
-
-  [[nodiscard]] bool corner_heads_names() const {
-    return !has_short_header() && std::ranges::any_of(headers_, heads_names);
-  }
-
-  // R's write.table gives the header one cell fewer than the rows.
-  [[nodiscard]] bool has_short_header() const {
-    return !headers_.empty() && headers_.front().width + 1 == body_.front().width;
-  }
-
-  // That header, or a single word above two columns, which may be one.
-  [[nodiscard]] const RowSummary* short_heading() const {
-    if (has_short_header()) return headers_.data();
-    if (!headers_.empty() || body_.data() == sample_.rows.data()) return nullptr;
-    const RowSummary& above = *(body_.data() - 1);
-    const RowSummary& top = body_.front();
-    return above.width == 1 && top.width == 2 && !is_title(above, top) ? &above : nullptr;
-  }
-
-  // One column saved with decimal commas has no semicolon to show for it.
-  void refuse_decimal_commas(const RowSummary& heading) const {
-    if (sample_.separator != ',' || sample_.declared || heading.width > 1) return;
-    for (const RowSummary& row : body_) {
-      if (row.cells > 2 || !parse_number(text_of(row), Spelling::spreadsheet)) return;
-    }
-    fail(body_.front(),
-         fmt::format("under the single heading {}, {} may be two numbers or one with a decimal "
-                     "comma; add a first line 'sep=,' for two, or 'sep=;' for one",
-                     excerpt(heading.first.text), excerpt(text_of(body_.front()))));
-  }
-
-  [[nodiscard]] Verdict judge_first_column() const {
-    const RowSummary& top = body_.front();
-    if (corner() > 0 || (is_named(top) && top.cells > 1)) return Verdict::labels;
+    if (corner == Corner::empty || (top.is_named() && top.cells > 1)) return Verdict::labels;
     if (top.width < 2) return Verdict::values;
-    const Series column = first_column(body_);
-    const bool numbered = column.counts_from(0) || column.counts_from(1);
-    const auto labels_if = [](bool sure) { return sure ? Verdict::labels : Verdict::either; };
-    const RowSummary* const heading = short_heading();
-    if (only_first_column_is_quoted(body_)) {
-      return labels_if(!headers_.empty() || heading != nullptr || (numbered && body_.size() > 1));
+    const Series names = first_column(body_);
+    const bool numbered = names.counts_from(0) ||
+                          (names.counts_from(1) && (body_.size() > 1 || corner == Corner::id));
+    if (only_first_column_is_quoted(body_)) return labels_if(numbered || !header_.empty());
+    if (corner != Corner::filled) {
+      const RowSummary& header = header_.front();
+      const bool confirmed = numbered || header.first.text == "V1" ||
+                             header.first.text == "Unnamed: 0";  // R's and pandas' own words
+      return labels_if(confirmed && (corner == Corner::id || !short_by_chance(header)));
     }
-    if (corner_heads_names()) {
-      return labels_if(numbered || equals_in_any_case(headers_.front().first.text, "unnamed: 0"));
-    }
-    if (heading != nullptr) {
-      refuse_decimal_commas(*heading);
-      if (heading->first.text == "V1") return Verdict::labels;
-      if (series_of(*heading, 0).counts_from(0)) return labels_if(numbered);
-      // Between spaces, or alone, words may as well be a title.
-      if (sample_.separator != ' ' && heading->width > 1) {
-        return labels_if(numbered && body_.size() > 1);
-      }
-      if (column.is_whole() && (numbered || count_fractions(body_, true) > 0)) {
-        return Verdict::either;
-      }
-    }
-    if (!headers_.empty() && column.may_label_rows(count_fractions(body_, true)))
-      return Verdict::either;
-    // pandas numbers the rows from 0. Where the first row counts from that 0, --no-header covers
-    // it.
-    const bool answered = options_.header == false && series_of(top, 0).counts_from(0);
-    return column.counts_from(0) && !answered ? Verdict::either : Verdict::values;
-  }
-
-  [[nodiscard]] bool first_column_is_names() const {
-    if (options_.row_names) return *options_.row_names;
-    const Verdict verdict = judge_first_column();
-    if (verdict != Verdict::either) return verdict == Verdict::labels;
-    const RowSummary& top = body_.front();
-    std::string names;
-    for (const RowSummary& row : body_.first(std::min<std::size_t>(body_.size(), 3))) {
-      names += (names.empty() ? "" : ", ") + excerpt(row.first.text);
-    }
-    ask(fmt::format("the first column ({}{}) may hold row names or values", names,
-                    body_.size() > 3 ? ", ..." : ""),
-        "row-names",
-        fmt::format("the matrix has {} and starts at {}", counted(top.width - 1, "column"),
-                    excerpt(top.second.text)),
-        fmt::format("it has {} and starts at {}", counted(top.width, "column"),
-                    excerpt(top.first.text)));
+    // Where the first row counts from the same 0, --no-header has called that a value.
+    const bool answered =
+        options_.header == false && series_of(top, sample_.margin, 0).counts_from(0);
+    return doubtful_if((names.counts_from(0) && !answered) ||
+                       (!header_.empty() && names.may_label_rows(count_fractions(body_, true))));
   }
 
   // pandas leaves a cell empty for each level of its index, but fractions only lack a label.
-  [[nodiscard]] std::int64_t name_columns() const {
-    const bool fractions = std::any_of(body_.begin(), body_.end(), [](const RowSummary& row) {
+  [[nodiscard]] std::int64_t index_levels() const {
+    const bool fractions = std::ranges::any_of(body_, [](const RowSummary& row) {
       return classify(row.second.text) == Content::number && !is_whole(row.second.text);
     });
-    return fractions ? 1 : std::max<std::int64_t>(corner(), 1);
+    const std::int64_t empty = std::ranges::min(header_, {}, &RowSummary::indent).indent;
+    return fractions || empty == 0 ? 1 : empty;
+  }
+
+  [[nodiscard]] bool is_header(Verdict verdict) const {
+    const RowSummary& row = body_.front();
+    if (verdict == Verdict::values) {
+      // Words right above may be the header that the flag means, however many they are.
+      const RowSummary* above = &row == sample_.rows.data() ? nullptr : &row - 1;
+      return options_.header == true && header_.empty() &&
+             !(above != nullptr && above->adjoins(row) &&
+               (above->width > 1 || above->cells + 1 == row.width));
+    }
+    if (options_.header || verdict == Verdict::labels) return options_.header.value_or(true);
+    if (!header_.empty()) {
+      source_.fail(row.start.line(), excerpt(row.text()) +
+                                         " may be a second row of the header, or values without a "
+                                         "row name; give --header for the first, or write a name");
+    }
+    std::int64_t rows = 1;
+    for (Cells cells = row.start; cells.next_row();) ++rows;
+    ask(excerpt(row.text()) + " may be a header or a row of values", "header", rows, "row",
+        excerpt(body_[1].text()), row.indent > 0 ? "an empty cell" : excerpt(row.text()));
+  }
+
+  [[nodiscard]] bool has_row_names(Corner corner) const {
+    if (options_.row_names) return *options_.row_names;
+    const Verdict verdict = judge_column(corner);
+    if (verdict != Verdict::doubtful) return verdict == Verdict::labels;
+    const RowSummary& top = body_.front();
+    ask("the first column may hold row names or values", "row-names", top.width, "column",
+        excerpt(top.second.text), excerpt(top.first.text));
+  }
+
+  // `count` includes the row or column in question.
+  [[noreturn]] void ask(std::string_view question, std::string_view flag, std::int64_t count,
+                        std::string_view noun, std::string_view start_with,
+                        std::string_view start_without) const {
+    source_.fail(body_.front().start.line(),
+                 fmt::format("{0}: with --{1} the matrix has {2} {3}{4} and starts at {5}, and "
+                             "with --no-{1} it has {6} {3}s and starts at {7}. Give one of the "
+                             "two; --{1}={8} or --no-{1}={8} is for this operand alone",
+                             question, flag, count - 1, noun, count == 2 ? "" : "s", start_with,
+                             count, start_without, options_.operand));
   }
 
   const Source& source_;
   const Sample& sample_;
   const LabelOptions& options_;
-  Rows headers_;  // the first is the widest
-  Rows body_;     // the rows not yet known to be heading
+  Rows header_;  // its first row is the widest
+  Rows body_;    // the rows not yet known to be titles or header
 };
 
 }  // namespace

@@ -93,8 +93,11 @@ std::optional<char> take_declaration(std::string_view& text) {
 
 // Of a row that was cut at its commas.
 bool may_be_one_number(const RowSummary& row) {
-  std::string_view rest = row.start.rest();
-  return row.cells == 1 || parse_number(trim(take_line(rest)), Spelling::spreadsheet);
+  return row.cells == 1 || parse_number(trim(row.text()), Spelling::spreadsheet);
+}
+
+bool heads_one_column(const RowSummary& row, const RowSummary& next) {
+  return row.cells == 1 && next.cells == 2 && !row.is_title_of(next);
 }
 
 char find_separator(const Source& source, char usual) {
@@ -106,17 +109,19 @@ char find_separator(const Source& source, char usual) {
     if (separator != usual && text.find(separator) == std::string_view::npos) continue;
     const std::vector<RowSummary> rows = first_rows(Cells(text, separator, 1), 0);
     const Fit fit = measure(rows, separator == usual);
-    // Rows such as "1,5" are one column with decimal commas in a .tsv file, and either in a .txt.
-    const bool decimal_commas = usual != ',' && separator == ',' && fit.width == 2 &&
-                                std::ranges::all_of(rows, may_be_one_number);
-    if (decimal_commas && usual == ' ') {
-      std::string_view rest = rows.back().start.rest();
+    // Rows such as "1,5" are one column with decimal commas in a .tsv file, and two in a .csv. They
+    // may be either in a .txt, or under a single cell.
+    const bool decimal_commas =
+        separator == ',' && fit.width == 2 && std::ranges::all_of(rows, may_be_one_number);
+    if (decimal_commas &&
+        (usual == ' ' ||
+         (usual == ',' && std::ranges::adjacent_find(rows, heads_one_column) != rows.end()))) {
       source.fail(rows.back().start.line(),
                   fmt::format("{} may be two numbers or one with a decimal comma; add a first line "
                               "'sep=,' for two, or 'sep=;' for one",
-                              excerpt(take_line(rest))));
+                              excerpt(rows.back().text())));
     }
-    if (fit.score > best_score && !decimal_commas) {
+    if (fit.score > best_score && !(decimal_commas && usual != ',')) {
       best = separator;
       best_score = fit.score;
     }
@@ -144,6 +149,27 @@ Content classify(std::string_view cell) {
   if (parse_complex(cell, Spelling::spreadsheet)) return Content::number;
   if (is_missing(cell)) return Content::missing;
   return resembles_number(cell) ? Content::malformed : Content::text;
+}
+
+std::string_view RowSummary::text() const {
+  std::string_view rest = start.rest();
+  return take_line(rest);
+}
+
+bool RowSummary::is_wording() const {
+  if (first_content == Content::number || first_content == Content::malformed) return false;
+  return numbers + malformed == 0 && (texts > 0 || (is_named() && filled == 0));
+}
+
+bool RowSummary::is_mostly_words(std::int64_t table_width) const {
+  return is_named() && numbers + malformed <= texts + (width != table_width ? 1 : 0);
+}
+
+bool RowSummary::is_title_of(const RowSummary& next) const {
+  if (!adjoins(next)) return true;
+  if (filled == 0) return cells > 1 || first.text.find(' ') != std::string_view::npos;
+  return text().find(", ") != std::string_view::npos &&
+         next.text().find(", ") == std::string_view::npos;
 }
 
 Sample take_sample(const Source& source, char usual) {

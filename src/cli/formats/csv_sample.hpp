@@ -3,6 +3,7 @@
 #define TESSERA_CLI_FORMATS_CSV_SAMPLE_HPP
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -36,7 +37,21 @@ struct RowSummary {
   std::int64_t texts = 0;
   std::int64_t filled = 0;
   std::int64_t quoted = 0;
+
+  [[nodiscard]] std::string_view text() const;  // its first line
+  [[nodiscard]] bool is_named() const { return first_content == Content::text; }
+  [[nodiscard]] bool adjoins(const RowSummary& next) const {
+    return last_line + 1 == next.start.line();
+  }
+  // Without numbers, and not just missing values.
+  [[nodiscard]] bool is_wording() const;
+  // Such as "Results, 2024" or "mean,std,25%".
+  [[nodiscard]] bool is_mostly_words(std::int64_t table_width) const;
+  // A sentence, or set apart from the next row.
+  [[nodiscard]] bool is_title_of(const RowSummary& next) const;
 };
+
+using Rows = std::span<const RowSummary>;
 
 struct Sample {
   char separator = ',';

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "csv_sample.hpp"
+
 namespace tessera::cli::formats {
 
 // The cells of a row or a column, in constant space.
@@ -39,6 +41,23 @@ class Series {
   bool falling_ = true;
   bool repeats_ = false;  // two neighbours are equal
 };
+
+Series first_column(Rows rows);
+
+// The cells of a row after the margin and `skipped` more.
+Series series_of(const RowSummary& row, std::int64_t margin, std::int64_t skipped);
+
+// R quotes row names, also numeric ones, and never values.
+bool only_first_column_is_quoted(Rows rows);
+
+// Whether a row of numbers with an ordinary corner may be a header. `named` speaks of the rows.
+bool looks_like_header(const RowSummary& row, Rows below, bool named, std::int64_t margin);
+
+// Whether the first column has words, quotes, row numbers, or the table's only integers.
+bool may_be_names(Rows rows);
+
+// The number of cells, without the first column if it is `named`, or 0 if any is an integer.
+std::int64_t count_fractions(Rows rows, bool named);
 
 }  // namespace tessera::cli::formats
 
