@@ -1,7 +1,8 @@
 // The kernels of tile operations that touch each element once.
 //
 // Build options: REAL (the type of the arithmetic), WIDE (1 if that is double), GROUP_X and GROUP_Y
-// (the work-group's shape), and optionally PREFETCH, and ONLY, the one type that all matrices have.
+// (the work-group's shape), and optionally PREFETCH, ROUGH_DIVISION (if `/` does not round
+// correctly), and ONLY, the one type that all matrices have.
 // Otherwise types are arguments, so that one program serves every conversion.
 
 #if WIDE
@@ -18,6 +19,8 @@
 enum { F32, F64, C64, C128, F16, BF16 };
 enum { SUM, MAGNITUDES, LARGEST, LENGTH };
 enum { LEFT, RIGHT };
+// What `combine` does.
+enum { ADDS, MULTIPLIES, DIVIDES };
 
 // A `form` is a type, plus 8 if the view is conjugated.
 #ifdef ONLY
@@ -81,15 +84,42 @@ INLINE PAIR times(PAIR factor, PAIR value, int form) {
   return (PAIR)(factor.x * value.x - factor.y * value.y, factor.x * value.y + factor.y * value.x);
 }
 
-// C = alpha, alpha X or alpha X + beta Y, by the number of inputs; or with `product` alpha X Y.
-KERNEL combine(int rows, int columns, int inputs, int product, REAL alpha_re, REAL alpha_im,
+INLINE PAIR over_real(PAIR value, REAL divisor) {
+#ifdef ROUGH_DIVISION
+  // It multiplies by the reciprocal, which must not underflow. The remainder mends the last place.
+  if (fabs(divisor) > 0x1p96f) value *= 0x1p-32f, divisor *= 0x1p-32f;
+  const PAIR first = value / divisor;
+  const PAIR mended = first + fma(-first, (PAIR)(divisor), value) / divisor;
+  return select(first, mended, isfinite(mended) & (first != 0));
+#else
+  return value / divisor;
+#endif
+}
+
+// Smith's method, which squares nothing.
+INLINE PAIR over(PAIR value, PAIR divisor, int form) {
+  if (!IS_COMPLEX(form) || divisor.y == 0) return over_real(value, divisor.x);
+  if (fabs(divisor.x) < fabs(divisor.y)) {
+    value = (PAIR)(value.y, -value.x);
+    divisor = (PAIR)(divisor.y, -divisor.x);
+  }
+  const REAL ratio = over_real(divisor, divisor.x).y;
+  return over_real((PAIR)(value.x + value.y * ratio, value.y - value.x * ratio),
+                   divisor.x + divisor.y * ratio);
+}
+
+// C = alpha, alpha X or alpha X + beta Y, by the number of inputs; or alpha X Y; or X / alpha.
+KERNEL combine(int rows, int columns, int inputs, int how, REAL alpha_re, REAL alpha_im,
                REAL beta_re, REAL beta_im, VIEW(x), VIEW(y), VIEW(c)) {
   const int i = get_global_id(0);
   const int j = get_global_id(1);
   if (i >= rows || j >= columns) return;
   const PAIR alpha = (PAIR)(alpha_re, alpha_im);
   PAIR value = alpha;
-  if (inputs > 0) {
+  if (how == DIVIDES) {
+    value = over(load(AT(x, i, j)), alpha, c_form);
+  } else if (inputs > 0) {
+    const bool product = how == MULTIPLIES;
     value = load(AT(x, i, j));
     if (product) value = times(value, load(AT(y, i, j)), c_form);
     if (alpha_re != 1 || alpha_im != 0) value = times(alpha, value, c_form);
@@ -170,6 +200,45 @@ KERNEL reduce(int rows, int columns, int along_x, int fold, int accumulate, VIEW
     total = folded(fold, total, totals[own * lanes + other]);
   if (accumulate) total = folded(fold, total, load(AT(c, i, 0)));
   store(total, AT(c, i, 0));
+}
+
+// The exponent of a real number, read from its bits so that a subnormal one is not taken for zero.
+// False for zero and for what is not finite. It does not know F16.
+INLINE bool read_exponent(__global const uchar* data, long at, int form, int* exponent) {
+#if WIDE
+  if (TYPE(form) == F64 || TYPE(form) == C128) {
+    const ulong size = ((__global const ulong*)data)[at] << 1;
+    *exponent = (int)(size >> 53) - 1023;
+    return size != 0 && *exponent <= 1023;
+  }
+#endif
+  const uint size = TYPE(form) == BF16 ? (uint)((__global const ushort*)data)[at] << 17
+                                       : ((__global const uint*)data)[at] << 1;
+  *exponent = (int)(size >> 24) - 127;
+  return size != 0 && *exponent <= 127;
+}
+
+// Widens the range from found[0] to found[1] to hold the exponents of X, whose columns are
+// contiguous. A work-group reads up to `run` real numbers of one column.
+KERNEL exponents(int rows, int run, VIEW(x), __global int* found) {
+  __local int range[2];
+  const int item = get_local_id(1) * GROUP_X + get_local_id(0);
+  if (item == 0) range[0] = INT_MAX, range[1] = INT_MIN;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  const int parts = IS_COMPLEX(x_form) ? 2 : 1;
+  const long column = (x_offset + (long)get_group_id(1) * x_across) * parts;
+  const int first = get_group_id(0) * run;
+  int least = INT_MAX, greatest = INT_MIN;
+  for (int i = first + item; i < min(first + run, rows * parts); i += GROUP_X * GROUP_Y) {
+    int exponent;
+    if (!read_exponent(x, column + i, x_form, &exponent)) continue;
+    least = min(least, exponent);
+    greatest = max(greatest, exponent);
+  }
+  atomic_min(&range[0], least);
+  atomic_max(&range[1], greatest);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (item == 0) atomic_min(&found[0], range[0]), atomic_max(&found[1], range[1]);
 }
 
 // Rows `first + i` and `pivots[i]` of C change places, in turn. A work-item owns one column.

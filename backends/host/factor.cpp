@@ -158,12 +158,8 @@ void run_on_one_core(const Product& product) {
                              [&]<class T>(T) { solve_unblocked<T>(product.c, product.b); });
   }
   if (product.c.stored_part() == Overlap::none) return;
-  // Where OpenBLAS starts to share a product.
-  if (box.flops() <= 2 * (is_complex(product.type()) ? 0x1p15 : 0x1p18)) return run(product);
-  const auto longest =
-      std::max({&Box::rows, &Box::columns, &Box::depth},
-               [&](auto one, auto other) { return (box.*one).count < (box.*other).count; });
-  in_halves(product, longest, run_on_one_core);
+  if (stays_on_one_core(product)) return run(product);
+  in_halves(product, longest_side(box), run_on_one_core);
 }
 
 Index cholesky(const Matrix& a, const Runner& run) {

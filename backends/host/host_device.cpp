@@ -23,7 +23,9 @@ class HostDevice final : public Device {
         blas_(blas),
         crew_(crew),
         panels_(company.cpu_device ? run_on_one_core : run_here),
-        lanes_([this](const Command& command, Completion&) { execute(command); }) {
+        lanes_([this](const Command& command, Completion& completion) {
+          execute(command, completion);
+        }) {
     info_.compute_units = blas.threads;
   }
 
@@ -46,7 +48,8 @@ class HostDevice final : public Device {
   }
 
  private:
-  void execute(const Command& command) {
+  void execute(const Command& command, Completion& completion) {
+    const UnderMode mode(command.mode);
     const HostBlas& blas = command.blas.library != nullptr ? command.blas : blas_;
     const UsingBlas using_blas(*blas.library);
     // This thread stands in for the caller's, so it takes on that one's limit.
@@ -56,12 +59,17 @@ class HostDevice final : public Device {
     Product product = command.task.product;
     const auto* sum = static_cast<const HostBuffer*>(command.buffers[role_c]);
     if (command.lane == lane_download) {
-      commit(sum->memory.get(), product, product.box().columns, crew_);
+      completion.specials = commit(sum->memory.get(), product, product.box().columns, crew_);
       return;
     }
     if (sum != nullptr) product = product.into_sum(sum->memory.get());
     if (!command.task.opens) product.beta = 1;
+    // The BLAS's threads keep their flags to themselves, so the host's share is looked at too.
+    if (sum == nullptr && command.task.opens && depends_on_old_c(product))
+      completion.specials.before = specials_in(product.c, crew_);
     run(product);
+    if (sum == nullptr && command.task.closes)
+      completion.specials.after = specials_in(product.c, crew_);
   }
 
   DeviceInfo info_;

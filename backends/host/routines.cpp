@@ -55,9 +55,14 @@ Matrix readable(const Matrix& matrix, std::byte* memory) {
       .transpose(matrix.transposed);
 }
 
+// Those of a BLAS round to the nearest, whatever the calling thread does.
+bool threads_round_alike() { return FloatMode::current().rounds_to_nearest(); }
+
 // A product whose C the BLAS can write.
 void multiply(const Product& product) {
   const Box box = product.box();
+  if (!stays_on_one_core(product) && !threads_round_alike())
+    return in_halves(product, longest_side(box), multiply);
   const Index of_a = copy_bytes(product.a);
   const Index of_b = copy_bytes(product.b);
   if (of_a + of_b == 0) return gemm(product);
@@ -98,23 +103,6 @@ void general(const Product& given) {
   in_halves(product, rows > columns ? &Box::rows : &Box::columns, general);
 }
 
-template <class Real>
-bool is_finite(const Matrix& view) {
-  const Matrix stored = view.transpose(view.transposed);
-  const Index parts = parts_of(stored.type);
-  for (Index j = 0; j < stored.columns(); ++j) {
-    Range rows = stored.stored_rows(j);
-    if (stored.structure == Structure::unit_triangular)
-      rows = {rows.first + (stored.lower ? 1 : 0), rows.count - 1};
-    const Real* column =
-        stored.elements<Real>() + (rows.first + j * stored.leading_dimension) * parts;
-    int faults = 0;
-    for (Index i = 0; i < rows.count * parts; ++i) faults |= std::isfinite(column[i]) ? 0 : 1;
-    if (faults != 0) return false;
-  }
-  return true;
-}
-
 // Tuned BLASes multiply by the inverse of each pivot, which overflows for tiny ones and underflows
 // for huge ones. They also pad their blocks with zeros, which an infinity turns into NaNs.
 template <class T>
@@ -123,15 +111,16 @@ bool suits_the_blas(const Product& product) {
   const Real limit = std::sqrt(std::numeric_limits<Real>::max());
   for (Index j = 0; product.formula == Formula::triangular_solve && j < product.c.columns(); ++j) {
     const Real pivot = std::abs(element_of<T>(product.b, j, j));
-    if (!(pivot < limit && pivot > 1 / limit)) return false;
+    if (!std::isless(pivot, limit) || !std::isgreater(pivot, 1 / limit)) return false;
   }
-  return is_finite<Real>(product.c) && is_finite<Real>(product.b);
+  return specials_in(product.c) == 0 && specials_in(product.b) == 0;
 }
 
 template <class T>
 void triangular(const Product& product) {
   const Index order = product.c.columns();
-  if (blas_takes_triangle(product) && suits_the_blas<T>(product)) return host::triangular(product);
+  if (blas_takes_triangle(product) && threads_round_alike() && suits_the_blas<T>(product))
+    return host::triangular(product);
   if (order > 1) return run_halves(product);
   const T pivot = element_of<T>(product.b, 0, 0);
   for (Index i = 0; i < product.c.rows(); ++i) {
@@ -143,6 +132,16 @@ void triangular(const Product& product) {
 }
 
 }  // namespace
+
+bool stays_on_one_core(const Product& product) {
+  // Where OpenBLAS starts to share a product.
+  return product.box().flops() <= 2 * (is_complex(product.type()) ? 0x1p15 : 0x1p18);
+}
+
+Range Box::* longest_side(const Box& box) {
+  return std::max({&Box::rows, &Box::columns, &Box::depth},
+                  [&](auto one, auto other) { return (box.*one).count < (box.*other).count; });
+}
 
 void run(const Product& product) {
   if (product.formula == Formula::general) {

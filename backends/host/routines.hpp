@@ -11,6 +11,10 @@ namespace tessera::host {
 // small blocks on the stack if it cannot have them.
 void run(const Product& product);
 
+// Whether a general product is too small for the BLAS to share among its threads.
+bool stays_on_one_core(const Product& product);
+Range Box::* longest_side(const Box& box);
+
 // For a routine that comes down to products, and can leave them to others.
 using Runner = std::function<void(const Product&)>;
 inline void run_here(const Product& product) { run(product); }

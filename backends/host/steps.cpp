@@ -57,6 +57,21 @@ void store(const S* from, const Matrix& view, Range rows, Index column) {
   });
 }
 
+// Smith's method, which squares nothing.
+template <class S>
+S over(S value, S divisor) {
+  if constexpr (is_complex_v<S>) {
+    if (divisor.imag() == 0) return value / divisor.real();
+    if (std::abs(divisor.real()) < std::abs(divisor.imag()))
+      return over(S(value.imag(), -value.real()), S(divisor.imag(), -divisor.real()));
+    const auto ratio = divisor.imag() / divisor.real();
+    return S(value.real() + value.imag() * ratio, value.imag() - value.real() * ratio) /
+           (divisor.real() + divisor.imag() * ratio);
+  } else {
+    return value / divisor;
+  }
+}
+
 template <class S>
 void combine(const Step& step, Range rows, Index column) {
   const auto alpha = scalar_as<S>(step.alpha);
@@ -70,6 +85,8 @@ void combine(const Step& step, Range rows, Index column) {
     x.fill(alpha);
   } else if (step.kernel == Kernel::hadamard) {
     for (std::size_t i = 0; i < count; ++i) x[i] = times(alpha, times(x[i], y[i]));
+  } else if (step.kernel == Kernel::divide) {
+    for (std::size_t i = 0; i < count; ++i) x[i] = over(x[i], alpha);
   } else if (step.input_count == 2) {
     for (std::size_t i = 0; i < count; ++i) x[i] = times(alpha, x[i]) + times(beta, y[i]);
   } else if (step.alpha != 1.0) {
@@ -202,6 +219,7 @@ void run(const Step& step, Crew& crew, const Runner& panels) {
       return;
     case Kernel::add:
     case Kernel::hadamard:
+    case Kernel::divide:
     case Kernel::reduce:
       return with_real(step.arithmetic(), [&]<class T>(T) {
         const auto has_two_parts = [](const Matrix& view) { return is_complex(view.type); };

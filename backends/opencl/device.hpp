@@ -59,10 +59,12 @@ class OpenclDevice final : public Device {
             const Address& to);
 
   [[nodiscard]] Located locate(const Matrix& view, const Place& place) const;
-  void execute_step(const BoundStep& bound, Lane lane, Completion& completion);
+  void execute_step(const Command& command, Completion& completion);
   void download_tile(const BoundStep& bound, Completion& completion);
   void multiply_tiles(const BoundStep& bound);
   void compute_step(const BoundStep& bound);
+  Exponents exponents_of_input(const BoundStep& bound, std::size_t input);
+  bool compute_above(int floor, const BoundStep& bound);
 
   std::shared_ptr<Context> context_;
   Crew& crew_;

@@ -33,7 +33,7 @@ void OpenclDevice::execute(const Command& command, Completion& completion) {
   context_->gate().pass([] {});
   try {
     if (command.step) {
-      execute_step(*command.step, command.lane, completion);
+      execute_step(command, completion);
     } else if (command.lane == lane_upload) {
       upload(command, completion);
     } else if (command.lane == lane_compute) {
@@ -113,7 +113,17 @@ void OpenclDevice::download(const Command& command, Completion& completion) {
     if (command.checked && !is_product(*command.checked, data, tile.c.rows(),
                                        info().input_rounding(tile.type()), crew_))
       throw wrong_result();
-    commit(data, tile, {bytes.first / column, bytes.count / column}, crew_);
+    const Range columns{bytes.first / column, bytes.count / column};
+    // The tile of a solve arrives in one piece.
+    if (const std::optional<int> floor = exponent_floor(info(), tile.type(), command.mode);
+        floor && command.below_unknowns) {
+      const Index rows = tile.c.rows();
+      const Matrix unknowns = Matrix::borrow(data, tile.type(), rows, columns.count, rows);
+      completion.declined = least_exponent_in(unknowns, crew_) - *command.below_unknowns < *floor;
+      if (completion.declined) return;
+    }
+    const UnderMode mode(command.mode);
+    completion.specials |= commit(data, tile, columns, crew_);
     completion.columns_committed = bytes.end() / column;
   };
   memory_->download(
@@ -139,7 +149,9 @@ Located OpenclDevice::locate(const Matrix& view, const Place& place) const {
            view.transposed}};
 }
 
-void OpenclDevice::execute_step(const BoundStep& bound, Lane lane, Completion& completion) {
+void OpenclDevice::execute_step(const Command& command, Completion& completion) {
+  const BoundStep& bound = *command.step;
+  const Lane lane = command.lane;
   const Step& step = bound.step;
   if (step.kernel == Kernel::to_device || step.kernel == Kernel::to_host) {
     SharedBuffer& home = *step.output.home;
@@ -155,9 +167,40 @@ void OpenclDevice::execute_step(const BoundStep& bound, Lane lane, Completion& c
     memory_->upload(queues_[lane], copy, address_of(bound.output.buffer), completion);
   } else if (lane == lane_download) {
     download_tile(bound, completion);
+  } else if (const std::optional<int> floor = exponent_floor(info(), step, command.mode)) {
+    completion.declined = !compute_above(*floor, bound);
   } else {
     compute_step(bound);
   }
+}
+
+Exponents OpenclDevice::exponents_of_input(const BoundStep& bound, std::size_t input) {
+  const Matrix& view = bound.step.operands.at(input);
+  const Place& place = bound.inputs.at(input);
+  if (!place.formed) return elementwise_->exponents(queues_[lane_compute], locate(view, place));
+  // A form has the same real numbers, and zeros, in one run.
+  const Role role = input == 0 ? role_a : role_b;
+  const Type real = real_of(view.type);
+  const TileCopy form(view.transpose(role == role_b), form_of(bound.family, view.type, role));
+  const Index count = form.bytes() / size_of(real);
+  return elementwise_->exponents(
+      queues_[lane_compute],
+      {Matrix::borrow(nullptr, real, count, 1, count), {address_of(place.buffer), 0, count}});
+}
+
+// Returns whether all of its terms are above the floor. If not, its output is not to be used.
+bool OpenclDevice::compute_above(int floor, const BoundStep& bound) {
+  const Step& step = bound.step;
+  const auto of_output = [&] {
+    return elementwise_->exponents(queues_[lane_compute], locate(step.output, bound.output));
+  };
+  std::array<Exponents, most_inputs> inputs;
+  for (std::size_t input = 0; input < step.input_count; ++input)
+    inputs.at(input) = exponents_of_input(bound, input);
+  const Exponents before = needs_output_before(step) ? of_output() : Exponents();
+  if (least_exponent_of(step, inputs, before, {}) < floor) return false;
+  compute_step(bound);
+  return !needs_output_after(step) || least_exponent_of(step, inputs, before, of_output()) >= floor;
 }
 
 void OpenclDevice::download_tile(const BoundStep& bound, Completion& completion) {

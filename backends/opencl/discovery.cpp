@@ -147,6 +147,7 @@ void inspect(const cl::Device& device, DeviceInfo& info) {
   info.max_allocation_bytes = bytes(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>());
   info.fp16 = lists(extensions, "cl_khr_fp16");
   info.fp64 = lists(extensions, "cl_khr_fp64");
+  info.flushes_f32 = (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_DENORM) == 0;
   info.shares_host_memory = info.kind == DeviceKind::cpu ||
                             query<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY).value_or(0) != 0;
   info.svm = svm_of(device);

@@ -1,6 +1,7 @@
 #include "backends/opencl/kernels_elementwise.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 
 #include "backends/opencl/program_cache.hpp"
@@ -11,6 +12,20 @@ namespace tessera::opencl {
 namespace {
 
 cl_int flag(bool value) { return value ? 1 : 0; }
+
+// OpenCL's float division may be off by 2.5 units, unless the device can be asked for better.
+const char* division_options(const Context& context, Type arithmetic) {
+  if (arithmetic == Type::f64) return "";
+  const cl_device_fp_config abilities = context.device().getInfo<CL_DEVICE_SINGLE_FP_CONFIG>();
+  return (abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0
+             ? " -cl-fp32-correctly-rounded-divide-sqrt"
+             : " -DROUGH_DIVISION";
+}
+
+// The `how` of the combine kernel.
+cl_int combination_of(Kernel kernel) {
+  return kernel == Kernel::hadamard ? 1 : kernel == Kernel::divide ? 2 : 0;
+}
 
 // The arguments of the kernels' VIEW.
 auto view_of(const Located& located) {
@@ -80,10 +95,11 @@ std::pair<LazyKernel&, ElementwiseKernels::Group> ElementwiseKernels::kernel(
   Index items = std::min(wanted, context_.info().most_group_items);
   while (!kernels_.contains(key)) {
     const Group group{std::min<Index>(32, items), std::max<Index>(1, items / 32)};
-    const std::string options = fmt::format(
-        "{} -DWIDE={} -DGROUP_X={} -DGROUP_Y={}{}{}", common_options(arithmetic),
-        flag(arithmetic == Type::f64), group[0], group[1], context_.is_pocl() ? " -DPREFETCH" : "",
-        only_that_type ? fmt::format(" -DONLY={}", static_cast<int>(arithmetic)) : "");
+    const std::string options =
+        fmt::format("{}{} -DWIDE={} -DGROUP_X={} -DGROUP_Y={}{}{}", common_options(arithmetic),
+                    division_options(context_, arithmetic), flag(arithmetic == Type::f64), group[0],
+                    group[1], context_.is_pocl() ? " -DPREFETCH" : "",
+                    only_that_type ? fmt::format(" -DONLY={}", static_cast<int>(arithmetic)) : "");
     TestedKernel made(context_, kernel_sources::elementwise, options, name);
     if (items == 1 || made.fits(group[0] * group[1])) {
       kernels_.try_emplace(key, Built{std::move(made), group});
@@ -131,7 +147,7 @@ void ElementwiseKernels::run(const cl::CommandQueue& queue, const Step& step,
   launch(combine, queue, {ceil_div(c.view.rows(), group[0]), ceil_div(c.view.columns(), group[1])},
          group,
          std::tuple(as_int(c.view.rows()), as_int(c.view.columns()), as_int(std::ssize(inputs)),
-                    flag(step.kernel == Kernel::hadamard), Real{real, step.alpha.real()},
+                    combination_of(step.kernel), Real{real, step.alpha.real()},
                     Real{real, step.alpha.imag()}, Real{real, step.beta.real()},
                     Real{real, step.beta.imag()}),
          input(0), input(1), view_of(c));
@@ -157,6 +173,21 @@ void ElementwiseKernels::encode(const cl::CommandQueue& queue, const Located& so
       group,
       std::tuple(as_int(rows), as_int(columns), as_int(form.width), as_int(form.depth), encoding),
       view_of(source), std::tuple(to));
+}
+
+Exponents ElementwiseKernels::exponents(const cl::CommandQueue& queue, const Located& source) {
+  const Located x = source.transpose(source.view.transposed);
+  const Type type = x.view.type;
+  if (type == Type::f16) return f16_exponents;
+  const auto [scan, group] = kernel(queue, "exponents", real_of(type), type == real_of(type));
+  const Index run = 16 * group[0] * group[1];
+  std::array<cl_int, 2> range{Exponents().least, Exponents().greatest};
+  Workbench bench(context_, queue);
+  const Address found = bench.put(std::as_bytes(std::span(range)));
+  launch(scan, queue, {ceil_div(x.view.rows() * parts_of(type), run), x.view.columns()}, group,
+         std::tuple(as_int(x.view.rows()), as_int(run)), view_of(x), std::tuple(found));
+  std::memcpy(range.data(), bench.get(found).data(), sizeof range);
+  return {range[0], range[1]};
 }
 
 std::shared_ptr<const Program> compile_custom(std::shared_ptr<Context> context,

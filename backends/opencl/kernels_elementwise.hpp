@@ -9,6 +9,7 @@
 
 #include "backends/opencl/kernels.hpp"
 #include "backends/opencl/self_test.hpp"
+#include "core/subnormals.hpp"
 
 namespace tessera::opencl {
 
@@ -36,12 +37,13 @@ class ElementwiseKernels {
  public:
   explicit ElementwiseKernels(Context& context) : context_(context) {}
 
-  // An `add`, `hadamard`, `reduce` or `swap_rows`, or a `copy` as it is stored.
+  // An `add`, `hadamard`, `divide`, `reduce` or `swap_rows`, or a `copy` as it is stored.
   void run(const cl::CommandQueue& queue, const Step& step, std::span<const Located> inputs,
            const Located& output);
   // What TileCopy does on the host.
   void encode(const cl::CommandQueue& queue, const Located& source, TileForm form,
               const Address& to);
+  Exponents exponents(const cl::CommandQueue& queue, const Located& source);
 
  private:
   using Group = std::array<Index, 2>;

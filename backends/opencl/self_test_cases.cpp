@@ -137,6 +137,16 @@ void test_combine(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour
           adds ? "sum" : "element-wise product");
       bench.clear();
     }
+    // Every step of these divisions is exact.
+    const Scalar divisor = is_complex(type) ? Scalar(7, -14) : 49;
+    const Values quotient = integers(type, 13);
+    Specimen x(bench, widest(flavour, type), long_edge, short_edge, false,
+               [&](Index i, Index j) { return quotient(i, j) * divisor; });
+    Specimen c(bench, type, long_edge, short_edge, false, integers(type, 3));
+    kernels.run(bench.queue(), Step::of(Kernel::divide, c->view, {x->view}, divisor),
+                std::array{*x}, *c);
+    c.expect(quotient, "quotient");
+    bench.clear();
   }
 }
 
@@ -188,6 +198,29 @@ void test_swap_rows(Workbench& bench, ElementwiseKernels& kernels, Flavour flavo
                   std::array{list}, *c);
       const std::array origin = backwards ? std::array{0, 3, 2, 4, 1} : std::array{0, 4, 2, 1, 3};
       c.expect([&](Index i, Index j) { return values(origin[i], j); }, "exchange of rows");
+      bench.clear();
+    }
+  }
+}
+
+void test_exponents(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour) {
+  const int below_normal = flavour.arithmetic == Type::f32 ? -127 : -1023;
+  for (const Type type : types_of(flavour)) {
+    if (real_of(type) != flavour.arithmetic || type == Type::f16) continue;
+    for (const int least : {-9, below_normal}) {
+      // The sentinels are larger than any of them.
+      const Values values = [&](Index i, Index j) {
+        const double small = -std::ldexp(1, least);
+        if (i == long_edge - 1 && j == short_edge - 1)
+          return is_complex(type) ? Scalar(0, small) : Scalar(small);
+        return Scalar(std::array<double, 5>{0, 1, -20, INFINITY, NAN}.at((i + j) % 5));
+      };
+      const Specimen x(bench, type, long_edge, short_edge, least == below_normal, values);
+      const Exponents found = kernels.exponents(bench.queue(), *x);
+      if (found.least != least || found.greatest != 4) {
+        throw WrongResult(Fault::device, "a tile in {} has the exponents {} to 4, not {} to {}",
+                          name_of(type), least, found.least, found.greatest);
+      }
       bench.clear();
     }
   }
@@ -334,6 +367,7 @@ void test_adding_parts(Workbench& bench, Type type,
 std::span<const ElementwiseTest> elementwise_tests() {
   static constexpr std::array tests{ElementwiseTest{"combine", true, test_combine},
                                     ElementwiseTest{"reduce", true, test_reduce},
+                                    ElementwiseTest{"exponents", true, test_exponents},
                                     ElementwiseTest{"swap_rows", true, test_swap_rows},
                                     ElementwiseTest{"encode_plain", false, test_encode<0, 0>},
                                     ElementwiseTest{"encode_panels", false, test_encode<6, 8>}};

@@ -26,7 +26,7 @@ constexpr std::size_t most_verdicts = 16;
 auto fields_of(DeviceInfo& info) {
   return std::tie(info.id, info.platform, info.name, info.vendor, info.driver, info.addresses,
                   info.pci, info.defect, info.kind, info.compute_units, info.memory_bytes,
-                  info.max_allocation_bytes, info.max_depth, info.fp16, info.fp64,
+                  info.max_allocation_bytes, info.max_depth, info.fp16, info.fp64, info.flushes_f32,
                   info.shares_host_memory, info.svm, info.nominal_rate.values, info.architecture,
                   info.emulates_matrix_cores, info.local_bytes, info.most_group_items);
 }

@@ -1,6 +1,7 @@
 #include "api/batcher.hpp"
 
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "api/reports.hpp"
@@ -56,8 +57,14 @@ std::shared_ptr<MergingQueue> Batcher::queue() {
 void Batcher::multiply(const Matrix& x, const Matrix& y) {
   if (y.bytes() == 0) return;
   const auto tick = [this] { w_->engine()->report("waiting for a batch", -1); };
-  queue()->serve({x, y, w_->engine()->cancellation(), tick},
-                 [this](MergingQueue::Batch batch) { run(batch); });
+  const MergingQueue::Request request{x, y, w_->engine()->cancellation(), tick, CallScope::mode()};
+  queue()->serve(request, [&](MergingQueue::Batch batch) {
+    std::optional<CallScope::Shield> for_the_others;
+    if (batch.size() > 1 || batch.front() != &request) for_the_others.emplace();
+    run(batch);
+  });
+  if (const Specials result = specials_in(y))
+    CallScope::raise(flags_between(specials_in(x) | w_->specials(), result));
 }
 
 void Batcher::run(MergingQueue::Batch batch) {

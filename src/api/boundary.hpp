@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "api/call_scope.hpp"
 #include "api/engine.hpp"
 #include "core/error.hpp"
 
@@ -30,6 +31,7 @@ tessera_status guarded(Body body) {
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
   tessera_status status = TESSERA_OK;
   try {
+    const CallScope scope;
     body();
   } catch (...) {
     status = report_exception();

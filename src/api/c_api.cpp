@@ -193,11 +193,14 @@ tessera_status tessera_engine_cancel(tessera_engine* engine) {
   return guarded([&] { engine_of(engine).cancel(); });
 }
 
+void tessera_interrupt(void) { tessera::CallScope::interrupt(); }
+
 tessera_status tessera_engine_set_progress(tessera_engine* engine, tessera_progress progress,
                                            void* context) {
   return guarded([&] {
     engine_of(engine).set_progress([=](const std::string& stage, double fraction) {
-      if (progress != nullptr) progress(context, stage.c_str(), fraction);
+      if (progress == nullptr) return;
+      tessera::as_caller([&] { progress(context, stage.c_str(), fraction); });
     });
   });
 }

@@ -36,6 +36,15 @@ class Request : public Submission {
     return write(Matrices::find(handle, name), name);
   }
 
+  Grid in_and_out(tessera_matrix* handle, const char* name) {
+    return update(Matrices::find(handle, name), name);
+  }
+  Scalar scalar(tessera_scalar given) {
+    const Scalar value(given.real, given.imaginary);
+    note(specials_in(Type::c128, &value, 1));
+    return value;
+  }
+
   std::function<void(Flow&)> admit;
   std::function<void()> afterwards;
 };
@@ -51,8 +60,6 @@ tessera_status submitting(tessera_engine* engine, tessera_event** event, Build b
     if (event != nullptr) *event = Tickets::make(std::move(ticket));
   });
 }
-
-Scalar from(tessera_scalar value) { return {value.real, value.imaginary}; }
 
 std::vector<std::size_t> indices_of(const std::vector<Worker>& workers) {
   std::vector<std::size_t> indices;
@@ -154,14 +161,16 @@ tessera_status tessera_matrix_multiply(tessera_engine* engine, tessera_transpose
   return submitting(engine, event, [&](Request& call) {
     const Grid left = call.in(a, "A", trans_a, "trans_a");
     const Grid right = call.in(b, "B", trans_b, "trans_b");
-    resident::multiply(call, from(alpha), left, right, from(beta), call.out(c, "C"));
+    const Grid result = call.scalar(beta) == 0.0 ? call.out(c, "C") : call.in_and_out(c, "C");
+    resident::multiply(call, call.scalar(alpha), left, right, call.scalar(beta), result);
   });
 }
 
 tessera_status tessera_matrix_fill(tessera_engine* engine, tessera_scalar value, tessera_matrix* c,
                                    tessera_event** event) {
-  return submitting(engine, event,
-                    [&](Request& call) { resident::fill(call, from(value), call.out(c, "C")); });
+  return submitting(engine, event, [&](Request& call) {
+    resident::fill(call, call.scalar(value), call.out(c, "C"));
+  });
 }
 
 tessera_status tessera_matrix_copy(tessera_engine* engine, tessera_transpose trans,
@@ -178,7 +187,7 @@ tessera_status tessera_matrix_add(tessera_engine* engine, tessera_scalar alpha, 
   return submitting(engine, event, [&](Request& call) {
     const Grid left = call.in(a, "A");
     const Grid right = call.in(b, "B");
-    resident::add(call, from(alpha), left, from(beta), right, call.out(c, "C"));
+    resident::add(call, call.scalar(alpha), left, call.scalar(beta), right, call.out(c, "C"));
   });
 }
 
@@ -188,7 +197,16 @@ tessera_status tessera_matrix_hadamard(tessera_engine* engine, tessera_scalar al
   return submitting(engine, event, [&](Request& call) {
     const Grid left = call.in(a, "A");
     const Grid right = call.in(b, "B");
-    resident::hadamard(call, from(alpha), left, right, call.out(c, "C"));
+    resident::hadamard(call, call.scalar(alpha), left, right, call.out(c, "C"));
+  });
+}
+
+tessera_status tessera_matrix_divide(tessera_engine* engine, tessera_matrix* a,
+                                     tessera_scalar divisor, tessera_matrix* c,
+                                     tessera_event** event) {
+  return submitting(engine, event, [&](Request& call) {
+    const Grid dividend = call.in(a, "A");
+    resident::divide(call, dividend, call.scalar(divisor), call.out(c, "C"));
   });
 }
 
@@ -226,7 +244,7 @@ tessera_status tessera_matrix_norm(tessera_engine* engine, tessera_norm norm, te
 tessera_status tessera_matrix_cholesky(tessera_engine* engine, tessera_uplo uplo, tessera_matrix* a,
                                        tessera_event** event) {
   return submitting(engine, event, [&](Request& call) {
-    resident::cholesky(call, call.out(a, "A"), is_lower(uplo));
+    resident::cholesky(call, call.in_and_out(a, "A"), is_lower(uplo));
   });
 }
 
@@ -235,14 +253,14 @@ tessera_status tessera_matrix_cholesky_solve(tessera_engine* engine, tessera_upl
                                              tessera_event** event) {
   return submitting(engine, event, [&](Request& call) {
     const Grid l = call.in(factor, "factor");
-    resident::cholesky_solve(call, l, is_lower(uplo), call.out(b, "B"));
+    resident::cholesky_solve(call, l, is_lower(uplo), call.in_and_out(b, "B"));
   });
 }
 
 tessera_status tessera_matrix_lu(tessera_engine* engine, tessera_matrix* a, tessera_event** event) {
   return submitting(engine, event, [&](Request& call) {
     const std::shared_ptr<ResidentMatrix> matrix = Matrices::find(a, "A");
-    call.afterwards = [matrix, pivots = resident::lu(call, call.write(matrix, "A"))] {
+    call.afterwards = [matrix, pivots = resident::lu(call, call.update(matrix, "A"))] {
       matrix->set_pivots(pivots);
     };
   });
@@ -253,7 +271,7 @@ tessera_status tessera_matrix_lu_solve(tessera_engine* engine, tessera_transpose
                                        tessera_event** event) {
   return submitting(engine, event, [&](Request& call) {
     const Grid lu = call.in(factors, "factors");
-    const Grid x = call.out(b, "B");
+    const Grid x = call.in_and_out(b, "B");
     resident::lu_solve(call, lu, Matrices::find(factors, "factors")->pivots("factors"),
                        is_transposed(trans, "trans"), trans == TESSERA_CONJUGATE_TRANSPOSE, x);
   });
@@ -274,7 +292,7 @@ tessera_status tessera_matrix_trsm(tessera_engine* engine, tessera_side side, te
     Grid t = call.in(a, "A", trans);
     t.matrix = triangle_of(t.matrix, is_lower(uplo) != is_transposed(trans, "trans"),
                            triangle_from(diagonal));
-    resident::trsm(call, is_left(side), t, call.out(b, "B"));
+    resident::trsm(call, is_left(side), t, call.in_and_out(b, "B"));
   });
 }
 
@@ -364,6 +382,7 @@ tessera_status tessera_matrix_apply(tessera_engine* engine, tessera_kernel* kern
                     most_inputs);
     }
     const Grid output = call.out(c, "C");
+    call.note(has_infinity | has_nan);  // The kernel may write them on purpose.
     std::vector<Grid> grids;
     grids.reserve(input_count);
     for (std::size_t index = 0; index < input_count; ++index)

@@ -1,9 +1,11 @@
-// Tells a call that blocks whether its engine's work has been cancelled since it began.
+// Tells a call that blocks whether it has been interrupted, or its engine's work cancelled since
+// it began.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 
+#include "api/call_scope.hpp"
 #include "core/error.hpp"
 
 namespace tessera {
@@ -13,7 +15,7 @@ class Cancellation {
   explicit Cancellation(const std::atomic<std::uint64_t>& count)
       : count_(count), at_start_(count) {}
 
-  [[nodiscard]] bool has_come() const { return count_ != at_start_; }
+  [[nodiscard]] bool has_come() const { return count_ != at_start_ || interrupted_; }
   void check() const {
     if (has_come()) throw cancelled();
   }
@@ -21,6 +23,7 @@ class Cancellation {
  private:
   const std::atomic<std::uint64_t>& count_;
   std::uint64_t at_start_;
+  const std::atomic<bool>& interrupted_ = CallScope::interrupted();
 };
 
 }  // namespace tessera

@@ -111,6 +111,7 @@ Engine::~Engine() {
 }
 
 void Engine::finish() {
+  const CallScope::Shield shield;
   wait();
   set_progress({});  // Its matrices may still wait, when the callback is long gone.
   // A child's copy of an engine must not overwrite its parent's file.
@@ -157,7 +158,7 @@ Route Engine::run(std::span<const Product> passes, const Cancellation& cancellat
   const Product& first = passes.front();
   Route taken = route(first.type(), nominal_flops(first) * static_cast<double>(passes.size()));
   if (taken == Route::trivial) {
-    if (first.c.bytes() > 0) commit_without_sum(first);
+    if (first.c.bytes() > 0) as_caller([&] { commit_without_sum(first); });
   } else {
     const host::UsingBlas blas(host::find_blas(configuration_.host_blas));
     // With min-flops 0 even the host alone works through the engine, and a type that no chosen
@@ -172,7 +173,7 @@ Route Engine::run(std::span<const Product> passes, const Cancellation& cancellat
     Execution execution(devices, configuration_, host_totals_, reporter_, cancellation, begun);
     for (const Product& pass : passes) execution.run(pass);
     if (taken == Route::offloaded && !execution.offloaded()) {
-      taken = execution.fell_back() ? Route::failed : Route::host_faster;
+      taken = execution.why_kept();
     }
   }
   return taken;
@@ -208,6 +209,7 @@ Route Engine::route_by_devices(Type type, double flops) {
       flops_before_start_.fetch_add(flops) + flops < worth_starting) {
     return Route::small;
   }
+  if (!CallScope::mode().suits_devices()) return Route::floating_point;
   if (names_only_host(configuration_) || !fleet().offers(type)) {
     lacks_device_[type] = true;
     // One may have been added just now.

@@ -30,16 +30,18 @@ void note_shortage(const Configuration& configuration, DeviceTotals& host_totals
 void Execution::run(Product product) {
   cancellation_.check();
   Written written;
+  FloatWatch watch(product);
   bool done = false;
   try {
-    if (fleet_ != nullptr && runs_short([&] { done = run_on_devices(product, written); }))
+    if (fleet_ != nullptr && runs_short([&] { done = run_on_devices(product, written, watch); }))
       note_shortage(configuration_, host_totals_);
   } catch (const Failure& failure) {
     if (!begun_ || failure.fault() == Fault::cancelled) throw;
     configuration_.log(LogLevel::warn, "{}; the host's cores finish the call", failure.what());
   }
   begun_ = true;
-  if (!done) run_on_host(product, written);
+  if (!done) run_on_host(product, written, watch);
+  watch.raise_flags();
 }
 
 // Returns whether it is a product that devices take only as several, and has been done so.
@@ -62,8 +64,12 @@ bool Execution::run_in_parts(const Product& product, std::span<const Worker> wor
 }
 
 // Returns whether it is done. If not, `product` and `written` say what is left.
-bool Execution::run_on_devices(Product& product, Written& written) {
-  const auto available = [&] { return fleet_->workers(product.type(), progress_); };
+bool Execution::run_on_devices(Product& product, Written& written, FloatWatch& watch) {
+  const auto available = [&] {
+    std::vector<Worker> workers = fleet_->workers(product.type(), progress_);
+    watch.keep_suitable(workers);
+    return workers;
+  };
   std::vector<Worker> workers = available();
   const bool unchecked = configuration_.verify && product.formula != Formula::general &&
                          product.c.columns() <= configuration_.tile.value_or(largest_triangle);
@@ -74,10 +80,11 @@ bool Execution::run_on_devices(Product& product, Written& written) {
       product, workers, [&] { return rules::first_plan(product, workers, configuration_); });
   begun_ = true;
   if (plan.splits_k) {
-    commit_without_sum(product);
+    watch.note_old_elements(product);
+    as_caller([&] { commit_without_sum(product); });
     product = product.as_partial();
   }
-  std::optional<std::vector<Box>> undone = run_plan(product, plan, written);
+  std::optional<std::vector<Box>> undone = run_plan(product, plan, written, watch);
 
   // Each further round is what failed devices have left. The chains of a batch or a triangular
   // product cannot be cut freely, and other tiles would give other bits, so those keep their tiles.
@@ -94,7 +101,7 @@ bool Execution::run_on_devices(Product& product, Written& written) {
         product,
         keeps_tiles ? plan_resumption(product, plan, *undone, workers, configuration_.reproducible)
                     : plan_boxes(product, *undone, workers, configuration_.tile),
-        written);
+        written, watch);
   }
   if (!undone) note_shortage(configuration_, host_totals_);
   return undone && undone->empty();
@@ -102,7 +109,7 @@ bool Execution::run_on_devices(Product& product, Written& written) {
 
 // Returns what failed devices have left, or nothing if the job has been abandoned.
 std::optional<std::vector<Box>> Execution::run_plan(const Product& product, const Plan& plan,
-                                                    Written& written) {
+                                                    Written& written, FloatWatch& watch) {
   const std::size_t devices = fleet_->members().size();
   const std::unique_ptr<Operation> operation =
       product.formula == Formula::general
@@ -124,6 +131,7 @@ std::optional<std::vector<Box>> Execution::run_plan(const Product& product, cons
   job.takers = plan.takers;
   job.blas = fleet_->host_blas();
   job.written = &written;
+  watch.before(job);
   job.verifies = configuration_.verify;
   job.commits_whole_tiles = configuration_.reproducible;
   cancellation_.check();
@@ -133,23 +141,27 @@ std::optional<std::vector<Box>> Execution::run_plan(const Product& product, cons
     if (cancellation_.has_come()) fleet_->coordinator().cancel(job);
   });
   if (job.cancelled) throw cancelled();
+  watch.after(job);
   offloaded_ |= job.offloaded;
   if (job.abandoned) return std::nullopt;
   return std::move(job.undone);
 }
 
-void Execution::run_on_host(const Product& product, Written& written) {
-  fell_back_ = fleet_ != nullptr;
+void Execution::run_on_host(const Product& product, Written& written, FloatWatch& watch) {
+  if (fleet_ != nullptr) why_kept_ = watch.left_out_all() ? Route::floating_point : Route::failed;
   const Box whole = product.box();
   written.for_rest(product, [&](const Box& box) {
     cancellation_.check();
     const double start = now();
+    const bool adds = product.formula == Formula::general && box.depth.first > 0;
+    if (watch.has_met_specials() && !adds) watch.note_old_elements(product.part(box));
     if (product.formula != Formula::general) {
-      host::run_columns(product.part({box.rows, whole.columns, whole.depth}), box.columns);
+      const Product rows = product.part({box.rows, whole.columns, whole.depth});
+      as_caller([&] { host::run_columns(rows, box.columns); });
     } else {
       Product part = product.part(box);
-      if (box.depth.first > 0) part.beta = 1;
-      host::run(part);
+      if (adds) part.beta = 1;
+      as_caller([&] { host::run(part); });
     }
     const double seconds = now() - start;
     host_totals_.record(

@@ -7,6 +7,8 @@
 
 #include "api/cancellation.hpp"
 #include "api/fleet.hpp"
+#include "api/float_watch.hpp"
+#include "api/routing.hpp"
 #include "runtime/plan.hpp"
 
 namespace tessera {
@@ -29,15 +31,15 @@ class Execution {
   void run(Product product);
 
   [[nodiscard]] bool offloaded() const { return offloaded_; }
-  // Whether the host had to stand in for the devices.
-  [[nodiscard]] bool fell_back() const { return fell_back_; }
+  // If it was not.
+  [[nodiscard]] Route why_kept() const { return why_kept_; }
 
  private:
   bool run_in_parts(const Product& product, std::span<const Worker> workers);
-  bool run_on_devices(Product& product, Written& written);
+  bool run_on_devices(Product& product, Written& written, FloatWatch& watch);
   std::optional<std::vector<Box>> run_plan(const Product& product, const Plan& plan,
-                                           Written& written);
-  void run_on_host(const Product& product, Written& written);
+                                           Written& written, FloatWatch& watch);
+  void run_on_host(const Product& product, Written& written, FloatWatch& watch);
 
   Fleet* fleet_;
   const Configuration& configuration_;
@@ -46,7 +48,7 @@ class Execution {
   const Cancellation& cancellation_;
   bool begun_;
   bool offloaded_ = false;
-  bool fell_back_ = false;
+  Route why_kept_ = Route::host_faster;
 };
 
 // Counts it among the host's failures, and warns of the first.

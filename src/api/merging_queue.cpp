@@ -26,6 +26,10 @@ void MergingQueue::serve(const Request& request, const Runner& run) {
   std::unique_lock lock(mutex_);
   enter(guest, lock);
   while (guest.stage != Guest::Stage::done) {
+    if (guest.stage == Guest::Stage::queued && request.cancellation.has_come()) {
+      leave(guest);
+      throw cancelled();
+    }
     const bool leads = guest.stage == Guest::Stage::queued && queue_.front() == &guest;
     if (leads && may_start()) {
       lead(run, lock);
@@ -70,6 +74,14 @@ void MergingQueue::enter(Guest& guest, std::unique_lock<std::mutex>& lock) {
                 limits_.queue_rows);
 }
 
+void MergingQueue::leave(Guest& guest) {
+  std::erase(queue_, &guest);
+  counts_.queued_rows -= guest.request.x.rows();
+  totals_.queued_rows -= guest.request.x.rows();
+  admit();
+  wake_first();
+}
+
 // In order, so that small requests cannot keep a large one out.
 void MergingQueue::admit() {
   while (!outside_.empty()) {
@@ -91,8 +103,7 @@ bool MergingQueue::may_start() const {
   if (counts_.queued_rows >= std::min(limits_.rows, limits_.queue_rows) || !outside_.empty())
     return running_ < most_batches_running;
   const Guest& first = *queue_.front();
-  return running_ == 0 && (queue_.size() >= regulars_ || Clock::now() >= first.due ||
-                           first.request.cancellation.has_come());
+  return running_ == 0 && (queue_.size() >= regulars_ || Clock::now() >= first.due);
 }
 
 void MergingQueue::wake_first() {
@@ -102,11 +113,13 @@ void MergingQueue::wake_first() {
 void MergingQueue::lead(const Runner& run, std::unique_lock<std::mutex>& lock) {
   std::list<Guest*> guests;
   Index rows = 0;
+  const FloatMode mode = queue_.front()->request.mode;
   do {
     rows += queue_.front()->request.x.rows();
     queue_.front()->stage = Guest::Stage::taken;
     guests.splice(guests.end(), queue_, queue_.begin());
-  } while (!queue_.empty() && queue_.front()->request.x.rows() <= limits_.rows - rows);
+  } while (!queue_.empty() && queue_.front()->request.x.rows() <= limits_.rows - rows &&
+           queue_.front()->request.mode == mode);
   counts_.queued_rows -= rows;
   totals_.queued_rows -= rows;
   ++running_;

@@ -26,6 +26,7 @@ class MergingQueue {
     Matrix y;
     Cancellation cancellation;
     std::function<void()> tick;  // about ten times a second while it waits
+    FloatMode mode = {};         // the same for all of a batch
   };
   using Batch = std::span<const Request* const>;
   using Runner = std::function<void(Batch)>;
@@ -52,6 +53,7 @@ class MergingQueue {
 
   static void doze(Guest& guest, std::unique_lock<std::mutex>& lock, Clock::time_point until);
   void enter(Guest& guest, std::unique_lock<std::mutex>& lock);
+  void leave(Guest& guest);
   void admit();
   [[nodiscard]] bool may_start() const;
   void wake_first();

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "api/call_scope.hpp"
 #include "ops/tiled.hpp"
 
 namespace tessera {
@@ -84,7 +85,12 @@ Residence::Residence(Fleet* fleet, const Configuration& configuration, DeviceTot
       cutting_.add(fleet_->found()[member.found], member.budget);
   }
 
-  exit_wait_.emplace([this] { wait_for_all(false); }, ExitAction::Time::before_drivers);
+  exit_wait_.emplace(
+      [this] {
+        const CallScope::Shield shield;
+        wait_for_all(false);
+      },
+      ExitAction::Time::before_drivers);
 }
 
 Residence::~Residence() {
@@ -214,8 +220,9 @@ void Residence::submit(const std::shared_ptr<Call>& call, FunctionRef<void(Flow&
   if (edge() < least_free_edge) check_tasks(stages_of(*call), edge());
   expect_exit_with_work();
   call->blas = fleet_->host_blas();
-  coordinator().wait([](const Flow& flow) { return has_room(flow); },
-                     [&] { progress_("waiting for the devices", -1); });
+  call->mode = CallScope::mode().without_traps();
+  wait_until([](const Flow& flow) { return has_room(flow); },
+             [&] { progress_("waiting for the devices", -1); });
   coordinator().change([&](Flow& flow) {
     flow.submit(call, [&] {
       admit(flow);
@@ -224,9 +231,21 @@ void Residence::submit(const std::shared_ptr<Call>& call, FunctionRef<void(Flow&
   });
 }
 
+void Residence::wait_until(FunctionRef<bool(const Flow&)> over, FunctionRef<void()> tick) {
+  const std::atomic<bool>& interrupted = CallScope::interrupted();
+  bool reached = false;
+  coordinator().wait(
+      [&](const Flow& flow) {
+        reached = over(flow);
+        return reached || interrupted;
+      },
+      tick);
+  if (!reached) throw cancelled();
+}
+
 void Residence::wait(const Call& call, const std::string& stage, double flops) {
   std::atomic<double> done = 0;
-  coordinator().wait(
+  wait_until(
       [&](const Flow&) {
         done = call.flops_done;
         return call.done;
@@ -234,10 +253,27 @@ void Residence::wait(const Call& call, const std::string& stage, double flops) {
       [&] { progress_(stage, flops > 0 ? std::min(1.0, done / flops) : -1); });
 }
 
-void Residence::wait_for_all(bool reports) {
+std::uint64_t Residence::latest_call() {
   std::uint64_t last = 0;
   coordinator().change([&](Flow&) { last = submitted_; });
-  coordinator().wait(
+  return last;
+}
+
+void Residence::wait_for_users_of(const std::shared_ptr<Store>& store) {
+  const std::uint64_t last = latest_call();
+  const auto uses = [&](const std::shared_ptr<Call>& call) {
+    return call->number <= last && std::ranges::count(call->stores, store) > 0;
+  };
+  wait_until(
+      [&](const Flow& flow) {
+        return store->calls == 0 || std::ranges::none_of(flow.open_calls(), uses);
+      },
+      [&] { progress_("waiting for the devices", -1); });
+}
+
+void Residence::wait_for_all(bool reports) {
+  const std::uint64_t last = latest_call();
+  wait_until(
       [&](const Flow& flow) {
         return flow.calls() == 0 || flow.open_calls().front()->number > last;
       },

@@ -76,11 +76,16 @@ class Residence {
 
   // `admit` runs under the runtime's lock just before the call goes in, and may refuse it.
   void submit(const std::shared_ptr<Call>& call, FunctionRef<void(Flow&)> admit = [](Flow&) {});
+  // An interrupt makes these throw, and leaves the calls as they are.
   void wait(const Call& call, const std::string& stage = "waiting for the devices",
             double flops = 0);
   void wait_for_all(bool reports = true);
+  void wait_for_users_of(const std::shared_ptr<Store>& store);
 
  private:
+  void wait_until(FunctionRef<bool(const Flow&)> over, FunctionRef<void()> tick);
+  std::uint64_t latest_call();
+
   Configuration host_only_;
   std::optional<Fleet> own_fleet_;
   Fleet* fleet_;

@@ -238,6 +238,15 @@ void hadamard(Submission& call, Scalar alpha, const Grid& a, const Grid& b, cons
   call.add(tiled::each_tile(Step::of(Kernel::hadamard, {}, {}, alpha), {a, b}, c));
 }
 
+void divide(Submission& call, const Grid& a, Scalar divisor, const Grid& c) {
+  check_type(a, "A", c.matrix.type);
+  check_repeatable(a, "A", c);
+  divisor = scalar_for(divisor, c, "divisor");
+  if (divisor == 0.0) call.note(has_zero_divisor);
+  call.count_as(Routine::elementwise, c.matrix.type, elements_of(c));
+  call.add(tiled::each_tile(Step::of(Kernel::divide, {}, {}, divisor), {a}, c));
+}
+
 void sums(Submission& call, const Grid& a, const Grid& result, bool of_columns) {
   check_distinct(result, "sums", a, "A");
   check_type(result, "sums", sum_of(a.matrix.type));

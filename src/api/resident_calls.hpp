@@ -18,6 +18,7 @@ void fill(Submission& call, Scalar value, const Grid& c);
 void copy(Submission& call, const Grid& a, const Grid& c);
 void add(Submission& call, Scalar alpha, const Grid& a, Scalar beta, const Grid& b, const Grid& c);
 void hadamard(Submission& call, Scalar alpha, const Grid& a, const Grid& b, const Grid& c);
+void divide(Submission& call, const Grid& a, Scalar divisor, const Grid& c);
 void sums(Submission& call, const Grid& a, const Grid& result, bool of_columns);
 void norm(Submission& call, Norm norm, const Grid& a, const Grid& result);
 void apply(Submission& call, std::shared_ptr<const CustomCall> custom,

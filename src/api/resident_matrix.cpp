@@ -1,6 +1,7 @@
 #include "api/resident_matrix.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "api/reports.hpp"
@@ -30,6 +31,12 @@ std::shared_ptr<Lease> ResidentMatrix::lease() {
 Matrix ResidentMatrix::map(bool reading, bool writing) {
   Residence& residence = engine_->residence();
   const std::shared_ptr<Store> store = lease()->store();
+  // A map that drops the elements cannot be given up, so its long wait comes before it.
+  std::optional<CallScope::Shield> shield;
+  if (!reading) {
+    residence.wait_for_users_of(store);
+    shield.emplace();
+  }
   const auto call = std::make_shared<Call>(Call::mapping(store));
   residence.submit(call, [&](Flow&) {
     if (store->mapped)
@@ -40,17 +47,32 @@ Matrix ResidentMatrix::map(bool reading, bool writing) {
                               : tiled::fetch(lease_->grid(), the_host));
     store->mapped = true;
   });
-  residence.wait(*call);
-  if (call->error) {
+  try {
+    residence.wait(*call);
+    if (call->error) throw Failure(*call->error);
+  } catch (...) {
     unmap();
-    throw Failure(*call->error);
+    throw;
   }
+  if (unread_.exchange(false) && reading) {
+    const Specials inputs = look_at(*store);
+    CallScope::raise(flags_between(inputs, specials_));
+  }
+  mapped_to_write_ = writing;
   if (writing) set_pivots({});
   return store->at_home(store->shape());
 }
 
+Specials ResidentMatrix::look_at(const Store& store) {
+  const Matrix home = store.at_home(store.shape());
+  Crew crew(threads_for_pass(home.bytes()));
+  // A copy passes a signalling NaN on without a flag.
+  return specials_.exchange(specials_in(home, crew) & ~has_signalling_nan);
+}
+
 void ResidentMatrix::unmap() {
   Store& store = *lease()->store();
+  if (mapped_to_write_.exchange(false)) look_at(store);
   engine_->residence().coordinator().change([&](Flow&) {
     if (!std::exchange(store.mapped, false))
       throw Failure(Fault::argument, "the matrix is not mapped");
@@ -131,7 +153,7 @@ void Ticket::cancel() const {
 Submission::Submission(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)), residence_(engine_->residence()) {}
 
-Grid Submission::read(const std::shared_ptr<ResidentMatrix>& matrix, const char* name) {
+Grid Submission::take(const std::shared_ptr<ResidentMatrix>& matrix, const char* name) {
   if (matrix->engine() != engine_)
     throw Failure(Fault::argument, "{} belongs to another engine", name);
   const std::shared_ptr<Lease> lease = matrix->lease();
@@ -140,9 +162,19 @@ Grid Submission::read(const std::shared_ptr<ResidentMatrix>& matrix, const char*
   return matrix->grid();
 }
 
+Grid Submission::read(const std::shared_ptr<ResidentMatrix>& matrix, const char* name) {
+  note(matrix->specials());
+  return take(matrix, name);
+}
+
 Grid Submission::write(const std::shared_ptr<ResidentMatrix>& matrix, const char* name) {
   written_ = matrix;
-  return read(matrix, name);
+  return take(matrix, name);
+}
+
+Grid Submission::update(const std::shared_ptr<ResidentMatrix>& matrix, const char* name) {
+  note(matrix->specials());
+  return write(matrix, name);
 }
 
 Grid Submission::use(const std::shared_ptr<Lease>& lease) {
@@ -181,12 +213,16 @@ Index Submission::bytes() const {
 void Submission::count_as(Routine routine, Type type, double flops) {
   flops_ = flops;
   call_->on_end = [&engine = *engine_, routine, type, flops](const Call& call) {
-    engine.count(routine, type, call.offloaded ? Route::offloaded : engine.why_kept(type, flops),
-                 flops);
+    const Route kept = call.declined ? Route::floating_point : engine.why_kept(type, flops);
+    engine.count(routine, type, call.offloaded ? Route::offloaded : kept, flops);
   };
 }
 
 std::shared_ptr<Ticket> Submission::submit(const std::function<void(Flow&)>& admit) {
+  if (flops_ > 0 && !call_->custom && !CallScope::mode().suits_devices()) {
+    call_->declined = true;
+    for (TileOperation& part : call_->parts) tiled::keep_on_host(part);
+  }
   // A step runs in the widest arithmetic that its matrices have.
   const auto is_double = [](const auto& store) {
     return real_of(store->shape().type) == Type::f64;
@@ -208,7 +244,10 @@ std::shared_ptr<Ticket> Submission::submit(const std::function<void(Flow&)>& adm
     if (!result || result->store()->promised != Placement::replicated) return;
     for (const Worker& device : devices) add(tiled::fetch(result->grid(), device.index));
   });
-  if (written_) written_->set_pivots({});
+  if (written_) {
+    written_->set_pivots({});
+    written_->expect_result(specials_);
+  }
   return ticket;
 }
 

@@ -1,6 +1,7 @@
 // A resident matrix as its owner sees it, and the calls that are put together on such matrices.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -31,17 +32,31 @@ class ResidentMatrix {
   void unmap();
   std::string describe();
 
+  // What is not finite in it, or else in all that has gone into it since the host last saw it.
+  [[nodiscard]] Specials specials() const { return specials_; }
+  // A call on such inputs is to write it. Its flags are raised when the result is first read.
+  void expect_result(Specials inputs) {
+    specials_ = inputs;
+    unread_ = true;
+  }
+
   // Throws unless it holds the factors of an LU.
   Pivots pivots(const char* name);
   void set_pivots(Pivots pivots);
   std::vector<Pivot> read_pivots();
 
  private:
+  // Of the home, while it is mapped. Returns what was known before.
+  Specials look_at(const Store& store);
+
   std::shared_ptr<Engine> engine_;  // whose devices hold its tiles
   std::shared_ptr<Lease> lease_;
   bool row_major_;
   std::mutex pivots_mutex_;
   Pivots pivots_;
+  std::atomic<Specials> specials_{0};
+  std::atomic<bool> unread_{false};
+  std::atomic<bool> mapped_to_write_{false};
 };
 
 // A call that has been submitted.
@@ -75,6 +90,9 @@ class Submission {
   // Each throws if the matrix is another engine's.
   Grid read(const std::shared_ptr<ResidentMatrix>& matrix, const char* name);
   Grid write(const std::shared_ptr<ResidentMatrix>& matrix, const char* name);
+  Grid update(const std::shared_ptr<ResidentMatrix>& matrix, const char* name);  // does both
+  // Of inputs that are not matrices.
+  void note(Specials specials) { specials_ |= specials; }
   Grid use(const std::shared_ptr<Lease>& lease);
   // In the tiles of resident matrices, unless others are given. Each tile is to be written once.
   Grid temporary(Type type, Index rows, Index columns, Index tile_rows = 0, Index tile_columns = 0);
@@ -93,6 +111,8 @@ class Submission {
   std::shared_ptr<Ticket> submit(const std::function<void(Flow&)>& admit = {});
 
  private:
+  Grid take(const std::shared_ptr<ResidentMatrix>& matrix, const char* name);
+
   std::shared_ptr<Engine> engine_;
   Residence& residence_;
   Cancellation cancellation_ = engine_->cancellation();
@@ -100,6 +120,7 @@ class Submission {
   std::vector<std::shared_ptr<Lease>> leases_;
   std::vector<std::pair<const Store*, const char*>> names_;
   std::shared_ptr<ResidentMatrix> written_;
+  Specials specials_ = 0;  // of its inputs
   double flops_ = 0;
 };
 

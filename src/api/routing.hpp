@@ -54,10 +54,12 @@ enum class Route : std::uint8_t {
   no_device,
   forked,
   host_faster,
-  failed
+  failed,
+  floating_point
 };
-inline constexpr std::array<std::string_view, 7> route_names{
-    "offloaded", "trivial", "small", "no_device", "forked", "host_faster", "failed"};
+inline constexpr std::array<std::string_view, 8> route_names{
+    "offloaded", "trivial",     "small",  "no_device",
+    "forked",    "host_faster", "failed", "floating_point"};
 
 struct RoutineTotals {
   std::array<std::atomic<Index>, route_names.size()> calls{};

@@ -11,6 +11,7 @@
 #include "backends/host/vectors.hpp"
 #include "core/clock.hpp"
 #include "core/shortage.hpp"
+#include "core/specials.hpp"
 #include "ops/level3.hpp"
 #include "ops/tiled.hpp"
 
@@ -18,8 +19,6 @@ namespace tessera {
 namespace {
 
 constexpr Index most_sides_by_columns = 3;
-// Starting threads takes as long as a pass over a fraction of this.
-constexpr Index least_bytes_for_threads = Index{8} << 20;
 
 double square_flops(const Matrix& a, const Matrix& b) {
   const Index parts = parts_of(a.type);
@@ -36,15 +35,16 @@ void Solver::note(Route route, double flops) {
 }
 
 Crew& Solver::crew_for(const Matrix& a) {
-  if (a.bytes() < least_bytes_for_threads) return alone_;
-  return crew_ ? *crew_ : crew_.emplace(std::min(usable_cores(), most_copy_threads));
+  const int threads = threads_for_pass(a.bytes());
+  if (threads == 1) return alone_;
+  return crew_ ? *crew_ : crew_.emplace(threads);
 }
 
 template <class Work>
 void Solver::on_host(Route route, double flops, Work work) {
   cancellation_.check();
   const double start = now();
-  work();
+  as_caller(work);
   const double seconds = now() - start;
   engine_.host_totals().record(
       {.family = Family::panel, .seconds = seconds, .busy_seconds = seconds, .flops = flops});
@@ -62,7 +62,7 @@ Route Solver::route_of_factors(const Matrix& a, double flops) {
 }
 
 void Solver::through_devices(const Product& product, double flops) {
-  note(engine_.run({&product, 1}, cancellation_, begun_), flops);
+  as_library([&] { note(engine_.run({&product, 1}, cancellation_, begun_), flops); });
 }
 
 // For a factorisation by recursion, whose products stream through the devices. They need not hold
@@ -83,7 +83,8 @@ Grid Solver::Tiled::borrow(Residence& residence, const Matrix& matrix, Index row
 }
 
 // Returns once all of the first store is at home; or nothing, if there was no memory to begin.
-std::optional<Index> Solver::run(FunctionRef<void(Tiled&)> lower, double flops) {
+std::optional<Index> Solver::run(const Matrix& a, FunctionRef<void(Tiled&)> lower, double flops) {
+  const Specials given = specials_in(a, crew_for(a));
   Residence& residence = engine_.residence();
   std::optional<Tiled> tiled;
   if (runs_short([&] {
@@ -96,10 +97,10 @@ std::optional<Index> Solver::run(FunctionRef<void(Tiled&)> lower, double flops) 
     return std::nullopt;
   }
   const Call& call = *tiled->call;
-  // Its progress callback may run short, but not before the call has ended.
-  runs_short([&] { residence.wait(call, "factorising", flops); });
+  wait_for(call, flops);
   note(call.offloaded   ? Route::offloaded
        : call.abandoned ? Route::failed
+       : call.declined  ? Route::floating_point
                         : Route::host_faster,
        flops);
   if (call.error && call.error->fault() == Fault::cancelled) throw Failure(*call.error);
@@ -109,7 +110,24 @@ std::optional<Index> Solver::run(FunctionRef<void(Tiled&)> lower, double flops) 
   } else if (call.error && *call.finding == 0) {
     throw Failure(*call.error);
   }
+  // In finished square factors, whatever is not finite has spread to the diagonal.
+  if (*call.finding != 0 || a.rows() != a.columns() || specials_on_diagonal(a) != 0)
+    CallScope::raise(flags_between(given, specials_in(a, crew_for(a))));
   return *call.finding;
+}
+
+// Devices work in the caller's memory until the call has ended, so an interrupt cancels it.
+void Solver::wait_for(const Call& call, double flops) {
+  Residence& residence = engine_.residence();
+  // Its progress callback may run short, but not before the call has ended.
+  const auto wait = [&] { runs_short([&] { residence.wait(call, "factorising", flops); }); };
+  try {
+    wait();
+  } catch (const Failure&) {
+    const CallScope::Shield shield;
+    residence.coordinator().change([&](Flow& flow) { flow.cancel(&call); });
+    wait();
+  }
 }
 
 // The result of an operation is as if its chains ran in turn, so each goes on from its mark.
@@ -122,7 +140,7 @@ void Solver::finish_on_host(const Call& call) {
     for (Matrix& input : std::span(step.operands).first(step.input_count))
       input = call.store_of(input).at_home(input);
     flops += step.flops();
-    host::run(step, alone_, host::run_here);
+    as_caller([&] { host::run(step, alone_, host::run_here); });
   };
   // Returns whether the factorisation can go on.
   const auto finish_chain = [&](const TileOperation& part, Index chain, Call::Mark mark) {
@@ -165,8 +183,10 @@ Index Solver::cholesky(const Matrix& a) {
     return info;
   };
   if (edge == 0 || edge >= a.rows()) return whole(route);
-  if (engine_.configuration().verify) return host::cholesky(lower, through_engine(edge / 2, flops));
+  if (engine_.configuration().verify)
+    return as_caller([&] { return host::cholesky(lower, through_engine(edge / 2, flops)); });
   const std::optional<Index> info = run(
+      lower,
       [&](Tiled& tiled) {
         Residence& residence = engine_.residence();
         const Grid grid = tiled.borrow(residence, lower, edge, edge);
@@ -197,10 +217,13 @@ Index Solver::lu(const Matrix& a, std::vector<Pivot>& pivots) {
   Residence& residence = engine_.residence();
   const Index width = std::min(best, residence.cutting().widest_panel(a.rows(), a.type));
   const Index narrowest = std::min(best, rules::narrowest_panel);
-  if (width < narrowest || engine_.configuration().verify)
-    return host::lu(a, pivots.data(),
-                    through_engine(engine_.configuration().verify ? best / 2 : narrowest, flops));
+  if (width < narrowest || engine_.configuration().verify) {
+    const host::Runner runner =
+        through_engine(engine_.configuration().verify ? best / 2 : narrowest, flops);
+    return as_caller([&] { return host::lu(a, pivots.data(), runner); });
+  }
   const std::optional<Index> info = run(
+      a,
       [&](Tiled& tiled) {
         const Grid grid = tiled.borrow(residence, a, a.rows(), width);
         const Grid swaps = tiled.borrow(

@@ -51,7 +51,8 @@ class Solver {
     std::shared_ptr<Call> call = std::make_shared<Call>();
     Grid borrow(Residence& residence, const Matrix& matrix, Index rows, Index columns);
   };
-  std::optional<Index> run(FunctionRef<void(Tiled&)> lower, double flops);
+  std::optional<Index> run(const Matrix& a, FunctionRef<void(Tiled&)> lower, double flops);
+  void wait_for(const Call& call, double flops);
   void finish_on_host(const Call& call);
   void through_devices(const Product& product, double flops);
   Route route_of_factors(const Matrix& a, double flops);

@@ -34,9 +34,13 @@ std::string format_flops(double flops) {
 
 std::string reasons_of(const Json& routine) {
   static const std::map<std::string, std::string> wording{
-      {"trivial", "with nothing to multiply"}, {"small", "too small to gain"},
-      {"no_device", "with no device to use"},  {"forked", "in a forked child"},
-      {"host_faster", "faster on the host"},   {"failed", "after a device failed"}};
+      {"trivial", "with nothing to multiply"},
+      {"small", "too small to gain"},
+      {"no_device", "with no device to use"},
+      {"forked", "in a forked child"},
+      {"host_faster", "faster on the host"},
+      {"failed", "after a device failed"},
+      {"floating_point", "for the floating-point mode or tiny numbers"}};
   std::vector<std::string> reasons;
   const Json kept = routine.value("kept", Json::object());
   for (const auto& [reason, calls] : kept.items()) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "core/crew.hpp"
+#include "core/specials.hpp"
 #include "core/task.hpp"
 
 namespace tessera {
@@ -11,7 +12,7 @@ namespace tessera {
 // C = activation(commit_alpha sum + beta C + biases) for some of the columns of the tile's box.
 // `sum` starts at the first of them, and is column-major without gaps. With beta = 0, C is not
 // read; of a structured C, only the stored triangle is touched.
-void commit(const std::byte* sum, const Product& tile, Range columns, Crew& crew);
+SpecialsMet commit(const std::byte* sum, const Product& tile, Range columns, Crew& crew);
 
 // The same for all of C, with no sum.
 void commit_without_sum(const Product& product);

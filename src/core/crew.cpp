@@ -6,6 +6,12 @@
 
 namespace tessera {
 
+int threads_for_pass(Index bytes) {
+  // Starting threads takes as long as a pass over a fraction of this.
+  constexpr Index least_bytes = Index{8} << 20;
+  return bytes < least_bytes ? 1 : std::min(usable_cores(), most_copy_threads);
+}
+
 Crew::Crew(int threads, const Settle& settle) {
   if (threads <= 1) return;
   // A smaller crew is only slower.
@@ -34,8 +40,10 @@ void Crew::share(Range whole, Index grain, FunctionRef<void(Range)> work) {
   std::unique_lock lock(mutex_);
   link_to(nullptr) = &job;
   wake_.notify_all();
-  while (job.left.count > 0) run_piece(job, lock);
+  while (job.left.count > 0) run_piece(job, lock, false);
   done_.wait(lock, [&] { return job.running == 0; });
+  lock.unlock();
+  if (job.flags != 0) std::feraiseexcept(job.flags);
 }
 
 void Crew::serve() {
@@ -43,7 +51,7 @@ void Crew::serve() {
   while (true) {
     wake_.wait(lock, [&] { return stopping_ || jobs_ != nullptr; });
     if (stopping_) return;
-    run_piece(*jobs_, lock);
+    run_piece(*jobs_, lock, true);
   }
 }
 
@@ -53,14 +61,23 @@ Crew::Job*& Crew::link_to(const Job* job) {
   return *link;
 }
 
-void Crew::run_piece(Job& job, std::unique_lock<std::mutex>& lock) {
+void Crew::run_piece(Job& job, std::unique_lock<std::mutex>& lock, bool as_helper) {
   const Range piece{job.left.first, std::min(job.grain, job.left.count)};
   job.left = {piece.end(), job.left.count - piece.count};
   if (job.left.count == 0) link_to(&job) = job.next;
   ++job.running;
   lock.unlock();
-  job.work(piece);
+  int flags = 0;
+  if (as_helper) {
+    const UnderMode mode(job.mode);
+    job.work(piece);
+    flags = std::fetestexcept(reported_flags);
+    if (flags != 0) std::feclearexcept(flags);
+  } else {
+    job.work(piece);
+  }
   lock.lock();
+  job.flags |= flags;
   if (--job.running == 0 && job.left.count == 0) done_.notify_all();
 }
 

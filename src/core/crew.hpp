@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/float_mode.hpp"
 #include "core/function_ref.hpp"
 #include "core/matrix.hpp"
 #include "core/threads.hpp"
@@ -18,6 +19,9 @@ inline constexpr Index grain_bytes = Index{256} << 10;
 // More threads than this add nothing to a copy.
 inline constexpr int most_copy_threads = 8;
 
+// For a crew that makes one pass over that many bytes.
+int threads_for_pass(Index bytes);
+
 class Crew {
  public:
   // `threads` counts the caller of `share` too. It starts as many as the host allows.
@@ -28,6 +32,7 @@ class Crew {
 
   // Calls `work`, which must not throw, on pieces of at most `grain` that make up `whole`. The
   // caller takes part, so this ends even if the crew is busy elsewhere. It allocates nothing.
+  // All pieces have the caller's floating-point mode, and raise its flags.
   void share(Range whole, Index grain, FunctionRef<void(Range)> work);
 
  private:
@@ -35,13 +40,15 @@ class Crew {
     Range left;
     Index grain;
     FunctionRef<void(Range)> work;
+    FloatMode mode = FloatMode::current().without_traps();
+    int flags = 0;  // that the crew's threads have raised
     int running = 0;
     Job* next = nullptr;
   };
 
   void serve();
   Job*& link_to(const Job* job);
-  void run_piece(Job& job, std::unique_lock<std::mutex>& lock);
+  void run_piece(Job& job, std::unique_lock<std::mutex>& lock, bool as_helper);
 
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -5,12 +5,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/float_mode.hpp"
 #include "core/host_blas.hpp"
+#include "core/specials.hpp"
 #include "core/step.hpp"
 
 namespace tessera {
@@ -64,6 +67,7 @@ struct DeviceInfo {
   Index max_depth = 16384;  // of one task along k
   bool fp16 = false;
   bool fp64 = true;
+  bool flushes_f32 = false;  // it may take subnormal numbers for zero in single precision
   bool shares_host_memory = false;
   SvmLevel svm = SvmLevel::none;
   // For a CPU device: the flop/s of one vector multiply-add per core and cycle. Otherwise 0.
@@ -154,6 +158,8 @@ struct Command {
   // If set, all of the chain's sum is to be formed, and checked against this before it is
   // committed.
   std::shared_ptr<const Product> checked = nullptr;
+  FloatMode mode = {};  // the caller's, which holds for all that the host computes
+  std::optional<int> below_unknowns = std::nullopt;  // of a solve: see subnormals.hpp
   HostBlas blas = {};
 };
 
@@ -168,6 +174,10 @@ struct Completion {
   // The leading columns of the tile that a download wrote, even if it then failed.
   Index columns_committed = 0;
   Index elements_written = 0;  // the same of a step
+  SpecialsMet specials = {};   // where it wrote to C
+  // Its numbers are too small for the way in which the device treats subnormal ones. That is no
+  // failure, but nothing is committed, and the chain has to be done elsewhere.
+  bool declined = false;
 
   void fail(const std::exception& cause) noexcept {
     const auto* failure = dynamic_cast<const Failure*>(&cause);

@@ -59,6 +59,7 @@ double Step::flops() const {
       return elements(operands[0]) * width;
     case Kernel::add:
     case Kernel::hadamard:
+    case Kernel::divide:
     case Kernel::custom:
       return elements(output);
     default:

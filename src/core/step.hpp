@@ -24,6 +24,7 @@ enum class Kernel : std::uint8_t {
   swap_rows,   // For each pivot X(i), rows i and X(i) of C change places; last first if alpha < 0.
   add,         // C = alpha X + beta Y, or alpha X, or with no input alpha
   hadamard,    // C = alpha X Y, element by element
+  divide,      // C = X / alpha
   reduce,      // C(i) = the fold of row i of X, and of C(i) if it accumulates
   custom,      // the caller's own kernel
   // On the host only:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine.hpp"
+#include "errstate.hpp"
 #include "stack.hpp"
 
 namespace tessera::python {
@@ -142,8 +143,10 @@ struct Products {
 
 void multiply_stacks(Engine& engine, tessera_type type, const Stack& a, const Stack& b,
                      const Stack& c, const tessera_epilogue& epilogue) {
-  engine.run([&](const Visit& visit) {
-    Products{type, {a, c}, {b, c}, {c, c}, epilogue}.run(visit.handle());
+  under_errstate("matmul", [&] {
+    engine.run([&](const Visit& visit) {
+      Products{type, {a, c}, {b, c}, {c, c}, epilogue}.run(visit.handle());
+    });
   });
 }
 

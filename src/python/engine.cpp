@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <cstdio>
 #include <string>
 #include <thread>
@@ -87,14 +88,18 @@ void Visit::run_signal_handlers() {
   // Python runs them only in the main thread.
   if (interrupted_ || gettid() != getpid()) return;
   take_gil(thread_);
+  // What a handler computes must neither add to the call's flags nor clear them.
+  std::fexcept_t flags{};
+  std::fegetexceptflag(&flags, FE_ALL_EXCEPT);
   interrupted_ = PyErr_CheckSignals() != 0;
-  if (interrupted_) engine_.cancel();
+  std::fesetexceptflag(&flags, FE_ALL_EXCEPT);
   thread_ = PyEval_SaveThread();
 }
 
 void Visit::on_progress(void* context, const char* /*stage*/, double /*fraction*/) {
-  if (current_visit != nullptr && &current_visit->engine_ == context)
-    current_visit->run_signal_handlers();
+  if (current_visit == nullptr || &current_visit->engine_ != context) return;
+  current_visit->run_signal_handlers();
+  if (current_visit->interrupted_) tessera_interrupt();
 }
 
 void Visit::poll() {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "engine.hpp"
+#include "errstate.hpp"
 #include "stack.hpp"
 
 namespace tessera::python {
@@ -107,8 +108,13 @@ Event submit(Function function, Arguments... arguments) {
   return owner;
 }
 
+// For a call whose result nobody gets if the wait is interrupted.
 void finish(Engine& engine, const Event& event) {
-  engine.run_even_if_closed([&](Visit&) { check(tessera_event_wait(event.get())); });
+  engine.run_even_if_closed([&](Visit&) {
+    const tessera_status status = tessera_event_wait(event.get());
+    if (status == TESSERA_CANCELLED) tessera_event_cancel(event.get());
+    check(status);
+  });
 }
 
 struct Program {
@@ -156,10 +162,11 @@ struct Requests {
   void multiply(nb::handle rows, nb::handle results) {
     const Stack x(rows, Stack::Access::read);
     const Stack y(results, Stack::Access::write);
-    with_unmapped(w.engine, {&w}, [&](tessera_engine*) {
+    const auto request = [&](tessera_engine*) {
       return tessera_batcher_multiply(handle.get(), x.form().rows, x.data(),
                                       x.form().pitch().value(), y.data(), y.form().pitch().value());
-    });
+    };
+    under_errstate("matmul", [&] { with_unmapped(w.engine, {&w}, request); });
   }
 
   Resident& w;
@@ -185,6 +192,10 @@ void bind_calls(nb::class_<Resident>& matrix) {
       .def("hadamard",
            [](Resident& c, Resident& a, Resident& b) {
              submit(tessera_matrix_hadamard, scalar_of(1), &a, &b, &c);
+           })
+      .def("divide",
+           [](Resident& c, Resident& a, Factor divisor) {
+             submit(tessera_matrix_divide, &a, scalar_of(divisor), &c);
            })
       .def("sums",
            [](Resident& sums, Resident& a, bool of_rows) {
@@ -234,7 +245,10 @@ void bind_resident(nb::module_& module) {
       .def(nb::init<Engine&, tessera_type, tessera_layout, std::int64_t, std::int64_t>(),
            nb::keep_alive<1, 2>())
       .def_ro("layout", &Resident::layout)
-      .def("read", [](Resident& a, nb::handle array) { a.transfer(array, TESSERA_READ); })
+      .def("read",
+           [](Resident& a, nb::handle array) {
+             under_errstate("a resident matrix", [&] { a.transfer(array, TESSERA_READ); });
+           })
       .def("write", [](Resident& a, nb::handle array) { a.transfer(array, TESSERA_WRITE); })
       .def("describe", [](Resident& a) {
         return report_of(a.engine, tessera_matrix_describe, a.handle.get());

@@ -232,7 +232,10 @@ bool Flow::settle(std::size_t device) {
     if (chain->commands > 0) continue;
     const bool leaves =
         device != host_ && chain->plan.ends_on_host && chain->stage + 1 == chain->plan.stages;
-    if (chain->error || chain->stage == chain->plan.stages) {
+    if (chain->declined && !chain->error) {
+      rewind(device, chain, host_);
+      changed = true;
+    } else if (chain->error || chain->stage == chain->plan.stages) {
       close(post.open, chain);
       changed = true;
     } else if (leaves && chain->sum == nullptr) {

@@ -37,6 +37,7 @@ struct Call {
   std::shared_ptr<Finding> finding = std::make_shared<Finding>(0);
   std::shared_ptr<const CustomCall> custom;
   HostBlas blas;
+  FloatMode mode;
   // It maps its store: it may pass calls that it does not depend on, and cannot be repeated.
   bool maps = false;
   // Under the runtime's lock: once the calls before it have been placed, and once it has ended.
@@ -46,6 +47,7 @@ struct Call {
   std::uint64_t number = 0;  // its submitter's
   bool done = false;
   bool offloaded = false;
+  bool declined = false;  // some of it went to the host for the sake of its mode or its numbers
   double flops_done = 0;
   std::shared_ptr<const Failure> error;  // the first
   bool abandoned = false;                // the error is that of the runtime itself
@@ -136,6 +138,7 @@ class Flow {
     std::size_t next = 0;
     Directory::Entry* sum = nullptr;  // null if it works at home
     Index commands = 0;
+    bool declined = false;  // by its device; it starts again on the host
     std::shared_ptr<const Failure> error = nullptr;
 
     void for_steps(Index of_stage, Emit each) const {

@@ -270,7 +270,8 @@ Flow::Outcome Flow::bind(Chain& chain) {
   const bool on_host = chain.device == host_;
   const Index stages = chain.plan.stages - (chain.plan.ends_on_host && !on_host ? 1 : 0);
   Post& post = posts_[chain.device];
-  if (chain.error || chain.stage >= stages || post.station->lost) return Outcome::waits;
+  if (chain.error || chain.declined || chain.stage >= stages || post.station->lost)
+    return Outcome::waits;
   if (chain.steps.empty()) chain.steps = chain.steps_of(chain.stage);
   const Step& step = chain.steps[chain.next];
 
@@ -335,7 +336,10 @@ std::uint64_t Flow::queue(std::size_t device, Lane lane, const BoundStep& step, 
   order.command.step = std::make_shared<const BoundStep>(step);
   if (device != host_)
     order.command.expected_seconds = expected_seconds(*posts_[device].station, step.step);
-  if (order.chain != nullptr) ++order.chain->commands;
+  if (order.chain != nullptr) {
+    ++order.chain->commands;
+    order.command.mode = order.chain->call->mode;
+  }
   for (Directory::Entry* entry : order.pins) Directory::pin(*entry);
   for (Store* store : order.homes) {
     ++store->commands;

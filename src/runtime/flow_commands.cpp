@@ -30,7 +30,8 @@ void Flow::complete(const Completion& completion, double time) {
       // What the caller got wrong, or the host cannot do, is no fault of a device.
       const bool refused = completion.failed && (is_refusal(completion.fault) || device == host_);
       const bool faulty = completion.failed && !refused;
-      const double flops = completion.failed ? 0 : bound.step.flops();
+      const double flops = completion.failed || completion.declined ? 0 : bound.step.flops();
+      if (completion.declined) order.chain->declined = order.chain->call->declined = true;
       if (refused && completion.fault == Fault::wrong) {
         blame(order.chain->came_from, completion);
       } else if (refused && !order.chain->error) {

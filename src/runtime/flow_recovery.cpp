@@ -145,6 +145,7 @@ void Flow::rewind(std::size_t device, Chains::iterator chain, std::optional<std:
     forget_copies(*chain->output);
   }
   post.backlog -= chain->seconds;
+  chain->declined = false;
   chain->stage = 0;
   chain->next = 0;
   chain->steps.clear();

@@ -114,6 +114,8 @@ void Scheduler::note(const Completion& completion) noexcept {
   if ((completion.ticket & Flow::ticket_mark) != 0) return flow_.note(completion);
   --in_flight_;
   const Node& node = nodes_.find(completion.ticket)->second;
+  node.job->specials |= completion.specials;
+  if (completion.declined) return;
   if (!node.writes || node.job->written == nullptr) return;
   Box box = *node.writes;
   if (completion.failed) box.columns.count = completion.columns_committed;
@@ -167,7 +169,10 @@ void Scheduler::complete(const Completion& completion, double time) {
     node.job->flops_done += flops;
     node.job->offloaded |= !slot.device->info().is_host();
   }
-  if (node.commits) {
+  if (completion.declined) {
+    node.job->declined = true;
+    slot.give_work_back();
+  } else if (node.commits) {
     // A download that fails halfway has written some columns, which must not be done again.
     Range& columns = slot.chains.at(task.chain).box.columns;
     const Index written = completion.failed ? completion.columns_committed : columns.count;
@@ -266,10 +271,7 @@ void Scheduler::fill(std::size_t device) {
       slot.contested = true;
       // A plan made before the budget shrank may not fit it. The job is given back, to be planned
       // again.
-      if (!slot.lost && slot.drained() && !flow_.occupies(device)) {
-        slot.smaller_budget = slot.directory->budget();
-        slot.lost = true;
-      }
+      if (slot.drained() && !flow_.occupies(device)) slot.give_work_back();
       return;
     }
     job->operation.pop(device);
@@ -349,6 +351,8 @@ void Scheduler::admit(std::size_t device, Job& job, const Task& task,
   Node node{.command = {.task = task}, .device = device, .job = &job};
   node.command.blas = job.blas;
   node.command.all_or_nothing = job.commits_whole_tiles || job.verifies;
+  node.command.mode = job.mode;
+  node.command.below_unknowns = job.below_unknowns;
   if (job.verifies)
     node.command.checked = std::make_shared<Product>(job.product.part(task.chain_box));
   for (std::size_t role = 0; role < role_count; ++role) {

@@ -29,10 +29,14 @@ struct Job {
   HostBlas blas;
   bool verifies = false;
   bool commits_whole_tiles = false;
+  FloatMode mode;  // these two go to its commands
+  std::optional<int> below_unknowns;
 
   bool done = false;
   bool cancelled = false;  // and so is incomplete
   bool offloaded = false;  // a device other than the host did part of it
+  bool declined = false;   // a device has declined a command, and given its work back
+  SpecialsMet specials;
   double flops_done = 0;
   // What failed devices left. C holds none of it, so it can be run again.
   std::vector<Box> undone;

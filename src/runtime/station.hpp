@@ -54,6 +54,10 @@ struct Station {
                                    : fault == Fault::wrong ? DeviceState::wrong
                                                            : DeviceState::failed);
   }
+  // It stops as if it had failed, but comes back as it was.
+  void give_work_back() {
+    if (!std::exchange(lost, true)) smaller_budget = directory->budget();
+  }
   // Once it is quiet, and holds nothing.
   void come_back() {
     directory->set_budget(smaller_budget);

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "float_state.hpp"
 #include "held.hpp"
 #include "layer/layer.hpp"
 #include "product.hpp"
@@ -78,6 +79,16 @@ TEST_CASE("self-test of reduce") {
     start(tessera_matrix_row_sums, rig, a, sums);
     expect_values(sums, constant(9, 1, 18));
   });
+}
+
+// A caller that flushes subnormal numbers has the operands of each step looked at.
+TEST_CASE("self-test of exponents") {
+  const auto flushing_sum = [](const Rig& rig) {
+    const KeptEnvironment kept;
+    flush_subnormals();
+    resident_sum(rig);
+  };
+  expect_self_test(flushing_sum, 1, resident_sum);
 }
 
 TEST_CASE("self-test of triangular") {

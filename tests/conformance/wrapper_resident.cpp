@@ -54,6 +54,8 @@ TEST_CASE("resident calls") {
   engine.add(2, a, -1, row, c);
   engine.hadamard(-1, c, a, c);
   CHECK(numbers_of(c) == Numbers{8, 32, 12, 48});
+  engine.divide(c, -4, c);
+  CHECK(numbers_of(c) == Numbers{-2, -8, -3, -12});
 
   auto narrow = engine.matrix<tessera::Half>(2, 2);
   auto down = engine.matrix<float>(2, 1), across = engine.matrix<float>(1, 2);

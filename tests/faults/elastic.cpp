@@ -196,6 +196,31 @@ TEST_CASE("a call is cancelled from the progress callback") {
   }
 }
 
+TEST_CASE("an interrupt ends a wait or a map, and none of the calls that they wait for") {
+  const Rig rig(tiny_tiles("0:0"));
+  Dice dice;
+  const Dense x = random_integers(dice, TESSERA_F32, 30, 30);
+  const Held a(rig, TESSERA_F32, x), c(rig, TESSERA_F32, x);
+  start_product(rig, a, a, c).wait();
+  layer::hang("kernel", 2);
+  const tessera::Event event = start_product(rig, a, a, c, 1);
+  tessera::interrupt();  // Outside a call it does nothing.
+  REQUIRE(eventually([] { return layer::hanging() > 0; }));
+  const tessera_progress interrupt = [](void*, const char*, double) { tessera::interrupt(); };
+  require_ok(tessera_engine_set_progress(rig.handle(), interrupt, nullptr));
+  CHECK(tessera_event_wait(event.handle()) == TESSERA_CANCELLED);
+  CHECK(tessera_engine_wait(rig.handle()) == TESSERA_CANCELLED);
+  for (const tessera_access access : {TESSERA_READ, TESSERA_WRITE, TESSERA_READ_WRITE}) {
+    void* data = nullptr;
+    std::int64_t stride = 0;
+    CHECK(tessera_matrix_map(c, access, &data, &stride) == TESSERA_CANCELLED);
+  }
+  require_ok(tessera_engine_set_progress(rig.handle(), nullptr, nullptr));
+  let_go();
+  event.wait();
+  CHECK(difference(c.read(), scaled(2, x * x)) == std::string());
+}
+
 TEST_CASE("an event is cancelled, and with it only what reads its result") {
   const Rig rig(tiny_tiles("0:0"));
   Dice dice;

@@ -1,4 +1,5 @@
 // The results of the distributed routines, on seeded random layouts and every grid of the job.
+#include <cfenv>
 #include <cmath>
 
 #include "scattered.hpp"
@@ -62,6 +63,32 @@ struct System {
 }  // namespace
 
 TEST_SUITE_BEGIN("results");
+
+// Of the four panels, a thread of the library's computes all but the last.
+TEST_CASE("each product has its caller's floating-point mode, and raises its flags") {
+  const TestGrid grid(0, 8);
+  const auto first_term = [&](double factor, double product, int rounding) {
+    constexpr Int n = 32;
+    Whole a{n, n}, b{n, n}, c{n, n};
+    for (Int i = 0; i < n; ++i) a(i, 0) = b(0, i) = factor;
+    for (Complex& value : c.values) value = product;
+    GemmCase one = GemmCase::square(grid, n, 2);
+    one.alpha = 1;
+    one.beta = 0;
+    one.a = Share(grid, TESSERA_F64, plain_layout(n, n, 2), a);
+    one.b = Share(grid, TESSERA_F64, plain_layout(n, n, 2), b);
+    std::feclearexcept(FE_ALL_EXCEPT);
+    std::fesetround(rounding);
+    CHECK(one.call() == TESSERA_OK);
+    std::fesetround(FE_TONEAREST);
+    const int flags = std::fetestexcept(FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO);
+    CHECK(one.c.mismatches(c) == 0);
+    return flags;
+  };
+  CHECK(first_term(1 + 0x1p-52, 1 + 0x3p-52, FE_UPWARD) == 0);
+  CHECK(first_term(1 + 0x1p-52, 1 + 0x2p-52, FE_TONEAREST) == 0);
+  CHECK((first_term(1e200, INFINITY, FE_TONEAREST) & FE_OVERFLOW) != 0);
+}
 
 TEST_CASE("products") {
   for_trials(1, [](Draws& draws, const TestGrid& grid, tessera_type type) {

@@ -180,13 +180,23 @@ def slowly(python, build_dir):
 def test_ctrl_c_ends_a_call_while_other_threads_run(slowly):
     slowly("""
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        regular = a + np.eye(256)
         for call in (
             lambda: engine.matmul(a, b),
-            lambda: np.asarray(x @ x),
-            lambda: (x @ x, engine.wait()),
-            lambda: (x @ x, engine.close()),
             lambda: engine.solve(stack, np.ones(8)),
+            lambda: engine.cholesky(regular),
+            lambda: engine.cholesky(engine.matrix(regular)),
         ):
+            once_under_way(lambda: os.kill(os.getpid(), signal.SIGINT))
+            fails_with(KeyboardInterrupt, call)
+
+        # Only the wait ends here, and the product goes on until it is cancelled.
+        for wait in (np.asarray, lambda _: engine.wait(), lambda _: engine.close()):
+            def call():
+                try:
+                    wait(x @ x)
+                finally:
+                    engine.cancel()
             once_under_way(lambda: os.kill(os.getpid(), signal.SIGINT))
             fails_with(KeyboardInterrupt, call)
 
@@ -203,6 +213,35 @@ def test_ctrl_c_ends_a_call_while_other_threads_run(slowly):
         assert (engine.matmul(a[:24], b[:, :24]) == 256).all()
         while not seen:
             time.sleep(0.01)
+    """)
+
+
+def test_an_interrupt_ends_only_the_call_that_it_meets(slowly):
+    slowly("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def time_is_up(*_):
+            raise TimeoutError
+
+        def interrupted(call):
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            try:
+                call()
+            except TimeoutError:
+                return True
+
+        def overwrite():
+            y[...] = np.zeros(y.shape)
+
+        signal.signal(signal.SIGALRM, time_is_up)
+        y, batcher = engine.matrix(a[:32, :32]), engine.batcher(a[:8, :8], max_delay=3600)
+        for _ in range(30):
+            y += 1
+        other = ThreadPoolExecutor().submit(engine.matmul, a[:32], b[:, :32])
+        for call in (lambda: np.asarray(y), overwrite, engine.wait, lambda: engine.matmul(a, b),
+                     lambda: batcher(a[0, :8])):
+            assert interrupted(call)
+        assert (other.result() == 256).all() and (np.asarray(y) == 31).all()
     """)
 
 

@@ -190,6 +190,24 @@ def test_division_by_zero_is_numpys(engine, zero):
     np.testing.assert_array_equal(quotient, expected, strict=True)
 
 
+@pytest.mark.parametrize("letter", "efd")
+def test_division_rounds_as_numpys(engine, rng, letter):
+    a = rng.uniform(-1, 1, (20, 19)).astype(letter)
+    tiny = float(np.finfo(letter).smallest_subnormal) * 12345 % 2**-14
+    with on_devices(engine):
+        for divisor in (49, 0.1, np.float32(7), np.int64(49), True):
+            assert_holds(engine.matrix(a).T / divisor, a.T / divisor)
+        for value in (49, tiny):
+            x = engine.matrix(np.full((3, 3), value, letter))
+            x /= value
+            assert_holds(x, np.ones((3, 3), letter))
+
+
+def test_divisors_beyond_the_matrixs_type(engine):
+    assert_holds(engine.matrix([[8]], "e") / 65536, np.array([[2**-13]], "e"))
+    assert_holds(engine.matrix([[25]], "f") / (3 + 4j), np.array([[3 - 4j]], "F"))
+
+
 def test_corners_of_numpys_interface(engine, make_engine):
     x, out = engine.matrix(np.eye(2)), engine.zeros((2, 2))
     assert engine.matmul(x, x, out=(out,)) is out

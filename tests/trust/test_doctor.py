@@ -10,7 +10,15 @@ import pytest
 from support.runtimes import INTEL, layer
 
 QUICK = ["--devices", "0:0", "--kernel", "packed"]
-KERNELS = ["combine", "reduce", "swap_rows", "encode_plain", "encode_panels", "pack_panels"]
+KERNELS = [
+    "combine",
+    "reduce",
+    "exponents",
+    "swap_rows",
+    "encode_plain",
+    "encode_panels",
+    "pack_panels",
+]
 
 
 @pytest.fixture

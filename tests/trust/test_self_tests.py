@@ -11,6 +11,7 @@ from support.targets import target
 KERNELS = {
     "combine": "packed",
     "reduce": "packed",
+    "exponents": "packed",
     "triangular": "packed",
     "swap_rows": "packed",
     "pack_panels": "packed",
@@ -33,7 +34,8 @@ def test_a_kernel_serves_only_after_its_self_test(
 
     # Nothing else was tested or compiled, besides the product that calibrates.
     records = [path.read_text() for path in tmp_path.glob("self-tests/*")]
-    needed = ["combine", "swap_rows", "triangular"] if kernel == "swap_rows" else [kernel]
+    others = {"swap_rows": ["combine", "triangular"], "exponents": ["combine"]}
+    needed = sorted([kernel, *others.get(kernel, [])])
     assert sorted(record.split()[4] for record in records) == needed
     programs = {"pack_panels": 1, "swap_rows": 3}.get(kernel, 2)
     assert len(list(tmp_path.glob("programs/*"))) == programs

@@ -2,7 +2,10 @@
  *
  * Every function may be called from any thread, except that a handle must not be destroyed while
  * another call uses it. None exits or aborts. A function that fails returns a status other than
- * TESSERA_OK, and tessera_last_error() then says why. */
+ * TESSERA_OK, and tessera_last_error() then says why.
+ *
+ * A call computes under its thread's floating-point mode. Overflow and invalid operations raise
+ * that thread's flags; for a resident result, those of the thread that first maps it to read. */
 #ifndef TESSERA_TESSERA_H
 #define TESSERA_TESSERA_H
 
@@ -144,6 +147,11 @@ TESSERA_API tessera_status tessera_engine_add_device(tessera_engine* engine, con
  * caller's memory is then unspecified, and a resident result cannot be read until it is written
  * again. Later calls run as usual. */
 TESSERA_API tessera_status tessera_engine_cancel(tessera_engine* engine);
+
+/* For a progress callback: ends only the call that it is reporting on, as tessera_engine_cancel
+ * would. If that is a wait or a map, the calls that it waits for go on. A batcher's request whose
+ * batch has begun with others is finished. Anywhere else it does nothing. */
+TESSERA_API void tessera_interrupt(void);
 
 /* ---- Products in the caller's memory ---- */
 
@@ -449,6 +457,11 @@ TESSERA_API tessera_status tessera_matrix_add(tessera_engine* engine, tessera_sc
 TESSERA_API tessera_status tessera_matrix_hadamard(tessera_engine* engine, tessera_scalar alpha,
                                                    tessera_matrix* a, tessera_matrix* b,
                                                    tessera_matrix* c, tessera_event** event);
+
+/* C = A / divisor, likewise. It is a true division, not a product with the reciprocal. */
+TESSERA_API tessera_status tessera_matrix_divide(tessera_engine* engine, tessera_matrix* a,
+                                                 tessera_scalar divisor, tessera_matrix* c,
+                                                 tessera_event** event);
 
 /* The sum of each row of A, as one column; and that of each column, as one row. `sums` has the type
  * of A, or F32 for F16 and BF16. */

@@ -312,6 +312,11 @@ class Engine {
     return start(tessera_matrix_hadamard, detail::plain_scalar(alpha), a.handle(), b.handle(),
                  c.handle());
   }
+  // C = A / divisor
+  template <class T>
+  Event divide(const Matrix<T>& a, detail::Scalar<T> divisor, Matrix<T>& c) const {
+    return start(tessera_matrix_divide, a.handle(), detail::plain_scalar(divisor), c.handle());
+  }
 
   // Into one column, one row, and one element of float or double.
   template <class T, class Result>
@@ -432,6 +437,9 @@ class Engine {
   std::unique_ptr<Progress> progress_;
   std::unique_ptr<tessera_engine, detail::Call<tessera_engine_destroy>> handle_;
 };
+
+// For a progress callback: the call that it is reporting on throws TESSERA_CANCELLED, and no other.
+inline void interrupt() noexcept { tessera_interrupt(); }
 
 }  // namespace v1
 }  // namespace tessera

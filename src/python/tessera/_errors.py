@@ -10,7 +10,7 @@ class DeviceError(RuntimeError):
 
 
 class CancelledError(RuntimeError):
-    """The call was ended by `Engine.cancel`, or by Ctrl-C in another call of its engine."""
+    """The call was ended by `Engine.cancel`."""
 
 
 class BusyError(RuntimeError):

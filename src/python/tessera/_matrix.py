@@ -16,6 +16,7 @@ from ._types import (
     C64,
     COLUMN_MAJOR,
     CONJUGATE_TRANSPOSE,
+    F16,
     F64,
     NO_TRANSPOSE,
     NORMS,
@@ -214,10 +215,10 @@ class Matrix:
         return self._times(other, self)
 
     def __truediv__(self, divisor: complex) -> Matrix:
-        return self._times(_reciprocal(divisor, self._dtype), None)
+        return self._over(divisor, None)
 
     def __itruediv__(self, divisor: complex) -> Matrix:
-        return self._times(_reciprocal(divisor, self._dtype), self)
+        return self._over(divisor, self)
 
     def __neg__(self) -> Matrix:
         return self._times(-1, None)
@@ -263,6 +264,11 @@ class Matrix:
             return _elementwise(_scaled(other), [self], out)
         return _elementwise(_core.Matrix.hadamard, [self, other], out)
 
+    def _over(self, divisor: complex, out: Matrix | None) -> Matrix:
+        dtype, value = _division(self._dtype, divisor)
+        dividend = resident(self._engine, self, dtype)
+        return _elementwise(lambda c, a: c.divide(a, value), [dividend], out)
+
     @property
     def _by_columns(self) -> bool:
         return (self._stored.layout == COLUMN_MAJOR) != self._turned
@@ -291,15 +297,17 @@ _UFUNCS: dict[np.ufunc, Callable[..., None]] = {
 }
 
 
-def _reciprocal(divisor: Any, dtype: DType) -> Any:
+def _division(dtype: DType, divisor: Any) -> tuple[DType, complex]:
+    """The type of the quotient, and the divisor as NumPy rounds it."""
     if isinstance(divisor, np.number):
-        common = common_type(dtype, divisor.dtype)
-        divisor = divisor.item() if common == dtype else common.type(divisor)
-    if not isinstance(divisor, int | float | complex | np.number):
+        dtype = common_type(dtype, divisor.dtype)
+    elif isinstance(divisor, complex):
+        dtype = common_type(dtype, C64)
+    elif not isinstance(divisor, int | float):
         raise TypeError("a resident matrix is divided only by a number; use a kernel for the rest")
-    if isinstance(divisor, np.number) or divisor != 0:
-        return 1 / divisor
-    return np.divide(1, divisor).item()  # infinity, with NumPy's warning
+    # One that float16 cannot hold stays in float32, where NumPy would divide by infinity or 0.
+    fits_half = dtype == F16 and 2**-14 <= abs(float(divisor.real)) <= 65504
+    return dtype, complex(np.array(divisor, dtype if fits_half else summed_in(dtype)))
 
 
 def _view(
