@@ -17,6 +17,8 @@
 
 void dgesv_(const int*, const int*, double*, const int*, int*, double*, const int*, int*);
 void dpotrf_(const char*, const int*, double*, const int*, int*, size_t);
+void dgemv_(const char*, const int*, const int*, const double*, const double*, const int*,
+            const double*, const int*, const double*, double*, const int*, size_t);
 void openblas_set_num_threads(int);
 int openblas_get_num_threads(void);
 
@@ -175,6 +177,9 @@ static void forks(void) {
     while (wait(&status) > 0) printf("status %d\n", status);
   }
   multiply(3, 5);
+  /* OpenBLAS ends its threads at a fork, and starts them again for the next large call it gets. */
+  const int step = 1;
+  dgemv_("N", &n, &n, a, b, &n, a, &step, a, c, &step, 1);
 }
 
 static void execs(void) {

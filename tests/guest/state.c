@@ -55,18 +55,23 @@ static void print_signals(void) {
   printf("signal stack: %zu\n", stack.ss_size);
 }
 
-/* Whether the thread could be given a signal that is meant for the program. */
-static int takes_signals(const char* thread) {
+enum Thread { GONE, TAKES_SIGNALS, BLOCKS_SIGNALS, UNSETTLED };
+
+/* A thread blocks all signals while it starts and while it ends, so it is judged in its sleep. */
+static enum Thread look_at(const char* thread) {
   char line[300];
   (void)snprintf(line, sizeof line, "/proc/self/task/%s/status", thread);
   FILE* status = fopen(line, "re");
-  if (status == NULL) return 0;
+  if (status == NULL) return GONE;
+  int sleeps = 0;
   unsigned long long blocked = ~0ULL;
   while (fgets(line, sizeof line, status) != NULL) {
+    sleeps |= strncmp(line, "State:\tS", 8) == 0;
     if (strncmp(line, "SigBlk:", 7) == 0) blocked = strtoull(line + 7, NULL, 16);
   }
   (void)fclose(status);
-  return (blocked >> (SIGTERM - 1) & 1) == 0;
+  if (sleeps && (blocked >> (SIGTERM - 1) & 1) != 0) return BLOCKS_SIGNALS;
+  return sleeps || strtol(thread, NULL, 10) == gettid() ? TAKES_SIGNALS : UNSETTLED;
 }
 
 static void print_threads(void) {
@@ -76,8 +81,10 @@ static void print_threads(void) {
   if (threads == NULL) abort();
   for (const struct dirent* entry; (entry = readdir(threads)) != NULL;) {
     if (entry->d_name[0] == '.') continue;
-    ++all;
-    open += takes_signals(entry->d_name);
+    enum Thread thread = GONE;
+    while ((thread = look_at(entry->d_name)) == UNSETTLED) usleep(1000);
+    all += thread != GONE;
+    open += thread == TAKES_SIGNALS;
   }
   closedir(threads);
   cpu_set_t cores;
