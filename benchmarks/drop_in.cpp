@@ -9,20 +9,11 @@
 #include <cstdlib>
 #include <vector>
 
-extern "C" {
-void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*,
-            const double*, const int*, const double*, const int*, const double*, double*,
-            const int*);
-void cblas_dgemm(int, int, int, int, int, int, double, const double*, int, const double*, int,
-                 double, double*, int);
-}
+#include "drop_in_calls.hpp"
 
 namespace {
 
-struct Blas {
-  decltype(&dgemm_) fortran;
-  decltype(&cblas_dgemm) c;
-};
+using Caller = decltype(&square_often);
 
 struct Timing {
   double own;    // seconds a call
@@ -36,23 +27,15 @@ double median(std::vector<double> values) {
 }
 
 // Medians over pairs of short runs in alternating order, so that drift meets both sides alike.
-Timing compare(const std::array<Blas, 2>& sides, bool cblas, int n, double budget_seconds) {
+Timing compare(Caller caller, const std::array<Blas, 2>& sides, bool cblas, int n,
+               double budget_seconds) {
   const int ld = std::max(n, 1);
-  const double one = 1;
-  const double zero = 0;
   const std::vector<double> a(static_cast<std::size_t>(ld) * ld, 1);
   std::vector<double> c(a.size());
   const int repeats = static_cast<int>(std::clamp(2e7 / ld / ld / ld, 1.0, 1e4));
   const auto seconds_on = [&](const Blas& blas) {
     const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < repeats; ++i) {
-      if (cblas) {
-        blas.c(102, 111, 111, n, n, n, 1, a.data(), ld, a.data(), ld, 0, c.data(), ld);
-      } else {
-        blas.fortran("N", "N", &n, &n, &n, &one, a.data(), &ld, a.data(), &ld, &zero, c.data(),
-                     &ld);
-      }
-    }
+    caller(blas, cblas, n, a.data(), c.data(), repeats);
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   std::vector<double> own;
@@ -75,7 +58,9 @@ Timing compare(const std::array<Blas, 2>& sides, bool cblas, int n, double budge
 int main(int argc, char** argv) {
   // Loaded globally, it is the next library after the drop-in.
   void* library = dlopen(argc > 1 ? argv[1] : "libopenblas.so.0", RTLD_NOW | RTLD_GLOBAL);
-  if (library == nullptr) {
+  // Calls from a library that can be unloaded take one more check.
+  void* plug_in = library != nullptr ? dlopen("$ORIGIN/libdrop_in_calls.so", RTLD_NOW) : nullptr;
+  if (plug_in == nullptr) {
     fmt::print(stderr, "{}\n", dlerror());
     return EXIT_FAILURE;
   }
@@ -83,17 +68,20 @@ int main(int argc, char** argv) {
                  reinterpret_cast<decltype(&cblas_dgemm)>(dlsym(library, "cblas_dgemm"))};
   const std::array sides{own, Blas{dgemm_, cblas_dgemm}};
 
-  fmt::print("{:12} {:>5} {:>12} {:>12}\n", "passing on", "n", "own ns", "extra ns");
+  const auto from_plug_in = reinterpret_cast<Caller>(dlsym(plug_in, "square_often"));
+  fmt::print("{:12} {:>5} {:>12} {:>12} {:>16}\n", "passing on", "n", "own ns", "extra ns",
+             "from a plug-in");
   for (const bool cblas : {false, true}) {
     for (const int n : {0, 4}) {
-      const Timing timing = compare(sides, cblas, n, 0.4);
-      fmt::print("{:12} {:5} {:12.1f} {:12.1f}\n", cblas ? "cblas_dgemm" : "dgemm_", n,
-                 timing.own * 1e9, timing.extra * 1e9);
+      const Timing timing = compare(square_often, sides, cblas, n, 0.4);
+      fmt::print("{:12} {:5} {:12.1f} {:12.1f} {:16.1f}\n", cblas ? "cblas_dgemm" : "dgemm_", n,
+                 timing.own * 1e9, timing.extra * 1e9,
+                 compare(from_plug_in, sides, cblas, n, 0.4).extra * 1e9);
     }
   }
   fmt::print("\n{:12} {:>5} {:>12} {:>12}\n", "speed", "n", "own GFLOP/s", "over own");
   for (const int n : {64, 96, 128, 192, 256, 512, 1024, 2048}) {
-    const Timing timing = compare(sides, true, n, n / 1000.0 + 0.7);
+    const Timing timing = compare(square_often, sides, true, n, n / 1000.0 + 0.7);
     fmt::print("{:12} {:5} {:12.1f} {:12.3f}\n", "cblas_dgemm", n, 2e-9 * n * n * n / timing.own,
                timing.speed);
   }

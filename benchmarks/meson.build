@@ -1,5 +1,7 @@
 executable('placement', 'placement.cpp', dependencies: internal_dep, build_by_default: false)
-executable('drop_in', 'drop_in.cpp', link_with: blas_lib, link_depends: tessera_lib,
+drop_in_calls = shared_module('drop_in_calls', 'drop_in_calls.cpp', build_by_default: false)
+executable('drop_in', 'drop_in.cpp', 'drop_in_calls.cpp', link_with: blas_lib,
+  link_depends: [tessera_lib, drop_in_calls],
   dependencies: [dl_dep, fmt_dep], build_by_default: false)
 executable('safeguards', 'safeguards.cpp', dependencies: [tessera_dep, fmt_dep],
   build_by_default: false)

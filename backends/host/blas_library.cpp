@@ -1,20 +1,17 @@
 #include "backends/host/blas_library.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
-#include <tessera/private_blas.h>
-#include <tessera/private_fork.hpp>
 
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <sstream>
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/loaded_objects.hpp"
 
 namespace tessera::host {
 namespace {
@@ -58,11 +55,6 @@ class SharedLibrary {
 };
 
 constexpr int if_loaded = RTLD_LAZY | RTLD_NOLOAD;
-
-std::string file_at(const void* address) {
-  Dl_info object{};
-  return dladdr(address, &object) != 0 && object.dli_fname != nullptr ? object.dli_fname : "";
-}
 
 // Fills in the routines, and returns whether it has all that are needed.
 bool find_routines(const SharedLibrary& library, const Naming& naming, Blas& blas) {
@@ -133,10 +125,11 @@ std::optional<Blas> examine(const SharedLibrary& library) {
   const std::string loaded_as = file_at(blas.routine(BlasRoutine::gemm, Type::f64));
   // No other library has all these names, and this one would hand the calls back.
   const auto has = [&](const char* name) { return file_at(library.find(name)) == loaded_as; };
-  if (has("dgemm_") && has("scipy_dgemm_") && has("scipy_dgemm_64_")) return std::nullopt;
+  if (!loaded_as.empty() && has("dgemm_") && has("scipy_dgemm_") && has("scipy_dgemm_64_"))
+    return std::nullopt;
 
   std::error_code error;
-  blas.file = std::filesystem::canonical(loaded_as, error);
+  blas.file = std::filesystem::canonical(loaded_as.empty() ? "/proc/self/exe" : loaded_as, error);
   if (error) blas.file = loaded_as;
   void* idamax = library.find(fmt::format("{}idamax{}", naming->prefix, naming->suffix));
   const bool wide = idamax != nullptr && takes_wide_integers(idamax, blas.cblas);
@@ -152,34 +145,14 @@ std::optional<Blas> examine(const SharedLibrary& library) {
 std::optional<Blas> examine_loaded(const char* file) {
   std::optional<Blas> blas = examine(SharedLibrary(file, if_loaded));
   const auto file_of = [&](BlasRoutine which) { return file_at(blas->routine(which, Type::f64)); };
-  return blas && file_of(BlasRoutine::gemv) == file_of(BlasRoutine::gemm) ? blas : std::nullopt;
-}
-
-// In the order of loading. They are only listed here, since dlopen must wait until that is over.
-std::vector<std::string> loaded_files() {
-  struct Listing {
-    std::vector<std::string> files;
-    bool failed = false;
-  } listing;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t /*size*/, void* context) {
-        auto& state = *static_cast<Listing*>(context);
-        try {
-          state.files.emplace_back(object->dlpi_name);
-        } catch (const std::bad_alloc&) {
-          state.failed = true;
-        }
-        return state.failed ? 1 : 0;
-      },
-      &listing);
-  if (listing.failed) throw std::bad_alloc();
-  return listing.files;
+  const bool whole = blas && blas->routine(BlasRoutine::gemv, Type::f64) != nullptr &&
+                     file_of(BlasRoutine::gemv) == file_of(BlasRoutine::gemm);
+  return whole ? blas : std::nullopt;
 }
 
 Blas search() {
   for (const std::string& file : loaded_files()) {
-    if (std::optional<Blas> blas = examine_loaded(file.empty() ? nullptr : file.c_str()))
-      return *blas;
+    if (std::optional<Blas> blas = examine_loaded(file.c_str())) return *blas;
   }
   std::string tried;
   for (const char* file : {TESSERA_HOST_BLAS}) {
@@ -282,16 +255,18 @@ UsingBlas::UsingBlas(const Blas& blas) : before_(threads_blas.get()) { threads_b
 
 UsingBlas::~UsingBlas() { threads_blas.set(before_); }
 
+bool use_known_blas_at(const void* address) noexcept {
+  const Known* known = address != nullptr ? recall(address, "") : nullptr;
+  const Blas* blas = known != nullptr ? blas_in(*known) : nullptr;
+  threads_blas.set(blas);
+  offer_to_process(blas);
+  return known != nullptr || address == nullptr;
+}
+
 void use_blas_at(const void* address) {
-  threads_blas.set(nullptr);
-  if (address == nullptr) return;
-  const Known* known = recall(address, "");
-  if (known == nullptr) {
-    const ForkHold hold;
-    known = remember({address, "", examine(SharedLibrary(file_at(address).c_str(), if_loaded))});
-  }
-  threads_blas.set(blas_in(*known));
-  offer_to_process(blas_in(*known));
+  const ForkHold hold;
+  remember({address, "", examine(SharedLibrary(file_at(address).c_str(), if_loaded))});
+  use_known_blas_at(address);
 }
 
 void share_blas_of(const char* file) {

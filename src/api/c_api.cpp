@@ -170,7 +170,8 @@ tessera_status tessera_private_file_name(const char* pattern, char** name) {
 }
 
 void tessera_private_use_blas(const void* address) {
-  guarded([&] { tessera::host::use_blas_at(address); });
+  if (!tessera::host::use_known_blas_at(address))
+    guarded([&] { tessera::host::use_blas_at(address); });
 }
 
 void tessera_private_share_blas(const char* file) {

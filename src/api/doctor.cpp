@@ -40,7 +40,7 @@ json list_devices(const Configuration& configuration) {
   json platforms = json::array();
   for (const opencl::Platform& platform : discovery.platforms)
     platforms.push_back({{"name", platform.name}, {"error", platform.error}});
-  std::vector<DeviceInfo> found{host::describe()};
+  std::vector<DeviceInfo> found{host::describe(configuration.host_blas)};
   for (const opencl::FoundDevice& device : discovery.devices) found.push_back(device.info);
   const bool named = !configuration.devices.empty();
   const Selection selection = named ? select_devices(found, configuration) : Selection();
@@ -107,7 +107,8 @@ json test_device(const std::string& id, MemoryMode mode, const Configuration& co
   };
   Crew alone(1);
   if (id == "host") {
-    const std::unique_ptr<Device> host = host::open(alone);
+    const std::unique_ptr<Device> host =
+        host::open(alone, {}, host::callers_blas(configuration.host_blas));
     if (!host->info().defect.empty()) throw Failure(Fault::device, "{}", host->info().defect);
     examine_products(*host, std::nullopt, examine);
     return {{"name", host->info().name}};

@@ -36,7 +36,9 @@ class OwnMachine {
     const std::vector<Performer> hosts = performers(host_.fleet, type, true);
     if (hosts.empty())
       throw Failure(Fault::device, "the host's BLAS cannot be measured; see `tessera doctor`");
-    return {hosts.front(), performers(opened.fleet, type, mode == configuration_.memory)};
+    return {.host = hosts.front(),
+            .members = performers(opened.fleet, type, mode == configuration_.memory),
+            .host_starves_cards = opened.fleet.host_blas().starves_cards};
   }
 
  private:
@@ -54,6 +56,7 @@ class OwnMachine {
   [[nodiscard]] Configuration host_settings() const {
     Configuration settings;
     settings.cache_dir = configuration_.cache_dir;
+    settings.host_blas = configuration_.host_blas;
     settings.log = configuration_.log;
     return settings;
   }
@@ -322,8 +325,9 @@ std::string predict(const Json& request, const Configuration& configuration,
   }
   const Json reply{{"name", described ? described->name : "this machine"},
                    {"source", described ? described->source : "measured"},
-                   {"memory_bytes",
-                    (described ? described->devices.front().info : host::describe()).memory_bytes},
+                   {"memory_bytes", (described ? described->devices.front().info
+                                               : host::describe(configuration.host_blas))
+                                        .memory_bytes},
                    {"results", results}};
   return reply.dump(-1, ' ', true, Json::error_handler_t::replace);
 }

@@ -122,7 +122,7 @@ class Forecaster {
     const bool pays = flops >= configuration_.min_flops.value_or(
                                    std::max(rules::never_worth_offloading, break_even));
     result_.too_small |= !pays;
-    return pays;
+    return pays && (configuration_.min_flops || !rules::is_best_left_alone(rehearsal_.workers()));
   }
 
   void multiply(const std::vector<Product>& passes) {

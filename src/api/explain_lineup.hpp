@@ -34,6 +34,7 @@ struct Lineup {
   Performer host;                  // does panels and small calls, whether or not it is a member
   std::vector<Performer> members;  // the chosen devices that have the type
   double copy_rate = INFINITY;     // bytes a second that the host's threads copy, all together
+  bool host_starves_cards = false;
 };
 
 }  // namespace tessera

@@ -6,6 +6,7 @@
 
 #include "api/rules.hpp"
 #include "api/selection.hpp"
+#include "backends/host/host_device.hpp"
 #include "runtime/calibration.hpp"
 
 namespace tessera {
@@ -384,6 +385,13 @@ Lineup lineup_of(const MachineDescription& machine, const Configuration& configu
                                      configuration.device_memory);
     lineup.members.push_back(std::move(member));
   }
+  // A BLAS takes all cores unless it is told otherwise.
+  const auto cores = static_cast<int>(found.front().compute_units);
+  const auto cards = static_cast<int>(std::ranges::count_if(
+      chosen, [&](std::size_t index) { return !found[index].runs_on_host_cores(); }));
+  lineup.host_starves_cards = configuration.split == Split::planned &&
+                              !configuration.reproducible &&
+                              host::starves_cards(cores, cores, cards);
   return lineup;
 }
 

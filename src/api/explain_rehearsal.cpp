@@ -187,6 +187,7 @@ Rehearsal::Rehearsal(const Lineup& lineup, Type type, bool by_weight)
     Actor& actor = *actors_.emplace_back(
         std::make_unique<Actor>(*this, member, index, std::min(cores, member.info.compute_units)));
     Worker worker{index, &actor, member.budget, member.model, member.weight};
+    worker.starves_others = member.is_host() && lineup.host_starves_cards;
     worker.model.has_run.fill(true);  // It is the steady state that is predicted.
     scheduler_.attach(actor, type, worker);
     // Some steps of any call, such as those on halves and on pivots, count as f32.
@@ -207,6 +208,7 @@ void Rehearsal::run(Job& job) {
 }
 
 void Rehearsal::run(std::shared_ptr<Call> call) {
+  call->blas.starves_cards = lineup_.host_starves_cards;
   scheduler_.flow().submit(call);
   scheduler_.advance(time_);
   play();

@@ -150,7 +150,7 @@ std::vector<Worker> Fleet::workers(Type type, const Progress& progress) {
   for (Worker& worker : workers) {
     if (!worker.device->info().is_host()) continue;
     const HostBlas blas = host_blas();
-    worker.alone = blas.starves_cards;
+    worker.starves_others = blas.starves_cards;
     if (blas.library == members_blas_.library && blas.threads == members_blas_.threads) continue;
     if (const CostModel& model = host_model(blas, type, progress); !model.profiles.empty())
       worker.model = model;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/settings.hpp"
 #include "ops/grid.hpp"
@@ -31,24 +32,54 @@ inline Index budget_of(const DeviceInfo& device, Index host_bytes, Index sharing
   return device.shares_host_memory ? std::min(own, host_bytes / 2 / sharing_devices) : own;
 }
 
-// Whether a worker that must be alone is faster than all others together.
+// How many times as fast as all others together the worker is that starves them; 0 if none does.
+inline double lead_of_host(std::span<const Worker> workers) {
+  double host = 0;
+  double others = 0;
+  for (const Worker& worker : workers) {
+    (worker.starves_others ? host : others) +=
+        worker.model.fastest().best_rate() / worker.model.correction;
+  }
+  return others > 0 ? host / others : 0;
+}
+
+// Whether the host does best to keep a call, whatever its shape.
 inline bool is_best_left_alone(std::span<const Worker> workers) {
-  double lead = 0;
-  for (const Worker& worker : workers)
-    lead += (worker.alone ? 1 : -1) * worker.model.fastest().best_rate() / worker.model.correction;
-  return lead > 0;
+  return lead_of_host(workers) > far_faster;
+}
+
+inline Plan first_plan(const Product& product, std::span<const Worker> workers,
+                       const Configuration& configuration);
+
+// The cards alone or the host alone. Both work only if that gains clearly, although the copies then
+// have half of their cores' time.
+inline Plan plan_with_starving_host(const Product& product, std::span<const Worker> workers,
+                                    const Configuration& configuration) {
+  constexpr double least_gain = 1.25;
+  std::vector<Worker> host;
+  std::vector<Worker> cards;
+  std::vector<Worker> both(workers.begin(), workers.end());
+  for (Worker& worker : both) {
+    const bool is_host = std::exchange(worker.starves_others, false);
+    (is_host ? host : cards).push_back(worker);
+    if (is_host) continue;
+    for (Profile& profile : worker.model.profiles) {
+      profile.upload_bandwidth /= 2;
+      profile.download_bandwidth /= 2;
+    }
+  }
+  Plan apart = std::ranges::min(first_plan(product, cards, configuration),
+                                first_plan(product, host, configuration), {}, &Plan::seconds);
+  const double lead = lead_of_host(workers);
+  if (lead > far_faster || lead < 1 / far_faster) return apart;
+  Plan together = first_plan(product, both, configuration);
+  return together.seconds * least_gain < apart.seconds ? together : apart;
 }
 
 inline Plan first_plan(const Product& product, std::span<const Worker> workers,
                        const Configuration& configuration) {
+  if (lead_of_host(workers) > 0) return plan_with_starving_host(product, workers, configuration);
   const std::optional<Index> tile = configuration.tile;
-  const auto alone = std::ranges::find_if(workers, &Worker::alone);
-  if (alone != workers.end() && workers.size() > 1) {
-    std::vector<Worker> others(workers.begin(), alone);
-    others.insert(others.end(), alone + 1, workers.end());
-    return std::ranges::min(first_plan(product, others, configuration),
-                            first_plan(product, {alone, 1}, configuration), {}, &Plan::seconds);
-  }
   const bool fixed = configuration.split != Split::planned;
   if (tile) check_tasks(product.box(), *tile);
   Plan plan = configuration.reproducible ? plan_repeatably(product, workers, tile)

@@ -1,8 +1,8 @@
 #include "symbols.hpp"
 
 #include <dlfcn.h>
-#include <tessera/private_blas.h>
 #include <tessera/private_fork.hpp>
+#include <tessera/private_width.hpp>
 
 #include <array>
 #include <cstdio>

@@ -126,6 +126,8 @@ Ending run_and_report(std::span<char*> program, SettingValues values, bool json)
   for (const char* path : {"cache-dir", "trace", "metrics"}) {
     if (!values[path].empty()) values[path] = fs::absolute(values[path]);
   }
+  if (std::string& blas = values["host-blas"]; blas.find('/') != std::string::npos)
+    blas = fs::absolute(blas);
   for (const char* file : {"trace", "metrics"}) {
     if (!values[file].empty()) const formats::OutputFile writable(own_file_name(values[file]));
   }

@@ -1,11 +1,17 @@
 // The library that does the host's part of one call, as the calling thread found it.
 #pragma once
 
+#include <tessera/private_width.hpp>
+
 namespace tessera {
 
 namespace host {
 struct Blas;
 }
+
+// A card that is less than this many times as fast as the host needs few copies for its large
+// products, and the host's share is worth the fight for cores. The same holds the other way round.
+inline constexpr double far_faster = 3;
 
 struct HostBlas {
   const host::Blas* library = nullptr;

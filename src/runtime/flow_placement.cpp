@@ -105,7 +105,7 @@ std::vector<Flow::Estimate> Flow::estimate(const Chain& chain) const {
   return estimates;
 }
 
-// Whether the host's threads would starve cards that are at work, and together faster.
+// Whether the host's threads would starve cards that are at work, and together far faster.
 bool Flow::host_stands_back(const Chain& chain, std::span<const Estimate> estimates) const {
   if (!chain.call->blas.starves_cards) return false;
   bool at_work = false;
@@ -116,7 +116,7 @@ bool Flow::host_stands_back(const Chain& chain, std::span<const Estimate> estima
     at_work |= posts_[device].backlog > 1e-9;  // more than rounding leaves
     lead += estimates[host_].computing / estimate.computing;
   }
-  return at_work && lead > 1;
+  return at_work && lead > far_faster;
 }
 
 void Flow::place(Chain& chain, std::optional<std::size_t> wish) {

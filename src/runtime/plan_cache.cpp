@@ -22,7 +22,7 @@ std::vector<Index> form_of_problem(const Product& product, std::span<const Worke
       note(view->region.rows.first - view->region.columns.first);
   }
   for (const Worker& worker : workers) {
-    note(worker.index, worker.budget, worker.alone, worker.model.profiles.size());
+    note(worker.index, worker.budget, worker.starves_others, worker.model.profiles.size());
     for (const Profile& profile : worker.model.profiles)
       note(profile.family, worker.model.start_seconds(profile) > 0);
   }

@@ -18,8 +18,8 @@ struct Worker {
   const Device* device = nullptr;
   Index budget = 0;
   CostModel model;
-  double weight = 1;   // under a fixed split
-  bool alone = false;  // it takes all of a product or none, since it would starve the others
+  double weight = 1;            // under a fixed split
+  bool starves_others = false;  // it is the host, whose threads leave too few cores for copies
 };
 
 struct TimedShare {

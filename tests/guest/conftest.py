@@ -29,7 +29,7 @@ def posing_gpu(run, build_dir, drop_in, tmp_path_factory):
     """posing_gpu() gives the variables of a machine whose one device, 0:0, poses as a GPU.
 
     It is believed so fast that it gets all of every product above 128 cubed, although it really
-    does a few GFLOP/s. With posing_gpu(gflops=30) the host gets a share.
+    does a few GFLOP/s. With posing_gpu(gflops=30) a host with one thread gets a share.
     """
     machine = {"POCL_DEVICES": "pthread", **runtimes.layer(build_dir, gpus="a")}
     measured = tmp_path_factory.mktemp("measured")

@@ -3,17 +3,17 @@
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import blases, runtimes
+from support import blases, guests, runtimes
 
 HERE = Path(__file__).parent
 EVERYTHING = {"TESSERA_DEVICES": "0:0", "TESSERA_MIN_FLOPS": 0, "TESSERA_TILE": 16}
 HALVES = {"TESSERA_DEVICES": "host,0:0", "TESSERA_MIN_FLOPS": 0, "TESSERA_SPLIT": "even"}
-ALL_THREADS = {"OPENBLAS_NUM_THREADS": None, "OMP_NUM_THREADS": None}
 PAIR = ["openblas", "openblas64"]
 either_order = pytest.mark.parametrize("names", [PAIR, PAIR[::-1]], ids="-".join)
 
@@ -311,16 +311,35 @@ def test_the_system_blas_does_not_matter_to_a_wheel(
     assert sum(device["flops"] for device in outcome.devices()) < 0.5 * 2 * 600**3
 
 
-def test_a_host_that_is_faster_alone_keeps_its_calls(python_guest, posing_gpu):
-    if len(os.sched_getaffinity(0)) < 2:
+def test_a_blas_that_takes_all_cores_shares_only_with_a_gpu_of_like_speed(
+    script, plug_in, posing_gpu, tmp_path
+):
+    cores = len(os.sched_getaffinity(0))
+    if cores < 2:
         pytest.skip("one thread starves no card")
-    program = "start(); product(600); np.linalg.solve(np.eye(600), np.ones(600))"
-    outcome = python_guest(program, env=posing_gpu(gflops=0.1) | ALL_THREADS).succeeded()
-    assert (outcome.kept("host_faster"), outcome.offloaded(), host_of(outcome)["tasks"]) == (
-        3,
-        0,
-        0,
-    )
+    cache = shutil.copytree(posing_gpu(gflops=12)["TESSERA_CACHE_DIR"], tmp_path / "cache")
+    env = posing_gpu(gflops=12) | {"TESSERA_CACHE_DIR": cache, "TESSERA_DEVICES": "host,gpu"}
+    program = """
+one = CDLL(sys.argv[1])
+for threads in sys.argv[2:]:
+    one.openblas_set_num_threads(int(threads))
+    assert one.multiply(600) == 1
+"""
+    library = plug_in("openblas")
+    script(program, library, 1, cores, env=env)
+
+    def hosts_share(gflops, *counts):
+        guests.declare_host_speed(cache, gflops)
+        outcome = script(program, library, *counts, env=env)
+        on_the_gpu = sum(device["flops"] for device in outcome.devices())
+        return host_of(outcome)["flops"] / (2 * 600**3), on_the_gpu > 0, outcome.kept("host_faster")
+
+    some = pytest.approx(0.5, abs=0.49)
+    assert hosts_share(3, cores) == (0, True, 0)
+    assert hosts_share(3, cores, 1) == (some, True, 0)
+    assert hosts_share(12, cores) == (some, True, 0)
+    # The program's own call, which the engine never sees.
+    assert hosts_share(48, cores) == (0, False, 1)
 
 
 def test_a_limit_on_threads_holds(python_guest):

@@ -75,6 +75,13 @@ def _default_keys(key):
             yield typed.replace("only tiled", f"any of {families}")
 
 
+def _store(beside, key, entry):
+    body = json.dumps(entry["model"], sort_keys=True, separators=(",", ":"))
+    file = beside.with_stem(f"{_checksum(key):016x}")
+    file.write_text(json.dumps(entry | {"device": key, "checksum": _checksum(key + body)}))
+    file.chmod(0o600)
+
+
 def declare_speed(cache, gflops):
     """Turns what was measured for f32 under `kernel=tiled` into the default settings' calibration.
 
@@ -93,10 +100,16 @@ def declare_speed(cache, gflops):
         (profile,) = model["profiles"]
         profile |= {"upload_bandwidth": link, "download_bandwidth": link, "start_seconds": 0.0}
         profile |= {"launch_seconds": 0.0, "transfer_latency": 0.0, "rates": [[32.0, gflops * 1e9]]}
-        body = json.dumps(model, sort_keys=True, separators=(",", ":"))
         for key in _default_keys(entry["device"]):
-            declared = folder / f"{_checksum(key):016x}{file.suffix}"
-            declared.write_text(
-                json.dumps(entry | {"device": key, "checksum": _checksum(key + body)})
-            )
-            declared.chmod(0o600)
+            _store(file, key, entry)
+
+
+def declare_host_speed(cache, gflops):
+    """Replaces what has been measured of the host, with any BLAS and count of threads."""
+    for file in list((cache / "calibration").iterdir()):
+        entry = json.loads(file.read_text())
+        if "| host |" not in entry["device"]:
+            continue
+        entry["model"] |= {"correction": 1.0, "expires": 0}
+        entry["model"]["profiles"][0] |= {"launch_seconds": 0.0, "rates": [[32.0, gflops * 1e9]]}
+        _store(file, entry["device"], entry)

@@ -1,7 +1,7 @@
 // The host's BLAS and LAPACK, called directly through their Fortran interface.
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <tessera/private_blas.h>
+#include <tessera/private_width.hpp>
 
 #include <algorithm>
 #include <cctype>
