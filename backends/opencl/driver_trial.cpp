@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "backends/opencl/bindings.hpp"
@@ -57,8 +56,8 @@ std::size_t stack_of_new_threads() {
 }
 
 // The drivers get as much room in the probe as they may take of this process.
-nlohmann::json limits_for(const Search& search) {
-  nlohmann::json limits{{"stack", stack_of_new_threads()}, {"tight", limits_are_tight()}};
+SortedJson limits_for(const Search& search) {
+  SortedJson limits{{"stack", stack_of_new_threads()}, {"tight", limits_are_tight()}};
   for (const MemoryLimit& limit : memory_limits) {
     if (!limit.is_set()) continue;
     const rlim_t room = limit.get().rlim_cur - std::min(limit.get().rlim_cur, limit.used());
@@ -67,7 +66,7 @@ nlohmann::json limits_for(const Search& search) {
   return limits;
 }
 
-void impose(const nlohmann::json& limits) {
+void impose(const SortedJson& limits) {
   pthread_attr_t usual;
   pthread_attr_init(&usual);
   pthread_attr_setstacksize(&usual, limits.at("stack"));
@@ -127,13 +126,13 @@ class DriverTrial {
     const bool is_hasty = !is_slow_ && std::ranges::any_of(drivers_, [&](const Registration& one) {
       return cache_.has_hung(one.library);
     });
-    const nlohmann::json request{
+    const SortedJson request{
         {"action", "trial"}, {"limits", limits_for(search_)}, {"unopened", defects_}};
-    nlohmann::json step = nlohmann::json::object();
+    SortedJson step = SortedJson::object();
     ProbeEnding ending =
         ask_probe({line_of(request), is_hasty ? patience_after_a_hang : patience_of(search_),
                    narrow ? narrow->variables() : Variables()},
-                  [&](const std::string& line) { step = nlohmann::json::parse(line); });
+                  [&](const std::string& line) { step = SortedJson::parse(line); });
     if (step.contains("verdict")) return verdict_from(step.at("verdict"));
     if (step.contains("refusal"))
       throw Failure(Fault::setting, "{}", step.at("refusal").get<std::string>());
@@ -231,7 +230,7 @@ Verdict try_drivers(const Search& search, const VerdictCache& cache) {
   return DriverTrial(search, cache).run();
 }
 
-void undergo_trial(const nlohmann::json& request, const LineSink& say,
+void undergo_trial(const SortedJson& request, const LineSink& say,
                    const std::function<std::vector<std::string>()>& read_variables) {
   const bool is_tight = request.at("limits").at("tight");
   const std::vector<std::string> own_files = loaded_files();
@@ -247,7 +246,7 @@ void undergo_trial(const nlohmann::json& request, const LineSink& say,
       // A CPU's device is opened only if it is named, so most programs need not wait for that.
       if (!device.info.defect.empty() || (device.info.runs_on_host_cores() && !is_tight)) continue;
       // As the other side has got it.
-      const std::string model = nlohmann::json::parse(line_of(model_of(device.info)));
+      const std::string model = SortedJson::parse(line_of(model_of(device.info)));
       if (request.at("unopened").contains(model) || !opened.insert(model).second) continue;
       say(line_of(
           {{"opening", model}, {"platform", device.info.platform}, {"id", device.info.id}}));

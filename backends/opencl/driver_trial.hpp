@@ -20,7 +20,7 @@ double patience_of(const Search& search);
 // The probe's side. It says which step comes next, as {"driver": INDEX}, {"loader": true} or
 // {"opening": MODEL}, and at last {"verdict"} or {"refusal"}. `read_variables` gives those that
 // anything in the probe has asked for.
-void undergo_trial(const nlohmann::json& request, const LineSink& say,
+void undergo_trial(const SortedJson& request, const LineSink& say,
                    const std::function<std::vector<std::string>()>& read_variables);
 
 }  // namespace tessera::opencl

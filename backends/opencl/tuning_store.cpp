@@ -5,17 +5,17 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/json.hpp"
 #include "core/settings.hpp"
 
 namespace tessera::opencl {
 namespace {
 
-using nlohmann::json;
+using json = SortedJson;
 using State = TuningEntry::State;
 
 constexpr int format_version = 1;

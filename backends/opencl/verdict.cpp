@@ -8,7 +8,6 @@
 
 #include <ctime>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <tuple>
 
 #include "core/settings.hpp"
@@ -39,13 +38,13 @@ auto fields_of(Verdict& verdict) {
 }
 
 template <class Record>
-nlohmann::json fields_to_json(Record& record) {
-  return std::apply([](const auto&... fields) { return nlohmann::json::array({fields...}); },
+SortedJson fields_to_json(Record& record) {
+  return std::apply([](const auto&... fields) { return SortedJson::array({fields...}); },
                     fields_of(record));
 }
 
 template <class Record>
-void fields_from_json(const nlohmann::json& values, Record& record) {
+void fields_from_json(const SortedJson& values, Record& record) {
   std::size_t index = 0;
   std::apply([&](auto&... fields) { (values.at(index++).get_to(fields), ...); }, fields_of(record));
 }
@@ -91,17 +90,17 @@ std::string circumstances_of_hang(const std::string& library) {
   return fmt::format("{:016x}", checksum(text));
 }
 
-bool is_younger_than(const nlohmann::json& entry, std::time_t life) {
+bool is_younger_than(const SortedJson& entry, std::time_t life) {
   const std::time_t age = std::time(nullptr) - entry.at("time").get<std::time_t>();
   return age >= 0 && age < life;
 }
 
 }  // namespace
 
-nlohmann::json json_of(Verdict verdict) {
-  nlohmann::json document{{"found", fields_to_json(verdict)},
-                          {"platforms", nlohmann::json::array()},
-                          {"devices", nlohmann::json::array()}};
+SortedJson json_of(Verdict verdict) {
+  SortedJson document{{"found", fields_to_json(verdict)},
+                      {"platforms", SortedJson::array()},
+                      {"devices", SortedJson::array()}};
   for (Platform& platform : verdict.listing.platforms)
     document["platforms"].push_back(fields_to_json(platform));
   for (FoundDevice& device : verdict.listing.devices)
@@ -109,18 +108,18 @@ nlohmann::json json_of(Verdict verdict) {
   return document;
 }
 
-Verdict verdict_from(const nlohmann::json& document) {
+Verdict verdict_from(const SortedJson& document) {
   Verdict verdict;
   fields_from_json(document.at("found"), verdict);
-  for (const nlohmann::json& platform : document.at("platforms"))
+  for (const SortedJson& platform : document.at("platforms"))
     fields_from_json(platform, verdict.listing.platforms.emplace_back());
-  for (const nlohmann::json& device : document.at("devices"))
+  for (const SortedJson& device : document.at("devices"))
     fields_from_json(device, verdict.listing.devices.emplace_back().info);
   return verdict;
 }
 
-std::string line_of(const nlohmann::json& document) {
-  return document.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+std::string line_of(const SortedJson& document) {
+  return document.dump(-1, ' ', false, SortedJson::error_handler_t::replace);
 }
 
 std::string circumstances_of(const Verdict& verdict) {
@@ -147,22 +146,22 @@ VerdictCache::VerdictCache(const std::string& cache_dir, Log log)
 }
 
 // The file is a checksum, and then the entries as JSON, the latest first.
-nlohmann::json VerdictCache::entries() const {
+SortedJson VerdictCache::entries() const {
   const std::string text = folder_.load(key_).value_or("");
   const std::string body = text.substr(text.find('\n') + 1);
   const bool is_whole = text.starts_with(fmt::format("{:016x}\n", checksum(key_ + body)));
-  return is_whole ? nlohmann::json::parse(body) : nlohmann::json::array();
+  return is_whole ? SortedJson::parse(body) : SortedJson::array();
 }
 
-void VerdictCache::write(const nlohmann::json& entries) const {
+void VerdictCache::write(const SortedJson& entries) const {
   const std::string body = line_of(entries);
   folder_.store(key_, fmt::format("{:016x}\n{}", checksum(key_ + body), body));
 }
 
-void VerdictCache::put_first(nlohmann::json entry) const {
+void VerdictCache::put_first(SortedJson entry) const {
   entry["time"] = std::time(nullptr);
-  nlohmann::json kept = nlohmann::json::array({entry});
-  for (nlohmann::json& other : entries()) {
+  SortedJson kept = SortedJson::array({entry});
+  for (SortedJson& other : entries()) {
     if (kept.size() < most_verdicts && other.at("circumstances") != entry.at("circumstances"))
       kept.push_back(std::move(other));
   }
@@ -172,7 +171,7 @@ void VerdictCache::put_first(nlohmann::json entry) const {
 std::optional<Verdict> VerdictCache::find() const {
   // Another build may have other fields.
   const std::string probe = identity_of(probe_path());
-  for (const nlohmann::json& entry : entries()) {
+  for (const SortedJson& entry : entries()) {
     if (entry.value("probe", std::uint64_t{0}) != checksum(probe)) continue;
     Verdict verdict = verdict_from(entry.at("verdict"));
     verdict.circumstances = circumstances_of(verdict);
@@ -190,11 +189,11 @@ void VerdictCache::store(const Verdict& verdict) const {
              {"verdict", json_of(verdict)}});
 }
 
-void VerdictCache::forget() const { write(nlohmann::json::array()); }
+void VerdictCache::forget() const { write(SortedJson::array()); }
 
 bool VerdictCache::has_hung(const std::string& library) const {
-  const nlohmann::json all = entries();
-  return std::ranges::any_of(all, [&](const nlohmann::json& entry) {
+  const SortedJson all = entries();
+  return std::ranges::any_of(all, [&](const SortedJson& entry) {
     return !entry.contains("verdict") && is_younger_than(entry, life_of_a_hang) &&
            entry.at("circumstances") == circumstances_of_hang(library);
   });

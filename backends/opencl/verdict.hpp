@@ -1,7 +1,6 @@
 // What a trial of the drivers has shown, and how that is remembered.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "backends/opencl/driver_scope.hpp"
 #include "backends/opencl/registry.hpp"
 #include "core/files.hpp"
+#include "core/json.hpp"
 
 namespace tessera::opencl {
 
@@ -26,11 +26,11 @@ struct Verdict {
 };
 
 // The first three members, for the way from the probe.
-nlohmann::json json_of(Verdict verdict);
-Verdict verdict_from(const nlohmann::json& document);
+SortedJson json_of(Verdict verdict);
+Verdict verdict_from(const SortedJson& document);
 
 // A driver's words need not be UTF-8.
-std::string line_of(const nlohmann::json& document);
+std::string line_of(const SortedJson& document);
 
 // A checksum of all that the verdict depends on, as it is now: the drivers' files and variables,
 // the limits, the devices that are present, and the boot.
@@ -52,9 +52,9 @@ class VerdictCache {
   void note_hang(const std::string& library) const;
 
  private:
-  [[nodiscard]] nlohmann::json entries() const;
-  void put_first(nlohmann::json entry) const;
-  void write(const nlohmann::json& entries) const;
+  [[nodiscard]] SortedJson entries() const;
+  void put_first(SortedJson entry) const;
+  void write(const SortedJson& entries) const;
 
   CacheFolder folder_;
   std::string key_;

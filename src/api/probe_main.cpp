@@ -4,12 +4,12 @@
 #include <atomic>
 #include <cstring>
 #include <mutex>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "api/doctor.hpp"
 #include "backends/opencl/driver_trial.hpp"
 #include "core/error.hpp"
+#include "core/json.hpp"
 
 namespace {
 
@@ -23,7 +23,7 @@ std::vector<std::string> read_variables() {
 }
 
 void answer(const std::string& text, const tessera::LineSink& say) {
-  const nlohmann::json request = nlohmann::json::parse(text);
+  const auto request = tessera::SortedJson::parse(text);
   try {
     if (request.at("action") != "trial") return tessera::answer_doctor(request, say);
     read_names = new std::set<std::string>();

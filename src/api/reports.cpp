@@ -1,13 +1,12 @@
 #include "api/reports.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "backends/host/host_device.hpp"
+#include "core/json.hpp"
 
 namespace tessera {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = OrderedJson;
 
 constexpr int batcher_version = 1;
 constexpr int kernel_version = 1;

@@ -7,17 +7,17 @@
 #include <array>
 #include <chrono>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "api/open_files.hpp"
 #include "core/clock.hpp"
 #include "core/files.hpp"
+#include "core/json.hpp"
 
 namespace tessera {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = OrderedJson;
 
 constexpr int format_version = 1;
 constexpr std::size_t most_errors = 256;

@@ -4,15 +4,15 @@
 #include <atomic>
 #include <cmath>
 #include <ctime>
-#include <nlohmann/json.hpp>
 
+#include "core/json.hpp"
 #include "core/threads.hpp"
 #include "kernel_sources.hpp"
 
 namespace tessera {
 namespace {
 
-using nlohmann::json;
+using json = SortedJson;
 
 constexpr int format_version = 1;
 

@@ -1,10 +1,12 @@
 /* Preloaded, it refuses Tessera's requests for memory or for threads, by their number. Those of
  * drivers, of the BLAS and of the program are granted, since those would end the process.
- * STARVE_MEMORY_FROM=N and STARVE_THREADS_FROM=N refuse all from the Nth on. */
+ * STARVE_MEMORY_FROM=N and STARVE_THREADS_FROM=N refuse all from the Nth on, and N,M those up to
+ * the Mth. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <limits.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -98,6 +100,8 @@ __attribute__((constructor)) static void begin(void) {
   const char* const names[] = {"STARVE_MEMORY_FROM", "STARVE_THREADS_FROM"};
   for (int kind = memory; kind < nothing; ++kind) {
     const char* from = getenv(names[kind]);
-    if (from != NULL) starve(kind, strtol(from, NULL, 10), __LONG_MAX__);
+    if (from == NULL) continue;
+    const char* comma = strchr(from, ',');
+    starve(kind, strtol(from, NULL, 10), comma != NULL ? strtol(comma + 1, NULL, 10) : LONG_MAX);
   }
 }

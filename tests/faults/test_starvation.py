@@ -5,6 +5,7 @@ STARVE_POINTS=0 tries every request in place of a few that are drawn; STARVE_SEE
 
 import json
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -73,12 +74,16 @@ def test_resident_matrices_outlive_a_shortage(sweep, starving, memory):
     assert outcomes["refused"] > 0 and outcomes["offloaded afterwards"] >= 3
 
 
-@pytest.mark.parametrize("lack", ["STARVE_MEMORY_FROM", "STARVE_THREADS_FROM"])
-def test_a_program_that_is_starved_from_its_start(run, starving, build_dir, lack):
+@pytest.mark.parametrize(("lack", "requests"), [("MEMORY", 2500), ("THREADS", 16)])
+def test_a_program_that_is_starved_from_its_start(run, starving, build_dir, lack, requests):
     """It links only the drop-in, so it is given a BLAS of its own here."""
     routines = ["gemm", "trsm", "potrf", "getrf"]
+    program = [build_dir / "tests/faults/lapack_caller", *routines]
     env = starving(build_dir / "src/blas/libtessera_blas.so", "libopenblas.so.0")
-    for first in (1, 3, 9, 40, 200, 1000) if "MEMORY" in lack else (1, 2, 4, 7):
-        done = run(build_dir / "tests/faults/lapack_caller", *routines, env=env | {lack: first})
-        assert done.returncode == 0, (first, done.stderr)
-        assert done.stdout.splitlines() == [f"{routine} right" for routine in routines]
+    assert run(*program, env=env).stderr == ""
+    count = min(requests, int(POINTS or 4) or requests)
+    for first in [1, *random.Random(SEED).sample(range(1, requests + 1), count)]:
+        for refused in first, f"{first},{first}":
+            done = run(*program, env=env | {f"STARVE_{lack}_FROM": refused})
+            assert done.returncode == 0, (refused, done.stderr)
+            assert done.stdout.splitlines() == [f"{routine} right" for routine in routines]
