@@ -33,9 +33,9 @@ Registry read_registry(const std::string& root) {
   Registry registry{named.empty() ? usual : named, {}};
   std::error_code error;
   if (std::filesystem::is_directory(registry.place, error)) {
-    for (const auto& entry : std::filesystem::directory_iterator(registry.place, error)) {
-      if (entry.path().extension() == ".icd")
-        registry.drivers.push_back(registered_in(entry.path()));
+    for (const std::string& name : names_in(registry.place)) {
+      const std::filesystem::path file = std::filesystem::path(registry.place) / name;
+      if (file.extension() == ".icd") registry.drivers.push_back(registered_in(file));
     }
     std::ranges::sort(registry.drivers, {}, &Registration::source);
   } else if (named.ends_with(".icd")) {

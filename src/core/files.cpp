@@ -1,5 +1,6 @@
 #include "core/files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -10,6 +11,7 @@
 #include <cerrno>
 #include <ctime>
 #include <filesystem>
+#include <memory>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -98,10 +100,7 @@ int replace_file(int folder, const std::string& name, std::string_view contents,
 
 void remove_abandoned_drafts(int folder, const std::string& path) {
   constexpr std::time_t hour = 3600;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename();
+  for (const std::string& name : names_in(path)) {
     if (!name.starts_with(draft_prefix) || !name.ends_with(draft_suffix)) continue;
     const Descriptor draft(openat(folder, name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     struct stat status{};
@@ -201,6 +200,16 @@ void write_whole_file(const std::string& path, std::string_view contents, unsign
   if (folder.number() < 0) cannot_write(path, errno);
   if (const int error = replace_file(folder.number(), name, contents, permissions))
     cannot_write(path, error);
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  std::vector<std::string> names;
+  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
 }
 
 void check_writable(const std::string& path) {

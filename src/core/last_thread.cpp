@@ -16,6 +16,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/files.hpp"
+
 namespace tessera {
 namespace {
 
@@ -60,8 +62,8 @@ bool only_own_threads_are_left() {
   try {
     const ThreadStatus main = thread_status("/proc/self");
     long count = 0;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task")) {
-      const ThreadStatus thread = thread_status(entry);
+    for (const std::string& name : names_in("/proc/self/task")) {
+      const ThreadStatus thread = thread_status("/proc/self/task/" + name);
       if (!thread.has_ended && !thread.has_own_name && !(thread.has_mark && !main.has_mark))
         return false;
       ++count;
