@@ -113,6 +113,8 @@ inline constexpr std::array tiled{
   Row{"",          f32,         fma_warp,    {128, 128,  8,  64, 32,  2, 0,  8, 0}},
   Row{"",          f64,         fma_warp,    { 64,  64,  8,  32, 16,  2, 0,  8, 0}},
   Row{"",          f32,         fma_warp,    { 32,  32,  8,  32, 16,  2, 0,  8, 0}},
+  // Under driver 470, Pascal spills in the next row.
+  Row{"sm_60",     f64,         fma_warp,    { 32,  32,  8,  32, 16,  2, 1,  8, 0}},
   Row{"",          f64,         fma_warp,    { 32,  32,  8,  32, 16,  2, 0,  8, 0}},
   Row{"",          f32,         fma_warp,    { 32,  16,  8,  32, 16,  2, 0,  8, 0}},
   Row{"",          f64,         fma_warp,    { 32,  16,  8,  32, 16,  2, 0,  8, 0}},
