@@ -48,7 +48,7 @@ std::string library_path(std::string path) {
     const fs::path folder = folder_of(name);
     std::error_code ignored;
     if (!folder.empty() && !fs::equivalent(folder, folder_of("libc.so"), ignored))
-      path += (path.empty() ? "" : ":") + folder.string();
+      path += fmt::format("{}{}", path.empty() ? "" : ":", folder.string());
   }
   return path;
 }
