@@ -21,20 +21,20 @@ void summarise(const char* name, std::vector<double> ratios, double limit) {
 
 void survey(std::uint64_t machines) {
   std::vector<double> usual;
-  std::vector<double> knife_edge;
+  std::vector<double> ridge_point;
   std::vector<double> fewer;
   for (std::uint64_t seed = 0; seed < machines; ++seed) {
     const Verdict verdict = judge(seed);
-    (verdict.on_the_knife_edge ? knife_edge : usual).push_back(verdict.over_best);
+    (verdict.at_the_ridge_point ? ridge_point : usual).push_back(verdict.over_best);
     fewer.push_back(verdict.over_fewer);
   }
   summarise("over the best partition", usual, 1.10);
-  summarise("over the best partition, on the knife edge", knife_edge, 1.10);
+  summarise("over the best partition, on the knife edge", ridge_point, 1.10);
   summarise("over the same with one device fewer", fewer, 1.02);
 }
 
 void growth() {
-  const std::vector<SimulatedDevice> devices = machine_of(std::vector<Card>(4, {1e13, 8e9}));
+  const std::vector<SimulatedDevice> devices = machine_of(std::vector<Gpu>(4, {1e13, 8e9}));
   for (const Index n : {16384, 32768, 65536, 131072, 262144}) {
     const double start = now();
     const Index tasks = simulate(devices, shape(n, n, n), 2048).tasks;
@@ -47,7 +47,7 @@ void planning() {
   for (const auto& [count, n] :
        {std::pair<std::size_t, Index>{1, 512}, {2, 512}, {2, 4096}, {8, 4096}, {8, 32768}}) {
     constexpr int repeats = 20;
-    const Simulator simulator(machine_of(std::vector<Card>(count, {1e13, 8e9})));
+    const Simulator simulator(machine_of(std::vector<Gpu>(count, {1e13, 8e9})));
     const std::vector<Worker> workers = simulator.workers(Type::f64);
     const double start = now();
     for (int repeat = 0; repeat < repeats; ++repeat)

@@ -128,7 +128,7 @@ KERNEL combine(int rows, int columns, int inputs, int how, REAL alpha_re, REAL a
   store(value, AT(c, i, j));
 }
 
-// Element (i, p) of the real matrix that stands for X (see src/core/tile_form.hpp).
+// Element (i, p) of the real matrix that stands for X (see backends/shared/tile_form.hpp).
 INLINE REAL encoded(int encoding, int i, int p, VIEW(x)) {
   if (!IS_COMPLEX(x_form)) return load(AT(x, i, p)).x;
   const PAIR value = load(AT(x, encoding == LEFT ? i / 2 : i, p / 2));

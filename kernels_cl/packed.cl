@@ -3,9 +3,9 @@
 // Build options: REAL (the element type), LANES (of a native vector), VECTORS (per column of the
 // register tile), NR (its columns), KC (the depth of a k block), and optionally PREFETCH.
 //
-// Both operands arrive in panel form (see src/core/tile_form.hpp): for each k block, panels of MR
-// rows of A or NR columns of B, with the elements of one k side by side. Rows past the edge hold
-// zeros. They reach only accumulators that are never stored, and k is not padded, so padding
+// Both operands arrive in panel form (see backends/shared/tile_form.hpp): for each k block, panels
+// of MR rows of A or NR columns of B, with the elements of one k side by side. Rows past the edge
+// hold zeros. They reach only accumulators that are never stored, and k is not padded, so padding
 // cannot turn an infinity into a NaN.
 
 #ifdef cl_khr_fp64

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/error.hpp"
-#include "core/loaded_objects.hpp"
+#include "sys/loaded_objects.hpp"
 
 namespace tessera::host {
 namespace {

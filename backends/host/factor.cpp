@@ -41,7 +41,7 @@ Index cholesky_unblocked(const Matrix& a) {
   return 0;
 }
 
-// The first of the largest, by LAPACK's measure. Finding the size first lets the loop be wide.
+// The first of the largest, by LAPACK's measure. LapackInfo the size first lets the loop be wide.
 template <class T, class Stride>
 Index largest_of(const T* x, Stride down, Index count) {
   const auto size = [&](Index i) {
@@ -86,7 +86,7 @@ constexpr std::integral_constant<Index, 1> contiguous;
 // Of no more columns than rows.
 template <class T, class Stride>
 Index lu_unblocked(T* a, Stride down, Index across, Index rows, Index columns, Pivot* pivots) {
-  Index finding = 0;
+  Index info = 0;
   for (Index j = 0; j < columns; ++j) {
     T* column = a + j * across;
     for (Index p = 0; p < j; ++p) {
@@ -99,12 +99,12 @@ Index lu_unblocked(T* a, Stride down, Index across, Index rows, Index columns, P
     for (Index p = 0; p < columns; ++p)
       std::swap(a[j * down + p * across], a[row * down + p * across]);
     if (column[j * down] == T{0}) {
-      finding = finding == 0 ? j + 1 : finding;
+      info = info == 0 ? j + 1 : info;
     } else if (j + 1 < rows) {
       divide(column + (j + 1) * down, down, rows - j - 1, column[j * down]);
     }
   }
-  return finding;
+  return info;
 }
 
 template <class T>
@@ -125,9 +125,9 @@ Index lu_narrow(const Matrix& a, Pivot* pivots) {
     }
   };
   each([](T& own, const T& theirs) { own = theirs; });
-  const Index finding = lu_unblocked(copy.data(), contiguous, rows, rows, columns, pivots);
+  const Index info = lu_unblocked(copy.data(), contiguous, rows, rows, columns, pivots);
   each([](const T& own, T& theirs) { theirs = own; });
-  return finding;
+  return info;
 }
 
 // X = X inv(T), for an upper T.
@@ -166,69 +166,71 @@ Index cholesky(const Matrix& a, const Runner& run) {
   Matrix whole = a;
   whole.structure = Structure::general;
   const Index order = a.rows();
-  Index finding = 0;
+  Index info = 0;
   if (order <= 2 * unblocked) {
-    with_blas_element(a.type, [&]<class T>(T) { finding = cholesky_unblocked<T>(a); });
-    return finding;
+    with_blas_element(a.type, [&]<class T>(T) { info = cholesky_unblocked<T>(a); });
+    return info;
   }
   const Range head{0, round_up(order / 2, unblocked)};
   const Range tail{head.count, order - head.count};
   const Matrix below = whole.block(tail, head);
-  finding = cholesky(whole.block(head, head), run);
-  if (finding != 0) return finding;
+  info = cholesky(whole.block(head, head), run);
+  if (info != 0) return info;
   run(solving(below, triangle_of(whole.block(head, head), true).transpose().conjugate()));
   run(subtracting(below, below.transpose().conjugate(),
                   triangle_of(whole.block(tail, tail), true)));
-  finding = cholesky(whole.block(tail, tail), run);
-  return finding == 0 ? 0 : head.count + finding;
+  info = cholesky(whole.block(tail, tail), run);
+  return info == 0 ? 0 : head.count + info;
 }
 
 Index lu(const Matrix& a, Pivot* pivots, const Runner& run) {
   const Index order = std::min(a.rows(), a.columns());
-  Index finding = 0;
+  Index info = 0;
   if (a.columns() <= std::min(unblocked, order)) {
-    with_blas_element(a.type, [&]<class T>(T) { finding = lu_narrow<T>(a, pivots); });
-    return finding;
+    with_blas_element(a.type, [&]<class T>(T) { info = lu_narrow<T>(a, pivots); });
+    return info;
   }
   const Range head{0, order <= unblocked ? order : round_up(order / 2, unblocked)};
   const Range all{0, a.rows()};
   const Range below{head.count, a.rows() - head.count};
   const Range right{head.count, a.columns() - head.count};
-  Crew alone(1);
-  finding = lu(a.block(all, head), pivots, run);
+  ThreadPool alone(1);
+  info = lu(a.block(all, head), pivots, run);
   swap_rows(a.block(all, right), 0, {pivots, static_cast<std::size_t>(head.count)}, false, alone);
   run(solving(a.block(head, right).transpose(),
               triangle_of(a.block(head, head), true, Structure::unit_triangular).transpose()));
-  if (below.count == 0) return finding;
+  if (below.count == 0) return info;
 
   run(subtracting(a.block(below, head), a.block(head, right), a.block(below, right)));
   const std::span later(pivots + head.count, pivots + order);
   const Index next = lu(a.block(below, right), later.data(), run);
   for (Pivot& pivot : later) pivot += static_cast<Pivot>(head.count);
   swap_rows(a.block(all, head), head.count, later, false, alone);
-  return finding != 0 || next == 0 ? finding : head.count + next;
+  return info != 0 || next == 0 ? info : head.count + next;
 }
 
 void swap_rows(const Matrix& a, Index first, std::span<const Pivot> pivots, bool backwards,
-               Crew& crew) {
+               ThreadPool& pool) {
   const Index count = std::ssize(pivots);
   const Index down = a.row_stride();
   const Index across = a.column_stride();
   // Contiguous rows are swapped in long runs; otherwise a few columns overlap their cache misses.
   const Index run = a.transposed ? 256 : 4;
   with_blas_element(a.type, [&]<class T>(T) {
-    crew.share({0, a.columns()}, std::max(run, grain_bytes / 64 / (count + 1)), [&](Range piece) {
-      for (Index left = piece.first; left < piece.end(); left += run) {
-        T* columns = a.elements<T>() + left * across;
-        const Index width = std::min(run, piece.end() - left);
-        for (Index turn = 0; turn < count; ++turn) {
-          const Index i = backwards ? count - 1 - turn : turn;
-          T* one = columns + (first + i) * down;
-          T* other = columns + pivots[static_cast<std::size_t>(i)] * down;
-          for (Index j = 0; j < width; ++j) std::swap(one[j * across], other[j * across]);
-        }
-      }
-    });
+    pool.parallel_for({0, a.columns()}, std::max(run, grain_bytes / 64 / (count + 1)),
+                      [&](Range piece) {
+                        for (Index left = piece.first; left < piece.end(); left += run) {
+                          T* columns = a.elements<T>() + left * across;
+                          const Index width = std::min(run, piece.end() - left);
+                          for (Index turn = 0; turn < count; ++turn) {
+                            const Index i = backwards ? count - 1 - turn : turn;
+                            T* one = columns + (first + i) * down;
+                            T* other = columns + pivots[static_cast<std::size_t>(i)] * down;
+                            for (Index j = 0; j < width; ++j)
+                              std::swap(one[j * across], other[j * across]);
+                          }
+                        }
+                      });
   });
 }
 

@@ -7,8 +7,8 @@
 #include <span>
 
 #include "backends/host/routines.hpp"
-#include "core/crew.hpp"
 #include "core/step.hpp"
+#include "sys/thread_pool.hpp"
 
 namespace tessera::host {
 
@@ -25,6 +25,6 @@ void run_on_one_core(const Product& product);
 
 // Rows `first + i` and `pivots[i]` of the view change places, in turn.
 void swap_rows(const Matrix& a, Index first, std::span<const Pivot> pivots, bool backwards,
-               Crew& crew);
+               ThreadPool& pool);
 
 }  // namespace tessera::host

@@ -3,10 +3,10 @@
 #include "backends/host/blas_library.hpp"
 #include "backends/host/factor.hpp"
 #include "backends/host/steps.hpp"
-#include "core/commit.hpp"
-#include "core/host_memory.hpp"
-#include "core/lanes.hpp"
-#include "core/threads.hpp"
+#include "backends/shared/commit.hpp"
+#include "sys/host_memory.hpp"
+#include "sys/lanes.hpp"
+#include "sys/threads.hpp"
 
 namespace tessera::host {
 namespace {
@@ -18,11 +18,11 @@ struct HostBuffer final : Buffer {
 
 class HostDevice final : public Device {
  public:
-  HostDevice(Crew& crew, Company company, HostBlas blas)
+  HostDevice(ThreadPool& pool, CoreSharers core_sharers, HostBlas blas)
       : info_(describe(*blas.library)),
         blas_(blas),
-        crew_(crew),
-        panels_(company.cpu_device ? run_on_one_core : run_here),
+        pool_(pool),
+        panels_(core_sharers.cpu_device ? run_on_one_core : run_here),
         lanes_([this](const Command& command, Completion& completion) {
           execute(command, completion);
         }) {
@@ -55,26 +55,26 @@ class HostDevice final : public Device {
     // This thread stands in for the caller's, so it takes on that one's limit.
     if (blas.library->set_count_of_thread != nullptr)
       blas.library->set_count_of_thread(blas.threads);
-    if (command.step) return run(command.step->step, crew_, panels_);
+    if (command.step) return run(command.step->step, pool_, panels_);
     Product product = command.task.product;
     const auto* sum = static_cast<const HostBuffer*>(command.buffers[role_c]);
     if (command.lane == lane_download) {
-      completion.specials = commit(sum->memory.get(), product, product.box().columns, crew_);
+      completion.specials = commit(sum->memory.get(), product, product.box().columns, pool_);
       return;
     }
     if (sum != nullptr) product = product.into_sum(sum->memory.get());
     if (!command.task.opens) product.beta = 1;
     // The BLAS's threads keep their flags to themselves, so the host's share is looked at too.
     if (sum == nullptr && command.task.opens && depends_on_old_c(product))
-      completion.specials.before = specials_in(product.c, crew_);
+      completion.specials.before = specials_in(product.c, pool_);
     run(product);
     if (sum == nullptr && command.task.closes)
-      completion.specials.after = specials_in(product.c, crew_);
+      completion.specials.after = specials_in(product.c, pool_);
   }
 
   DeviceInfo info_;
   HostBlas blas_;  // for commands that name none
-  Crew& crew_;
+  ThreadPool& pool_;
   Runner panels_;
   Lanes lanes_;
 };
@@ -97,13 +97,13 @@ DeviceInfo describe(const Blas& blas) {
 
 // A card is worth far more than the cores that keep its link full, in both directions. On few cores
 // it must do with three quarters of them.
-bool starves_cards(int threads, int cores, int cards) {
-  constexpr int cores_for_a_card = 4;
-  return cards > 0 && threads > std::max({1, cores / 4, cores - cores_for_a_card * cards});
+bool starves_gpus(int threads, int cores, int cards) {
+  constexpr int cores_for_a_gpu = 4;
+  return cards > 0 && threads > std::max({1, cores / 4, cores - cores_for_a_gpu * cards});
 }
 
-std::unique_ptr<Device> open(Crew& crew, Company company, HostBlas blas) {
-  return std::make_unique<HostDevice>(crew, company, blas);
+std::unique_ptr<Device> open(ThreadPool& pool, CoreSharers core_sharers, HostBlas blas) {
+  return std::make_unique<HostDevice>(pool, core_sharers, blas);
 }
 
 }  // namespace tessera::host

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "backends/host/blas_library.hpp"
-#include "core/crew.hpp"
 #include "core/device.hpp"
+#include "sys/thread_pool.hpp"
 
 namespace tessera::host {
 
@@ -15,14 +15,15 @@ inline DeviceInfo describe(std::string_view named_blas = {}) {
 }
 
 // What else wants the host's cores.
-struct Company {
+struct CoreSharers {
   bool cpu_device = false;  // an OpenCL device that works on them
   int cards = 0;            // whose tiles they pack and write back
 };
 
 // Whether a BLAS with that many threads leaves too few cores for the cards' copies.
-bool starves_cards(int threads, int cores, int cards);
+bool starves_gpus(int threads, int cores, int cards);
 
-std::unique_ptr<Device> open(Crew& crew, Company company = {}, HostBlas blas = callers_blas());
+std::unique_ptr<Device> open(ThreadPool& pool, CoreSharers core_sharers = {},
+                             HostBlas blas = callers_blas());
 
 }  // namespace tessera::host

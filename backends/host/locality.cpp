@@ -39,7 +39,7 @@ hwloc_obj_t pci_device_at(hwloc_topology_t topology, const std::string& address)
   return found;
 }
 
-std::optional<Neighbourhood> around(const Topology& topology, const std::string& address) {
+std::optional<NumaNode> around(const Topology& topology, const std::string& address) {
   hwloc_obj_t card = address.empty() ? nullptr : pci_device_at(topology.get(), address);
   if (card == nullptr) return std::nullopt;
   hwloc_obj_t root = hwloc_get_non_io_ancestor_obj(topology.get(), card);
@@ -53,19 +53,19 @@ std::optional<Neighbourhood> around(const Topology& topology, const std::string&
   if (hwloc_bitmap_iszero(cores.get()) != 0) return std::nullopt;
   // Where the system refuses, the thread is only slower. The binding of memory is not strict, so a
   // node that is full gives way to the others.
-  const auto settle = [topology, cores, root] {
+  const auto affinity = [topology, cores, root] {
     hwloc_set_cpubind(topology.get(), cores.get(), HWLOC_CPUBIND_THREAD);
     hwloc_set_membind(topology.get(), root->nodeset, HWLOC_MEMBIND_BIND,
                       HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_NOCPUBIND);
   };
-  return Neighbourhood{hwloc_bitmap_first(root->nodeset), hwloc_bitmap_weight(cores.get()), settle};
+  return NumaNode{hwloc_bitmap_first(root->nodeset), hwloc_bitmap_weight(cores.get()), affinity};
 }
 
 }  // namespace
 #endif
 
-std::vector<std::optional<Neighbourhood>> neighbourhoods_of(std::span<const DeviceInfo> devices) {
-  std::vector<std::optional<Neighbourhood>> places(devices.size());
+std::vector<std::optional<NumaNode>> numa_nodes_of(std::span<const DeviceInfo> devices) {
+  std::vector<std::optional<NumaNode>> places(devices.size());
 #ifdef TESSERA_HAVE_HWLOC
   if (std::ranges::all_of(devices, &std::string::empty, &DeviceInfo::pci)) return places;
   if (const Topology topology = load_topology()) {

@@ -7,9 +7,9 @@
 #include <new>
 
 #include "backends/host/system_blas.hpp"
-#include "core/commit.hpp"
+#include "backends/shared/commit.hpp"
+#include "backends/shared/tile_form.hpp"
 #include "core/elements.hpp"
-#include "core/tile_form.hpp"
 
 namespace tessera::host {
 namespace {
@@ -48,7 +48,7 @@ Index copy_bytes(const Matrix& matrix) {
 Matrix readable(const Matrix& matrix, std::byte* memory) {
   if (blas_reads(matrix)) return matrix;
   const TileCopy copy(matrix, {.encoding = Encoding::whole});
-  Crew alone(1);
+  ThreadPool alone(1);
   copy.gather({0, copy.units()}, memory, alone);
   const Index height = matrix.region.rows.count;
   return Matrix::borrow(memory, sum_of(matrix.type), height, matrix.region.columns.count, height)
@@ -95,7 +95,7 @@ void general(const Product& given) {
   if (std::max(rows, columns) <= (overlap == Overlap::some ? largest_diagonal : largest_copy) &&
       with_memory(columns * product.sum_column_bytes(), [&](std::byte* sum) {
         multiply(product.into_sum(sum));
-        Crew alone(1);
+        ThreadPool alone(1);
         commit(sum, product, {0, columns}, alone);
       })) {
     return;

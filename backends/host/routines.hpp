@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "core/task.hpp"
+#include "core/product.hpp"
 
 namespace tessera::host {
 

@@ -6,8 +6,8 @@
 
 #include "backends/host/factor.hpp"
 #include "backends/host/routines.hpp"
+#include "backends/shared/verify.hpp"
 #include "core/elements.hpp"
-#include "core/verify.hpp"
 
 namespace tessera::host {
 namespace {
@@ -97,14 +97,14 @@ void combine(const Step& step, Range rows, Index column) {
 
 // A NaN in either gives NaN, which fmax and hypot would not.
 template <class S>
-S folded(Fold fold, S total, S value) {
-  if (fold == Fold::sum) return total + value;
+S folded(Reduction fold, S total, S value) {
+  if (fold == Reduction::sum) return total + value;
   const auto parts = std::abs(std::real(value)) + std::abs(std::imag(value));
   const auto size = std::isnan(parts) ? parts : std::abs(value);
   const auto sum = std::real(total) + size;
-  if (fold == Fold::magnitudes || std::isnan(sum)) return sum;
-  return fold == Fold::largest ? std::max(std::real(total), size)
-                               : std::hypot(std::real(total), size);
+  if (fold == Reduction::magnitudes || std::isnan(sum)) return sum;
+  return fold == Reduction::largest ? std::max(std::real(total), size)
+                                    : std::hypot(std::real(total), size);
 }
 
 // Contiguous rows are read one after the other, and others side by side.
@@ -133,9 +133,9 @@ void reduce(const Step& step, Range rows) {
 }
 
 template <class S>
-void run_elementwise(Step step, Crew& crew) {
+void run_elementwise(Step step, ThreadPool& pool) {
   if (step.kernel == Kernel::reduce) {
-    crew.share({0, step.output.rows()}, run_length, [&](Range rows) {
+    pool.parallel_for({0, step.output.rows()}, run_length, [&](Range rows) {
       for (Index first = rows.first; first < rows.end(); first += run_length)
         reduce<S>(step, {first, std::min(run_length, rows.end() - first)});
     });
@@ -147,14 +147,15 @@ void run_elementwise(Step step, Crew& crew) {
   const Index grain = ceil_div(grain_bytes, height * size_of(step.output.type));
   // A transposed input stays in the cache from one column to the next; others want whole columns.
   const bool turns = std::ranges::any_of(step.inputs(), &Matrix::transposed);
-  crew.share({0, step.output.columns()}, std::max<Index>(grain, turns ? 16 : 1), [&](Range piece) {
-    const Index runs = ceil_div(height, run_length);
-    for (Index turn = 0; turn < runs * piece.count; ++turn) {
-      const Index first = (turns ? turn / piece.count : turn % runs) * run_length;
-      combine<S>(step, {first, std::min(run_length, height - first)},
-                 piece.first + (turns ? turn % piece.count : turn / runs));
-    }
-  });
+  pool.parallel_for({0, step.output.columns()}, std::max<Index>(grain, turns ? 16 : 1),
+                    [&](Range piece) {
+                      const Index runs = ceil_div(height, run_length);
+                      for (Index turn = 0; turn < runs * piece.count; ++turn) {
+                        const Index first = (turns ? turn / piece.count : turn % runs) * run_length;
+                        combine<S>(step, {first, std::min(run_length, height - first)},
+                                   piece.first + (turns ? turn % piece.count : turn / runs));
+                      }
+                    });
 }
 
 void clear_above_diagonal(const Matrix& a) {
@@ -166,9 +167,9 @@ void clear_above_diagonal(const Matrix& a) {
   }
 }
 
-void note(Finding& finding, Index column) {
+void note(LapackInfo& info, Index column) {
   Index none = 0;
-  finding.compare_exchange_strong(none, column);
+  info.compare_exchange_strong(none, column);
 }
 
 }  // namespace
@@ -182,7 +183,7 @@ Failure indefinite_at(Index column) {
           "the matrix is not positive definite: the pivot in column {} is not above zero", column};
 }
 
-void run(const Step& step, Crew& crew, const Runner& panels) {
+void run(const Step& step, ThreadPool& pool, const Runner& panels) {
   const Matrix& c = step.output;
   // The views of a factorisation start on the diagonal.
   const Index corner = c.region.rows.first;
@@ -194,28 +195,28 @@ void run(const Step& step, Crew& crew, const Runner& panels) {
       const Matrix& pivots = step.operands[0];
       return swap_rows(c, pivots.region.rows.first,
                        {pivots.elements<Pivot>(), static_cast<std::size_t>(pivots.rows())},
-                       step.alpha.real() < 0, crew);
+                       step.alpha.real() < 0, pool);
     }
     case Kernel::cholesky:
       if (const Index column = cholesky(c, panels); column != 0) {
-        note(*step.finding, corner + column);
+        note(*step.info, corner + column);
         throw indefinite_at(corner + column);
       }
       if (c.structure == Structure::general) clear_above_diagonal(c);
       return;
     case Kernel::lu:
       if (const Index column = lu(c, step.pivots, panels); column != 0)
-        note(*step.finding, corner + column);
+        note(*step.info, corner + column);
       for (Index i = 0; i < std::min(c.rows(), c.columns()); ++i)
         step.pivots[i] += static_cast<Pivot>(corner);
       return;
     case Kernel::check:
-      if (is_product(step.as_product(), c.data, c.leading_dimension, step.beta.real(), crew))
+      if (is_product(step.as_product(), c.data, c.leading_dimension, step.beta.real(), pool))
         return;
       run(step.as_product());
       throw wrong_result();
     case Kernel::require_regular:
-      if (*step.finding != 0) throw singular_at(*step.finding);
+      if (*step.info != 0) throw singular_at(*step.info);
       return;
     case Kernel::add:
     case Kernel::hadamard:
@@ -224,8 +225,8 @@ void run(const Step& step, Crew& crew, const Runner& panels) {
       return with_real(step.arithmetic(), [&]<class T>(T) {
         const auto has_two_parts = [](const Matrix& view) { return is_complex(view.type); };
         if (has_two_parts(c) || std::ranges::any_of(step.inputs(), has_two_parts))
-          return run_elementwise<std::complex<T>>(step, crew);
-        run_elementwise<T>(step, crew);
+          return run_elementwise<std::complex<T>>(step, pool);
+        run_elementwise<T>(step, pool);
       });
     default:
       throw Failure(Fault::internal, "the host has no such kernel");

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "backends/host/routines.hpp"
-#include "core/crew.hpp"
 #include "core/error.hpp"
 #include "core/step.hpp"
+#include "sys/thread_pool.hpp"
 
 namespace tessera::host {
 
 // The panels of factorisations leave their products to `panels`.
-void run(const Step& step, Crew& crew, const Runner& panels = run_here);
+void run(const Step& step, ThreadPool& pool, const Runner& panels = run_here);
 
 // What a factorisation reports for a column, counted from 1.
 Failure singular_at(Index column);

@@ -1,7 +1,7 @@
 // Products as calls of this thread's BLAS, which blas_library.hpp finds.
 #pragma once
 
-#include "core/task.hpp"
+#include "core/product.hpp"
 
 namespace tessera::host {
 

@@ -46,7 +46,7 @@ void subtract_general(const Matrix& a, const T* x, T* y) {
 }
 
 template <class T>
-void subtract_block(Matrix a, const T* x, T* y, Crew& crew) {
+void subtract_block(Matrix a, const T* x, T* y, ThreadPool& pool) {
   a.structure = Structure::general;
   const auto subtract_rows = [&](Range rows) {
     const Matrix part = a.block(rows, {0, a.columns()});
@@ -57,8 +57,8 @@ void subtract_block(Matrix a, const T* x, T* y, Crew& crew) {
   };
   if (a.bytes() <= 4 * grain_bytes) return subtract_rows({0, a.rows()});
   // Runs of a page at least, which the processor reads ahead.
-  crew.share({0, a.rows()}, std::max(4096 / size_of(a.type), round_up(a.rows() / 16, 64)),
-             subtract_rows);
+  pool.parallel_for({0, a.rows()}, std::max(4096 / size_of(a.type), round_up(a.rows() / 16, 64)),
+                    subtract_rows);
 }
 
 // The halves of a triangle's edge, such that block (second, first) is stored.
@@ -69,7 +69,7 @@ std::array<Range, 2> halves_of(const Matrix& a) {
 }
 
 template <class T>
-void subtract_hermitian(const Matrix& a, const T* x, T* y, Crew& crew) {
+void subtract_hermitian(const Matrix& a, const T* x, T* y, ThreadPool& pool) {
   if (a.rows() <= smallest_block) {
     for (Index j = 0; j < a.rows(); ++j) {
       for (Index i = 0; i < a.rows(); ++i) y[i] -= times(x[j], element_of<T>(a, i, j));
@@ -77,22 +77,22 @@ void subtract_hermitian(const Matrix& a, const T* x, T* y, Crew& crew) {
     return;
   }
   const auto [one, other] = halves_of(a);
-  subtract_hermitian(a.block(one, one), x + one.first, y + one.first, crew);
-  subtract_hermitian(a.block(other, other), x + other.first, y + other.first, crew);
-  subtract_block(a.block(other, one), x + one.first, y + other.first, crew);
-  subtract_block(a.block(other, one).transpose().conjugate(), x + other.first, y + one.first, crew);
+  subtract_hermitian(a.block(one, one), x + one.first, y + one.first, pool);
+  subtract_hermitian(a.block(other, other), x + other.first, y + other.first, pool);
+  subtract_block(a.block(other, one), x + one.first, y + other.first, pool);
+  subtract_block(a.block(other, one).transpose().conjugate(), x + other.first, y + one.first, pool);
 }
 
 template <class T>
-void substitute_in(const Matrix& t, T* x, Crew& crew) {
+void substitute_in(const Matrix& t, T* x, ThreadPool& pool) {
   if (t.rows() == 1) {
     if (t.structure != Structure::unit_triangular) *x /= element_of<T>(t, 0, 0);
     return;
   }
   const auto [one, other] = halves_of(t);
-  substitute_in(t.block(one, one), x + one.first, crew);
-  subtract_block(t.block(other, one), x + one.first, x + other.first, crew);
-  substitute_in(t.block(other, other), x + other.first, crew);
+  substitute_in(t.block(one, one), x + one.first, pool);
+  subtract_block(t.block(other, one), x + one.first, x + other.first, pool);
+  substitute_in(t.block(other, other), x + other.first, pool);
 }
 
 template <class T>
@@ -111,20 +111,20 @@ void put_back(const std::vector<T>& copy, const Matrix& column) {
 
 }  // namespace
 
-void subtract_product(const Matrix& a, const Matrix& x, const Matrix& y, Crew& crew) {
+void subtract_product(const Matrix& a, const Matrix& x, const Matrix& y, ThreadPool& pool) {
   with_blas_element(a.type, [&]<class T>(T) {
     std::vector<T> result = gathered<T>(y);
     (a.structure == Structure::general
-         ? subtract_block<T>(a, gathered<T>(x).data(), result.data(), crew)
-         : subtract_hermitian(a, gathered<T>(x).data(), result.data(), crew));
+         ? subtract_block<T>(a, gathered<T>(x).data(), result.data(), pool)
+         : subtract_hermitian(a, gathered<T>(x).data(), result.data(), pool));
     put_back(result, y);
   });
 }
 
-void substitute(const Matrix& t, const Matrix& x, Crew& crew) {
+void substitute(const Matrix& t, const Matrix& x, ThreadPool& pool) {
   with_blas_element(t.type, [&]<class T>(T) {
     std::vector<T> result = gathered<T>(x);
-    substitute_in(t, result.data(), crew);
+    substitute_in(t, result.data(), pool);
     put_back(result, x);
   });
 }

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "backends/opencl/tuning_store.hpp"
-#include "core/crew.hpp"
 #include "core/device.hpp"
 #include "core/log.hpp"
+#include "sys/thread_pool.hpp"
 
 namespace tessera::opencl {
 
@@ -50,9 +50,9 @@ Discovery discover(const Search& search);
 Discovery ask_loader(const std::function<void(void*)>& before = {});
 
 // What the host lends a device.
-struct Surroundings {
-  Crew& crew;
-  Settle settle;  // of its threads
+struct OpenOptions {
+  ThreadPool& pool;
+  Affinity affinity;  // of its threads
   std::string cache_dir;
   Log log;
   std::optional<Parameters> parameters = {};  // in place of the stored ones, for every family
@@ -62,12 +62,12 @@ struct Surroundings {
 };
 
 // The same device, with the drivers loaded if they were not.
-FoundDevice with_handle(const FoundDevice& found, const Surroundings& surroundings);
+FoundDevice with_handle(const FoundDevice& found, const OpenOptions& open_options);
 
 // The device once for each memory mode. They share one context and its compiled programs.
 std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,
                                           std::span<const MemoryMode> modes,
-                                          const Surroundings& surroundings);
+                                          const OpenOptions& open_options);
 
 // What a device's matrix cores do for a type, and how their self-test last went.
 struct MatrixCores {

@@ -12,7 +12,7 @@ Context::Context(const FoundDevice& found, const std::string& cache_dir, Log log
       cache_dir_(cache_dir),
       cache_(cache_dir, "programs", "bin", log),
       log_(log),
-      timeout_(timeout.value_or(Errands::default_timeout)) {
+      timeout_(timeout.value_or(Watchdog::default_timeout)) {
   const auto lock = enter();
   context_ = cl::Context(device_);
 }
@@ -30,20 +30,20 @@ std::unique_lock<std::recursive_mutex> Context::enter() const {
   return {};
 }
 
-Errands::Outcome Context::run(Errands& errands, const std::function<void()>& work) const {
+Watchdog::Outcome Context::run(Watchdog& errands, const std::function<void()>& work) const {
   // The work may end the last other owner.
   const std::shared_ptr<const Context> self = weak_from_this().lock();
   const auto lock = enter();
   if (self && !lock.owns_lock()) return errands.run([self, work] { work(); });
   work();
-  return Errands::Outcome::done;
+  return Watchdog::Outcome::done;
 }
 
 cl::Program Context::program(std::string_view source, const std::string& options) {
   const std::string key =
       fmt::format("{} | {} | {} | {} | {:016x} | {}", info_.platform, info_.name, info_.driver,
                   device_.getInfo<CL_DEVICE_VERSION>(), checksum(source), options);
-  const Gate::Visit compiling = gate_.excuse();
+  const AccessGuard::Entry compiling = guard_.extend_deadline();
   const std::lock_guard lock(programs_mutex_);
   cl::Program& program = programs_[key];
   DeferredScope::begin();

@@ -8,9 +8,9 @@
 
 #include "backends/opencl/backend.hpp"
 #include "backends/opencl/bindings.hpp"
-#include "core/errands.hpp"
-#include "core/files.hpp"
 #include "core/shortage.hpp"
+#include "sys/files.hpp"
+#include "sys/watchdog.hpp"
 
 namespace tessera::opencl {
 
@@ -32,7 +32,7 @@ class Context : public std::enable_shared_from_this<Context> {
   [[nodiscard]] bool limits_loops() const { return info_.max_depth < DeviceInfo().max_depth; }
   [[nodiscard]] cl::CommandQueue make_queue() const { return {context_, device_}; }
 
-  [[nodiscard]] Gate& gate() const { return gate_; }
+  [[nodiscard]] AccessGuard& guard() const { return guard_; }
   // Of what is watched.
   [[nodiscard]] double timeout() const { return timeout_; }
 
@@ -43,38 +43,38 @@ class Context : public std::enable_shared_from_this<Context> {
   // `make` must own all that it uses, but for the device.
   template <class Make>
   auto watched(const char* what, Make make) const {
-    return watched_on(errands_, what, std::move(make));
+    return watched_on(watchdog_, what, std::move(make));
   }
   // The same for work that takes so long that allocations should not queue behind it.
   template <class Make>
   auto watched_apart(const char* what, Make make) const {
-    Errands own(gate_, timeout_);
+    Watchdog own(guard_, timeout_);
     return watched_on(own, what, std::move(make));
   }
   // Frees memory, once no stuck thread can be using it.
   template <class T>
   void release(T* memory) const {
     const auto free = [this, memory] {
-      auto outcome = Errands::Outcome::done;
-      // Without the memory for an errand, the driver is called unwatched.
-      if (runs_short([&] { outcome = run(errands_, [memory] { destroy_and_free(memory); }); }))
+      auto outcome = Watchdog::Outcome::done;
+      // Without the memory for an call, the driver is called unwatched.
+      if (runs_short([&] { outcome = run(watchdog_, [memory] { destroy_and_free(memory); }); }))
         destroy_and_free(memory);
-      if (outcome == Errands::Outcome::refused) release(memory);
+      if (outcome == Watchdog::Outcome::refused) release(memory);
     };
     // What cannot even be parked is never freed.
-    runs_short([&] { gate_.when_safe(free); });
+    runs_short([&] { guard_.when_safe(free); });
   }
 
   // From memory, from the disk cache, or compiled now.
   cl::Program program(std::string_view source, const std::string& options);
 
  private:
-  Errands::Outcome run(Errands& errands, const std::function<void()>& work) const;
+  Watchdog::Outcome run(Watchdog& errands, const std::function<void()>& work) const;
 
   template <class Make>
-  auto watched_on(Errands& errands, const char* what, Make make) const {
+  auto watched_on(Watchdog& errands, const char* what, Make make) const {
     const auto made = std::make_shared<decltype(make())>();
-    if (run(errands, [made, make] { *made = translating(make); }) != Errands::Outcome::done)
+    if (run(errands, [made, make] { *made = translating(make); }) != Watchdog::Outcome::done)
       throw Failure(Fault::silent, "its driver has not come back from {}", what);
     return std::move(*made);
   }
@@ -86,8 +86,8 @@ class Context : public std::enable_shared_from_this<Context> {
   CacheFolder cache_;
   Log log_;
   double timeout_;
-  mutable Gate gate_;
-  mutable Errands errands_{gate_, timeout_};
+  mutable AccessGuard guard_;
+  mutable Watchdog watchdog_{guard_, timeout_};
   std::mutex programs_mutex_;
   std::map<std::string, cl::Program> programs_;
 };

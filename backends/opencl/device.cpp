@@ -9,16 +9,16 @@
 namespace tessera::opencl {
 
 OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
-                           const Surroundings& surroundings)
-    : context_(std::move(context)), crew_(surroundings.crew), mode_(mode) {
+                           const OpenOptions& open_options)
+    : context_(std::move(context)), pool_(open_options.pool), mode_(mode) {
   for (std::size_t lane = 0; lane < lane_count; ++lane) queues_.push_back(context_->make_queue());
   memory_ =
-      (mode == MemoryMode::svm ? make_svm_memory : make_copy_memory)(context_, surroundings.crew);
+      (mode == MemoryMode::svm ? make_svm_memory : make_copy_memory)(context_, open_options.pool);
   const auto tuned = [&](Family family, Type type) {
-    const Parameters parameters = parameters_for(*context_, family, type, surroundings);
+    const Parameters parameters = parameters_for(*context_, family, type, open_options);
     if (!parameters.empty())
       tuning_[type] += fmt::format("{}({})", name_of(family), text_of(parameters));
-    return make_kernels(*context_, family, type, parameters, surroundings.on_trial);
+    return make_kernels(*context_, family, type, parameters, open_options.on_trial);
   };
   for (const Type type : real_types) {
     if (!info().has(type)) continue;
@@ -33,12 +33,12 @@ OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
         const DeferredScope scope;
         translating([&] { execute(command, completion); });
       },
-      Lanes::Options{surroundings.settle, &context_->gate(), surroundings.timeout});
+      Lanes::Options{open_options.affinity, &context_->guard(), open_options.timeout});
 }
 
 OpenclDevice::~OpenclDevice() {
   lanes_.reset();
-  context_->gate().reopen();
+  context_->guard().reopen();
   const auto lock = context_->enter();
   kernels_ = {};
   matrix_cores_ = {};
@@ -141,17 +141,17 @@ std::unique_ptr<SharedBuffer> OpenclDevice::allocate_shared(Index bytes) {
 
 std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,
                                           std::span<const MemoryMode> modes,
-                                          const Surroundings& surroundings) {
-  const FoundDevice loaded = with_handle(found, surroundings);
+                                          const OpenOptions& open_options) {
+  const FoundDevice loaded = with_handle(found, open_options);
   const auto open_modes = [&] {
     const DriverScope scope;
     const auto context =
-        std::make_shared<Context>(loaded, surroundings.afresh ? "" : surroundings.cache_dir,
-                                  surroundings.log, surroundings.timeout);
+        std::make_shared<Context>(loaded, open_options.afresh ? "" : open_options.cache_dir,
+                                  open_options.log, open_options.timeout);
     const auto lock = context->enter();
     std::vector<std::unique_ptr<Device>> devices;
     for (const MemoryMode mode : modes)
-      devices.push_back(std::make_unique<OpenclDevice>(context, mode, surroundings));
+      devices.push_back(std::make_unique<OpenclDevice>(context, mode, open_options));
     return devices;
   };
   return run_aside("tessera-driver", [&] { return translating(open_modes); });

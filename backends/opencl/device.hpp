@@ -6,16 +6,16 @@
 #include "backends/opencl/kernels_elementwise.hpp"
 #include "backends/opencl/parameters.hpp"
 #include "backends/opencl/tuning.hpp"
-#include "core/lanes.hpp"
+#include "sys/lanes.hpp"
 
 namespace tessera::opencl {
 
 class OpenclDevice final : public Device {
  public:
-  OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode, const Surroundings& surroundings);
+  OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode, const OpenOptions& open_options);
   ~OpenclDevice() override;
   void operator delete(OpenclDevice* self, std::destroying_delete_t) {
-    self->context_->gate().when_safe([self] { destroy_and_free(self); });
+    self->context_->guard().when_safe([self] { destroy_and_free(self); });
   }
 
   [[nodiscard]] const DeviceInfo& info() const override { return context_->info(); }
@@ -29,8 +29,8 @@ class OpenclDevice final : public Device {
                                          const std::string& name) override;
   std::unique_ptr<Buffer> allocate(Index bytes) override;
   std::unique_ptr<SharedBuffer> allocate_shared(Index bytes) override;
-  [[nodiscard]] bool is_silent() const override { return context_->gate().is_closed(); }
-  bool revive() override { return context_->gate().reopen(); }
+  [[nodiscard]] bool is_silent() const override { return context_->guard().is_closed(); }
+  bool revive() override { return context_->guard().reopen(); }
   void submit(const Command& command, CompletionSink& sink) override {
     lanes_->submit(command, sink);
   }
@@ -54,7 +54,8 @@ class OpenclDevice final : public Device {
   void upload(const Command& command, Completion& completion);
   void compute(const Command& command);
   void download(const Command& command, Completion& completion);
-  [[nodiscard]] Memory::Taker gated(Memory::Taker write, std::optional<Index> whole_bytes) const;
+  [[nodiscard]] Memory::Taker guarded_taker(Memory::Taker write,
+                                            std::optional<Index> whole_bytes) const;
   void pack(Lane lane, Family family, const Matrix& source, const Operand& from, TileForm form,
             const Address& to);
 
@@ -67,7 +68,7 @@ class OpenclDevice final : public Device {
   bool compute_above(int floor, const BoundStep& bound);
 
   std::shared_ptr<Context> context_;
-  Crew& crew_;
+  ThreadPool& pool_;
   MemoryMode mode_;
   std::vector<cl::CommandQueue> queues_;  // one for each lane
   std::unique_ptr<Memory> memory_;

@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "backends/opencl/device.hpp"
+#include "backends/shared/commit.hpp"
+#include "backends/shared/verify.hpp"
 #include "core/clock.hpp"
-#include "core/commit.hpp"
-#include "core/host_memory.hpp"
-#include "core/verify.hpp"
+#include "sys/host_memory.hpp"
 
 namespace tessera::opencl {
 namespace {
@@ -30,7 +30,7 @@ Address address_of(const Buffer* buffer) {
 
 void OpenclDevice::execute(const Command& command, Completion& completion) {
   const auto lock = context_->enter();
-  context_->gate().pass([] {});
+  context_->guard().pass([] {});
   try {
     if (command.step) {
       execute_step(command, completion);
@@ -92,11 +92,12 @@ void OpenclDevice::compute(const Command& command) {
   }
 }
 
-// Calls `write` inside the gate. With `whole_bytes` it does so once, when they have all arrived.
-Memory::Taker OpenclDevice::gated(Memory::Taker write, std::optional<Index> whole_bytes) const {
-  return [&gate = context_->gate(), write = std::move(write), whole_bytes,
+// Calls `write` inside the guard. With `whole_bytes` it does so once, when they have all arrived.
+Memory::Taker OpenclDevice::guarded_taker(Memory::Taker write,
+                                          std::optional<Index> whole_bytes) const {
+  return [&guard = context_->guard(), write = std::move(write), whole_bytes,
           gathered = std::shared_ptr<std::byte>()](const std::byte* data, Range bytes) mutable {
-    gate.pass([&] {
+    guard.pass([&] {
       if (!whole_bytes || bytes.count == *whole_bytes) return write(data, bytes);
       if (!gathered) gathered = allocate_host(*whole_bytes);
       std::copy_n(data, bytes.count, gathered.get() + bytes.first);
@@ -111,7 +112,7 @@ void OpenclDevice::download(const Command& command, Completion& completion) {
   const Index column = tile.sum_column_bytes();
   const auto write = [&](const std::byte* data, Range bytes) {
     if (command.checked && !is_product(*command.checked, data, tile.c.rows(),
-                                       info().input_rounding(tile.type()), crew_))
+                                       info().input_rounding(tile.type()), pool_))
       throw wrong_result();
     const Range columns{bytes.first / column, bytes.count / column};
     // The tile of a solve arrives in one piece.
@@ -119,17 +120,17 @@ void OpenclDevice::download(const Command& command, Completion& completion) {
         floor && command.below_unknowns) {
       const Index rows = tile.c.rows();
       const Matrix unknowns = Matrix::borrow(data, tile.type(), rows, columns.count, rows);
-      completion.declined = least_exponent_in(unknowns, crew_) - *command.below_unknowns < *floor;
+      completion.declined = least_exponent_in(unknowns, pool_) - *command.below_unknowns < *floor;
       if (completion.declined) return;
     }
     const UnderMode mode(command.mode);
-    completion.specials |= commit(data, tile, columns, crew_);
+    completion.specials |= commit(data, tile, columns, pool_);
     completion.columns_committed = bytes.end() / column;
   };
   memory_->download(
       queues_[lane_download], address_of(command.buffers[role_c]), tile.sum_bytes(),
       column * (tile.is_batch() ? tile.c.columns() : 1),
-      gated(write, command.all_or_nothing ? std::optional(tile.sum_bytes()) : std::nullopt),
+      guarded_taker(write, command.all_or_nothing ? std::optional(tile.sum_bytes()) : std::nullopt),
       completion);
 }
 
@@ -207,12 +208,13 @@ void OpenclDevice::download_tile(const BoundStep& bound, Completion& completion)
   const Matrix& home = bound.step.output;
   const Index size = size_of(home.type);
   const auto write = [&](const std::byte* data, Range bytes) {
-    scatter(data, {bytes.first / size, bytes.count / size}, home, crew_);
+    scatter(data, {bytes.first / size, bytes.count / size}, home, pool_);
     completion.elements_written = bytes.end() / size;
   };
   memory_->download_in_use(
       queues_[lane_download], address_of(bound.inputs[0].buffer), home.bytes(), size,
-      gated(write, bound.all_or_nothing ? std::optional(home.bytes()) : std::nullopt), completion);
+      guarded_taker(write, bound.all_or_nothing ? std::optional(home.bytes()) : std::nullopt),
+      completion);
 }
 
 void OpenclDevice::multiply_tiles(const BoundStep& bound) {

@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <mutex>
 
-#include "core/loaded_objects.hpp"
-#include "core/threads.hpp"
+#include "sys/loaded_objects.hpp"
+#include "sys/threads.hpp"
 
 namespace tessera::opencl {
 namespace {

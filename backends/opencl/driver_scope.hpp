@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "core/loaded_objects.hpp"
+#include "sys/loaded_objects.hpp"
 
 namespace tessera::opencl {
 

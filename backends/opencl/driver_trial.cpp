@@ -12,8 +12,8 @@
 #include "backends/opencl/bindings.hpp"
 #include "backends/opencl/examination.hpp"
 #include "backends/opencl/forwarding.hpp"
-#include "core/loaded_objects.hpp"
 #include "core/settings.hpp"
+#include "sys/loaded_objects.hpp"
 
 namespace tessera::opencl {
 namespace {

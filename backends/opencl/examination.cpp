@@ -54,7 +54,7 @@ void examine_kernels(const FoundDevice& found, MemoryMode mode, Log log, const E
   translating([&] {
     const auto context = std::make_shared<Context>(found, "", log);
     const auto lock = context->enter();
-    Crew alone(1);
+    ThreadPool alone(1);
     const cl::CommandQueue queue = context->make_queue();
     const auto memory =
         (mode == MemoryMode::svm ? make_svm_memory : make_copy_memory)(context, alone);

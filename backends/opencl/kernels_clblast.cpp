@@ -74,7 +74,7 @@ class ClblastKernels final : public Kernels {
     for (Index item = 0; item < launch.items; ++item) {
       cl::Event event;
       const clblast::StatusCode status = with_real(type_, [&]<class T>(T) {
-        const Gate::Visit compiling = context_.gate().excuse();
+        const AccessGuard::Entry compiling = context_.guard().extend_deadline();
         const std::lock_guard lock(library_mutex());
         if (!std::exchange(used_, true)) ++users;
         return clblast::Gemm<T>(clblast::Layout::kColMajor, transpose(launch.a),

@@ -9,7 +9,7 @@
 
 #include "backends/opencl/kernels.hpp"
 #include "backends/opencl/self_test.hpp"
-#include "core/subnormals.hpp"
+#include "backends/shared/subnormals.hpp"
 
 namespace tessera::opencl {
 

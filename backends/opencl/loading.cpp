@@ -8,7 +8,7 @@
 
 #include "backends/opencl/driver_trial.hpp"
 #include "core/error.hpp"
-#include "core/last_thread.hpp"
+#include "sys/last_thread.hpp"
 
 namespace tessera::opencl {
 namespace {
@@ -128,9 +128,9 @@ class Drivers {
 
 Discovery discover(const Search& search) { return Drivers::of_this_process().discover(search); }
 
-FoundDevice with_handle(const FoundDevice& found, const Surroundings& surroundings) {
+FoundDevice with_handle(const FoundDevice& found, const OpenOptions& open_options) {
   if (found.handle != nullptr) return found;
-  const Discovery all = discover({surroundings.cache_dir, surroundings.log, surroundings.timeout,
+  const Discovery all = discover({open_options.cache_dir, open_options.log, open_options.timeout,
                                   true, [](const Discovery&) { return true; }});
   for (FoundDevice device : all.devices) {
     if (device.info.id != found.info.id || device.info.kind != found.info.kind) continue;

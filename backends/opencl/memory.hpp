@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "backends/opencl/context.hpp"
+#include "backends/shared/tile_form.hpp"
 #include "core/device.hpp"
-#include "core/tile_form.hpp"
 
 namespace tessera::opencl {
 
@@ -53,7 +53,7 @@ class Memory {
   }
 };
 
-std::unique_ptr<Memory> make_copy_memory(std::shared_ptr<Context> context, Crew& crew);
-std::unique_ptr<Memory> make_svm_memory(std::shared_ptr<Context> context, Crew& crew);
+std::unique_ptr<Memory> make_copy_memory(std::shared_ptr<Context> context, ThreadPool& pool);
+std::unique_ptr<Memory> make_svm_memory(std::shared_ptr<Context> context, ThreadPool& pool);
 
 }  // namespace tessera::opencl

@@ -6,7 +6,7 @@
 #include "backends/opencl/memory.hpp"
 #include "backends/opencl/staging.hpp"
 #include "backends/opencl/staging_chunks.hpp"
-#include "core/host_memory.hpp"
+#include "sys/host_memory.hpp"
 
 namespace tessera::opencl {
 namespace {
@@ -45,8 +45,8 @@ class ObjectBuffer final : public TileBuffer {
 
 class CopyMemory final : public Memory {
  public:
-  CopyMemory(std::shared_ptr<Context> context, Crew& crew)
-      : context_(std::move(context)), crew_(crew) {}
+  CopyMemory(std::shared_ptr<Context> context, ThreadPool& pool)
+      : context_(std::move(context)), pool_(pool) {}
 
   [[nodiscard]] SvmLevel level() const override { return SvmLevel::none; }
   std::unique_ptr<TileBuffer> allocate(Index bytes) override {
@@ -63,7 +63,7 @@ class CopyMemory final : public Memory {
       const Index offset = tile.byte_offset(units.first);
       const Index bytes = tile.byte_offset(units.end()) - offset;
       std::byte* slot = ring.wait_for(chunk, bytes);
-      context_->gate().pass([&] { tile.gather(units, slot, crew_); });
+      context_->guard().pass([&] { tile.gather(units, slot, pool_); });
       ring.start_write(chunk++, to.object, offset, bytes);
       completion.bytes += bytes;
     }
@@ -101,15 +101,15 @@ class CopyMemory final : public Memory {
   }
 
   std::shared_ptr<Context> context_;
-  Crew& crew_;
+  ThreadPool& pool_;
   std::optional<StagingRing> inward_;
   std::optional<StagingRing> outward_;
 };
 
 }  // namespace
 
-std::unique_ptr<Memory> make_copy_memory(std::shared_ptr<Context> context, Crew& crew) {
-  return std::make_unique<CopyMemory>(std::move(context), crew);
+std::unique_ptr<Memory> make_copy_memory(std::shared_ptr<Context> context, ThreadPool& pool) {
+  return std::make_unique<CopyMemory>(std::move(context), pool);
 }
 
 }  // namespace tessera::opencl

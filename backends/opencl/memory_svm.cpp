@@ -4,7 +4,7 @@
 
 #include "backends/opencl/memory.hpp"
 #include "core/clock.hpp"
-#include "core/host_memory.hpp"
+#include "sys/host_memory.hpp"
 
 namespace tessera::opencl {
 namespace {
@@ -120,8 +120,8 @@ class SvmHome final : public HomeBuffer {
 
 class SvmMemory final : public Memory {
  public:
-  SvmMemory(std::shared_ptr<Context> context, Crew& crew)
-      : context_(std::move(context)), crew_(crew), copies_(make_copy_memory(context_, crew)) {
+  SvmMemory(std::shared_ptr<Context> context, ThreadPool& pool)
+      : context_(std::move(context)), pool_(pool), copies_(make_copy_memory(context_, pool)) {
     heap_->context = context_;
     heap_->fine = fine();
   }
@@ -143,8 +143,8 @@ class SvmMemory final : public Memory {
               Completion& completion) override {
     if (to.object != nullptr) return copies_->upload(queue, tile, to, completion);
     on_host(queue, to.pointer, tile.bytes(), CL_MAP_WRITE_INVALIDATE_REGION, completion, [&] {
-      context_->gate().pass(
-          [&] { tile.gather({0, tile.units()}, static_cast<std::byte*>(to.pointer), crew_); });
+      context_->guard().pass(
+          [&] { tile.gather({0, tile.units()}, static_cast<std::byte*>(to.pointer), pool_); });
     });
   }
 
@@ -190,15 +190,15 @@ class SvmMemory final : public Memory {
   }
 
   std::shared_ptr<Context> context_;
-  Crew& crew_;
+  ThreadPool& pool_;
   std::shared_ptr<SvmHeap> heap_ = std::make_shared<SvmHeap>();
   std::unique_ptr<Memory> copies_;  // for the tiles that the heap does not admit
 };
 
 }  // namespace
 
-std::unique_ptr<Memory> make_svm_memory(std::shared_ptr<Context> context, Crew& crew) {
-  return std::make_unique<SvmMemory>(std::move(context), crew);
+std::unique_ptr<Memory> make_svm_memory(std::shared_ptr<Context> context, ThreadPool& pool) {
+  return std::make_unique<SvmMemory>(std::move(context), pool);
 }
 
 }  // namespace tessera::opencl

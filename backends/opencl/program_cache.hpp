@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "backends/opencl/bindings.hpp"
-#include "core/files.hpp"
+#include "sys/files.hpp"
 
 namespace tessera::opencl {
 

@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "core/error.hpp"
-#include "core/files.hpp"
 #include "core/settings.hpp"
+#include "sys/files.hpp"
 
 namespace tessera::opencl {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/probe.hpp"
+#include "sys/probe.hpp"
 
 namespace tessera::opencl {
 

@@ -154,13 +154,13 @@ void test_reduce(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour)
   const std::vector<Type> types = types_of(flavour);
   for (std::size_t turn = 0; turn < 8; ++turn) {
     const Type type = types[turn % types.size()];
-    const auto fold = static_cast<Fold>(turn % 4);
+    const auto fold = static_cast<Reduction>(turn % 4);
     const bool transposed = turn >= 4;
     const Index rows = transposed ? short_edge : long_edge;
     const Index columns = transposed ? long_edge : short_edge;
     const Values values = integers(type, 4);
     Specimen x(bench, type, rows, columns, transposed, values);
-    Specimen c(bench, fold == Fold::sum ? widest(flavour, type) : flavour.arithmetic, rows, 1,
+    Specimen c(bench, fold == Reduction::sum ? widest(flavour, type) : flavour.arithmetic, rows, 1,
                false, [](Index, Index) { return 2; });
     Step step = Step::of(Kernel::reduce, c->view, {x->view});
     step.fold = fold;
@@ -170,10 +170,10 @@ void test_reduce(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour)
       Scalar total = step.accumulates ? 2 : 0;
       for (Index j = 0; j < columns; ++j) {
         const double size = std::abs(values(i, j));
-        if (fold == Fold::sum) total += values(i, j);
-        if (fold == Fold::magnitudes) total += size;
-        if (fold == Fold::largest) total = std::max(total.real(), size);
-        if (fold == Fold::length) total = std::hypot(total.real(), size);
+        if (fold == Reduction::sum) total += values(i, j);
+        if (fold == Reduction::magnitudes) total += size;
+        if (fold == Reduction::largest) total = std::max(total.real(), size);
+        if (fold == Reduction::length) total = std::hypot(total.real(), size);
       }
       return total;
     };
@@ -233,7 +233,7 @@ void expect_form(Workbench& bench, const Matrix& source, TileForm form,
   std::vector<std::byte> wanted(static_cast<std::size_t>(copy.bytes() + 16), std::byte{0x55});
   const Address to = bench.put(wanted);
   make(to);
-  Crew alone(1);
+  ThreadPool alone(1);
   copy.gather({0, copy.units()}, wanted.data(), alone);
   if (bench.get(to) != wanted) {
     throw WrongResult(Fault::device, "a {}x{} tile in {} differs from the host's copy of it",

@@ -49,15 +49,15 @@ TuningEntry Tunable::stored() const {
 }
 
 std::vector<Tunable> tunables(const FoundDevice& found, std::span<const Type> types,
-                              const Surroundings& surroundings) {
+                              const OpenOptions& open_options) {
   return translating([&] {
-    Context context(found, surroundings.cache_dir, surroundings.log);
+    Context context(found, open_options.cache_dir, open_options.log);
     const auto lock = context.enter();
     std::vector<Tunable> all;
     for (const Type type : types) {
       // A complex product is run as a real one.
       const Type real = is_complex(type) ? real_of(type) : type;
-      for (const Tunable& one : tunables_of(context, real, surroundings.cache_dir)) {
+      for (const Tunable& one : tunables_of(context, real, open_options.cache_dir)) {
         const auto same = [&](const Tunable& other) {
           return other.family == one.family && other.arithmetic == one.arithmetic;
         };
@@ -69,14 +69,14 @@ std::vector<Tunable> tunables(const FoundDevice& found, std::span<const Type> ty
 }
 
 Parameters parameters_for(Context& context, Family family, Type type,
-                          const Surroundings& surroundings) {
-  if (surroundings.parameters) return *surroundings.parameters;
-  for (const Tunable& tunable : tunables_of(context, type, surroundings.cache_dir)) {
+                          const OpenOptions& open_options) {
+  if (open_options.parameters) return *open_options.parameters;
+  for (const Tunable& tunable : tunables_of(context, type, open_options.cache_dir)) {
     if (tunable.family != family) continue;
     const TuningEntry entry = tunable.stored();
     const std::string& path = tunable.file.path();
     if (!entry.problem.empty() && is_first_mention(path)) {
-      surroundings.log(LogLevel::warn, "{} is ignored: {}{}", path, entry.problem,
+      open_options.log(LogLevel::warn, "{} is ignored: {}{}", path, entry.problem,
                        entry.state == State::damaged
                            ? "; `tessera tune` replaces it, and `tessera tune --reset` removes it"
                            : "");

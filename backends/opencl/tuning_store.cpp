@@ -8,9 +8,9 @@
 #include <system_error>
 
 #include "core/error.hpp"
-#include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/settings.hpp"
+#include "sys/files.hpp"
 
 namespace tessera::opencl {
 namespace {

@@ -8,8 +8,8 @@
 #include "backends/opencl/backend.hpp"
 #include "backends/opencl/driver_scope.hpp"
 #include "backends/opencl/registry.hpp"
-#include "core/files.hpp"
 #include "core/json.hpp"
+#include "sys/files.hpp"
 
 namespace tessera::opencl {
 

@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "core/task.hpp"
+#include "core/product.hpp"
 
 namespace tessera {
 

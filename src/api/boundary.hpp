@@ -6,9 +6,9 @@
 
 #include <memory>
 
-#include "api/call_scope.hpp"
-#include "api/engine.hpp"
 #include "core/error.hpp"
+#include "engine/call_scope.hpp"
+#include "engine/engine.hpp"
 
 struct tessera_settings {
   tessera::ExplicitSettings values;

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "api/arguments.hpp"
-#include "api/batcher.hpp"
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
+#include "engine/batcher.hpp"
 
 namespace tessera {
 namespace {

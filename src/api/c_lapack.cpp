@@ -3,9 +3,9 @@
 
 #include "api/arguments.hpp"
 #include "api/boundary.hpp"
-#include "api/solver.hpp"
 #include "backends/host/steps.hpp"
 #include "core/elements.hpp"
+#include "engine/solver.hpp"
 
 namespace tessera {
 namespace {

@@ -2,8 +2,8 @@
 // formula.
 #include "api/arguments.hpp"
 #include "api/boundary.hpp"
-#include "core/threads.hpp"
 #include "ops/level3.hpp"
+#include "sys/threads.hpp"
 
 namespace tessera {
 namespace {

@@ -4,8 +4,8 @@
 #include "api/arguments.hpp"
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
-#include "api/reports.hpp"
-#include "api/resident_calls.hpp"
+#include "engine/reports.hpp"
+#include "engine/resident_calls.hpp"
 #include "ops/tiled.hpp"
 
 namespace tessera {
@@ -139,7 +139,7 @@ tessera_status tessera_event_query(tessera_event* event, int* done) {
 }
 
 tessera_status tessera_event_info(tessera_event* event, int64_t* info) {
-  return guarded([&] { required(info, "info") = Tickets::find(event, "event")->finding(); });
+  return guarded([&] { required(info, "info") = Tickets::find(event, "event")->info(); });
 }
 
 tessera_status tessera_event_cancel(tessera_event* event) {
@@ -311,9 +311,9 @@ tessera_status tessera_matrix_place(tessera_engine* engine, tessera_matrix* matr
       throw Failure(Fault::argument,
                     "device must be an id such as \"0:0\" for TESSERA_PINNED, and otherwise null");
     }
-    const std::vector<Worker> devices = call.residence().devices(grid.matrix.type);
+    const std::vector<Worker> devices = call.registry().devices(grid.matrix.type);
     std::vector<std::size_t> owners;
-    if (device != nullptr) owners = {call.residence().device_named(device, grid.matrix.type)};
+    if (device != nullptr) owners = {call.registry().device_named(device, grid.matrix.type)};
     if (placement >= TESSERA_ROW_SHARDS) owners = indices_of(devices);
     const Placement stored = turned(static_cast<Placement>(placement), grid.matrix.transposed);
     call.admit = [&call, grid, stored, owners, devices](Flow&) {
@@ -332,8 +332,8 @@ tessera_status tessera_matrix_prefetch(tessera_engine* engine, tessera_matrix* m
   return submitting(engine, event, [&](Request& call) {
     const Grid grid = call.in(matrix, "matrix");
     if (device != nullptr)
-      return call.add(tiled::fetch(grid, call.residence().device_named(device, grid.matrix.type)));
-    call.admit = [&call, grid, devices = call.residence().devices(grid.matrix.type)](Flow&) {
+      return call.add(tiled::fetch(grid, call.registry().device_named(device, grid.matrix.type)));
+    call.admit = [&call, grid, devices = call.registry().devices(grid.matrix.type)](Flow&) {
       fetch_as_placed(call, grid, devices);
     };
   });
@@ -345,7 +345,7 @@ tessera_status tessera_kernel_create(tessera_engine* engine, const char* source,
     tessera_kernel*& handle = result(kernel, "kernel");
     auto made = std::make_shared<UserKernel>(UserKernel{shared_engine_of(engine), {}});
     made->programs =
-        made->engine->residence().compile(&required(source, "source"), &required(name, "name"));
+        made->engine->registry().compile(&required(source, "source"), &required(name, "name"));
     handle = UserKernels::make(std::move(made));
   });
 }
@@ -361,8 +361,7 @@ tessera_status tessera_kernel_describe(tessera_kernel* kernel, char** json) {
 tessera_status tessera_kernel_destroy(tessera_kernel* kernel) {
   return guarded([&] {
     // Ending it would call the parent's driver.
-    if (kernel != nullptr && machinery_is_lost())
-      keep_for_good(UserKernels::find(kernel, "kernel"));
+    if (kernel != nullptr && in_forked_child()) keep_for_good(UserKernels::find(kernel, "kernel"));
     UserKernels::destroy(kernel, "kernel");
   });
 }

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "api/process.hpp"
 #include "core/error.hpp"
 #include "core/matrix.hpp"
+#include "sys/process.hpp"
 
 namespace tessera {
 

@@ -1,7 +1,6 @@
 // What the command lines of `tessera` and `tessera-mpi` share. It is all inline, since each source
 // that includes CLI11 takes long to compile.
-#ifndef TESSERA_CLI_COMMAND_LINE_HPP
-#define TESSERA_CLI_COMMAND_LINE_HPP
+#pragma once
 
 #include <fmt/core.h>
 
@@ -9,10 +8,10 @@
 #include <algorithm>
 #include <span>
 
+#include "commands/gemm.hpp"
 #include "errors.hpp"
-#include "gemm.hpp"
 #include "settings.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 
@@ -203,5 +202,3 @@ inline Request parse_command(CLI::App& app, std::span<char*> words) {
 }
 
 }  // namespace tessera::cli
-
-#endif

@@ -1,6 +1,5 @@
 // The JSON that an engine gives about its devices and its work, read into plain structs.
-#ifndef TESSERA_CLI_ENGINE_REPORTS_HPP
-#define TESSERA_CLI_ENGINE_REPORTS_HPP
+#pragma once
 
 #include <tessera/tessera.hpp>
 
@@ -152,5 +151,3 @@ std::string merged_stats(const std::vector<std::string>& documents);
 std::string tidy_json(const std::string& document);
 
 }  // namespace tessera::cli
-
-#endif

@@ -1,6 +1,5 @@
 // The error that blames the user's arguments or files rather than the program or the machine.
-#ifndef TESSERA_CLI_ERRORS_HPP
-#define TESSERA_CLI_ERRORS_HPP
+#pragma once
 
 #include <stdexcept>
 
@@ -13,5 +12,3 @@ class InputError : public std::runtime_error {
 };
 
 }  // namespace tessera::cli
-
-#endif

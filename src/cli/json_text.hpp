@@ -1,6 +1,5 @@
 // JSON on one line, also where a list is too long to be held as a tree.
-#ifndef TESSERA_CLI_JSON_TEXT_HPP
-#define TESSERA_CLI_JSON_TEXT_HPP
+#pragma once
 
 #include <nlohmann/json.hpp>
 #include <string>
@@ -24,5 +23,3 @@ inline std::string json_before_list(nlohmann::ordered_json object, const char* k
 }
 
 }  // namespace tessera::cli
-
-#endif

@@ -5,22 +5,22 @@
 #include <algorithm>
 #include <span>
 
-#include "bench.hpp"
 #include "command_line.hpp"
-#include "compare.hpp"
-#include "devices.hpp"
-#include "doctor.hpp"
-#include "explain.hpp"
-#include "gemm.hpp"
-#include "output.hpp"
+#include "commands/bench.hpp"
+#include "commands/compare.hpp"
+#include "commands/devices.hpp"
+#include "commands/doctor.hpp"
+#include "commands/explain.hpp"
+#include "commands/gemm.hpp"
+#include "commands/run.hpp"
+#include "commands/side_output.hpp"
+#include "commands/solve.hpp"
+#include "commands/timeline.hpp"
+#include "commands/tune.hpp"
 #include "process.hpp"
-#include "run.hpp"
 #include "settings.hpp"
-#include "side_output.hpp"
-#include "solve.hpp"
-#include "text.hpp"
-#include "timeline.hpp"
-#include "tune.hpp"
+#include "terminal/output.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 namespace {

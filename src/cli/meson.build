@@ -11,18 +11,18 @@ endif
 
 # All but main and the commands on matrix files, so that tests can link it.
 commands_lib = static_library('commands',
-  'bench.cpp', 'bench_calls.cpp', 'bench_text.cpp',
-  'compare.cpp', 'compare_text.cpp', 'compare_verdict.cpp',
-  'doctor.cpp', 'doctor_machine.cpp',
-  'devices.cpp', 'engine_reports.cpp', 'output.cpp', 'progress.cpp', 'results_json.cpp',
-  'run.cpp', 'run_process.cpp', 'run_summary.cpp', 'run_witness.cpp',
-  'settings.cpp', 'side_output.cpp', 'tune.cpp',
-  'measure/call.cpp', 'measure/contender.cpp', 'measure/options.cpp', 'measure/problem.cpp',
-  'measure/product_check.cpp', 'measure/residual_checks.cpp', 'measure/resident.cpp',
-  'measure/energy.cpp', 'measure/race.cpp', 'measure/session.cpp', 'measure/timing.cpp',
-  'bottleneck.cpp', 'explain.cpp', 'timeline.cpp', 'trace_file.cpp',
+  'commands/bench.cpp', 'commands/bench_calls.cpp', 'commands/bench_text.cpp',
+  'commands/compare.cpp', 'commands/compare_text.cpp', 'commands/compare_verdict.cpp',
+  'commands/doctor.cpp', 'commands/doctor_machine.cpp',
+  'commands/devices.cpp', 'engine_reports.cpp', 'terminal/output.cpp', 'terminal/progress.cpp', 'commands/results_json.cpp',
+  'commands/run.cpp', 'commands/run_process.cpp', 'commands/run_summary.cpp', 'commands/run_witness.cpp',
+  'settings.cpp', 'commands/side_output.cpp', 'commands/tune.cpp',
+  'bench/call.cpp', 'bench/implementation.cpp', 'bench/options.cpp', 'bench/problem.cpp',
+  'bench/product_check.cpp', 'bench/residual_checks.cpp', 'bench/resident.cpp',
+  'bench/energy.cpp', 'bench/rounds.cpp', 'bench/session.cpp', 'bench/timing.cpp',
+  'commands/bottleneck.cpp', 'commands/explain.cpp', 'commands/timeline.cpp', 'commands/trace_file.cpp',
   'plot/charts.cpp', 'plot/results.cpp', 'plot/svg.cpp',
-  'peers/clblast.cpp', 'peers/cuda.cpp', 'peers/cuda_peers.cpp', 'peers/host_blas.cpp',
+  'bench/peers/clblast.cpp', 'bench/peers/cuda.cpp', 'bench/peers/cuda_peers.cpp', 'bench/peers/host_blas.cpp',
   cpp_args: [peer_args, '-DTESSERA_VERSION="@0@"'.format(meson.project_version()),
              '-DTESSERA_MACHINES="@0@"'.format('..' / get_option('datadir') / 'tessera/machines')],
   dependencies: [tessera_dep, formats_dep, json_dep, peer_deps])
@@ -32,11 +32,11 @@ commands_dep = declare_dependency(link_with: commands_lib, include_directories: 
 # What `tessera` and `tessera-mpi` share beyond that.
 products_dep = declare_dependency(dependencies: commands_dep,
   link_with: static_library('products',
-    'gemm.cpp', 'gemm_product.cpp', 'matrix_command.cpp', 'operand_reader.cpp', 'process.cpp',
+    'commands/gemm.cpp', 'commands/gemm_product.cpp', 'commands/matrix_command.cpp', 'commands/operand_reader.cpp', 'process.cpp',
     dependencies: commands_dep))
 
 tessera_exe = executable('tessera', 'main.cpp',
-  'solve.cpp', 'solve_checks.cpp', 'solve_factors.cpp',
+  'commands/solve.cpp', 'commands/solve_checks.cpp', 'commands/solve_factors.cpp',
   dependencies: [products_dep, cli11_dep, threads_dep],
   install: true,
   install_rpath: get_option('libdir').startswith('/') ? get_option('libdir')

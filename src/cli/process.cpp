@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "errors.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 

@@ -1,6 +1,5 @@
 // How a command's process starts, and the one place where errors become exit statuses.
-#ifndef TESSERA_CLI_PROCESS_HPP
-#define TESSERA_CLI_PROCESS_HPP
+#pragma once
 
 #include <exception>
 
@@ -23,5 +22,3 @@ Failure failure_of(const std::exception& error);
 int complain(const Failure& failure);
 
 }  // namespace tessera::cli
-
-#endif

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "errors.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 namespace {

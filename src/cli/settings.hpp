@@ -1,6 +1,5 @@
 // The library's settings as the command line sees them: flags, help text and the reference table.
-#ifndef TESSERA_CLI_SETTINGS_HPP
-#define TESSERA_CLI_SETTINGS_HPP
+#pragma once
 
 #include <tessera/tessera.hpp>
 
@@ -32,5 +31,3 @@ std::string settings_help();
 std::string settings_markdown();
 
 }  // namespace tessera::cli
-
-#endif

@@ -16,7 +16,7 @@ inline constexpr double far_faster = 3;
 struct HostBlas {
   const host::Blas* library = nullptr;
   int threads = 1;
-  bool starves_cards = false;  // its threads leave too few cores for their copies
+  bool starves_gpus = false;  // its threads leave too few cores for their copies
 };
 
 }  // namespace tessera

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/task.hpp"
+#include "core/product.hpp"
 
 namespace tessera {
 

@@ -9,8 +9,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "core/files.hpp"
 #include "core/settings.hpp"
+#include "sys/files.hpp"
 
 namespace tessera {
 namespace {

@@ -8,7 +8,7 @@
 
 namespace tessera {
 
-class Crew;
+class ThreadPool;
 struct Matrix;
 struct Product;
 enum class Type : std::uint8_t;
@@ -38,7 +38,7 @@ bool depends_on_old_c(const Product& product);
 // While all is finite, these run as fast as the memory gives the elements.
 Specials specials_in(Type type, const void* elements, std::int64_t count);
 Specials specials_in(const Matrix& view);
-Specials specials_in(const Matrix& view, Crew& crew);
+Specials specials_in(const Matrix& view, ThreadPool& pool);
 Specials specials_on_diagonal(const Matrix& view);
 
 // The flags that any computation has raised if it has made that result of those inputs.

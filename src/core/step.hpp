@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "core/function_ref.hpp"
-#include "core/task.hpp"
+#include "core/product.hpp"
 
 namespace tessera {
 
@@ -40,10 +40,10 @@ enum class Kernel : std::uint8_t {
   to_host,
 };
 
-enum class Fold : std::uint8_t { sum, magnitudes, largest, length };
+enum class Reduction : std::uint8_t { sum, magnitudes, largest, length };
 
 // The first column, from 1, at which a factorisation met a pivot that it cannot use; else 0.
-using Finding = std::atomic<Index>;
+using LapackInfo = std::atomic<Index>;
 
 // A pivot is a row of the whole matrix, from 0. Pivots travel as the bits of an f32 matrix.
 using Pivot = std::int32_t;
@@ -82,8 +82,8 @@ struct Step {
   Scalar alpha = 1;
   Scalar beta = 0;
   bool accumulates = false;
-  Fold fold = Fold::sum;
-  Finding* finding = nullptr;
+  Reduction fold = Reduction::sum;
+  LapackInfo* info = nullptr;
   Pivot* pivots = nullptr;
   const CustomCall* custom = nullptr;
 

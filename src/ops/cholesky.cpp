@@ -4,7 +4,7 @@
 
 namespace tessera::tiled {
 
-TileOperation cholesky(const Grid& a, bool clears, Finding* finding, Index side) {
+TileOperation cholesky(const Grid& a, bool clears, LapackInfo* info, Index side) {
   const auto chain = [=](Index index) {
     const auto [i, j, block, block_size] = position_of(index, a, side);
     if (i < j) return TileChain{.tile = a(i, j), .stages = clears ? 1 : 0};
@@ -28,7 +28,7 @@ TileOperation cholesky(const Grid& a, bool clears, Finding* finding, Index side)
       return substitution(triangle_of(a(j, j), true).transpose().conjugate(), a(i, j), emit);
     // L(j, j) L(j, j)' = A(j, j)
     Step factor = Step::of(Kernel::cholesky, clears ? a(j, j) : triangle_of(a(j, j), true));
-    factor.finding = finding;
+    factor.info = info;
     emit(factor);
   };
   return {a.tiles(), chain, stage};

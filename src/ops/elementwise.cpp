@@ -18,7 +18,7 @@ Range tiles_over(Range range, Index edge) {
   return {range.first / edge, ceil_div(range.end(), edge) - range.first / edge};
 }
 
-Step folding(Fold fold, const Matrix& a, const Matrix& c, bool accumulates) {
+Step folding(Reduction fold, const Matrix& a, const Matrix& c, bool accumulates) {
   Step step = Step::of(Kernel::reduce, c, {a});
   step.fold = fold;
   step.accumulates = accumulates;
@@ -60,14 +60,14 @@ TileOperation recut(const Grid& a, const Grid& c) {
   return {c.tiles(), chain, stage};
 }
 
-TileOperation fold_tiles(Fold fold, const Grid& a, const Grid& parts) {
+TileOperation fold_tiles(Reduction fold, const Grid& a, const Grid& parts) {
   return {a.tiles(), [=](Index index) { return TileChain{.tile = tile_at(parts, index)}; },
           [=](Index index, Index, Emit emit) {
             emit(folding(fold, tile_at(a, index), tile_at(parts, index), false));
           }};
 }
 
-TileOperation fold_rows(Fold fold, const Grid& a, const Grid& c) {
+TileOperation fold_rows(Reduction fold, const Grid& a, const Grid& c) {
   return {c.rows(), [=](Index i) { return TileChain{.tile = c(i, 0), .stages = a.columns()}; },
           [=](Index i, Index j, Emit emit) { emit(folding(fold, a(i, j), c(i, 0), j > 0)); }};
 }

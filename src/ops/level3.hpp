@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "core/task.hpp"
+#include "core/product.hpp"
 
 namespace tessera::level3 {
 

@@ -32,7 +32,7 @@ void update(const Matrix& panel, const Matrix& pivots, const Matrix& c, Emit emi
 }  // namespace
 
 std::vector<TileOperation> lu(const Grid& a, const Grid& pivots, Pivot* pivots_home,
-                              Finding* finding, Index side) {
+                              LapackInfo* info, Index side) {
   const Index panels = pivots.rows();
   // Chain 2j is column j, and chain 2j + 1 announces the pivots that its panel has written.
   const auto chain = [=](Index index) {
@@ -58,7 +58,7 @@ std::vector<TileOperation> lu(const Grid& a, const Grid& pivots, Pivot* pivots_h
     const Range columns = a.column_range(j);
     Step panel = Step::of(
         Kernel::lu, a.matrix.block({columns.first, a.matrix.rows() - columns.first}, columns));
-    panel.finding = finding;
+    panel.info = info;
     panel.pivots = pivots_home + columns.first;
     emit(panel);
   };
@@ -86,12 +86,12 @@ TileOperation permute(const Grid& pivots, const Grid& permit, const Grid& b, boo
       }};
 }
 
-TileOperation require_regular(const Grid& pivots, Finding* finding, const Grid& permit) {
+TileOperation require_regular(const Grid& pivots, LapackInfo* info, const Grid& permit) {
   return {1, [=](Index) { return TileChain{.tile = permit(0, 0), .ends_on_host = true}; },
           [=](Index, Index, Emit emit) {
             Step step =
                 Step::of(Kernel::require_regular, permit(0, 0), {pivots(pivots.rows() - 1, 0)});
-            step.finding = finding;
+            step.info = info;
             emit(step);
           }};
 }

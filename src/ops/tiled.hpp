@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "ops/grid.hpp"
+#include "core/grid.hpp"
 
 namespace tessera::tiled {
 
@@ -28,9 +28,9 @@ TileOperation each_tile(const Step& pattern, const std::vector<Grid>& inputs, co
 // C = A, however each of them is cut.
 TileOperation recut(const Grid& a, const Grid& c);
 // Element (i, j) of `parts` folds row i of A's tiles in column j. Its tiles have one column.
-TileOperation fold_tiles(Fold fold, const Grid& a, const Grid& parts);
+TileOperation fold_tiles(Reduction fold, const Grid& a, const Grid& parts);
 // Element i of the column C folds row i of A.
-TileOperation fold_rows(Fold fold, const Grid& a, const Grid& c);
+TileOperation fold_rows(Reduction fold, const Grid& a, const Grid& c);
 // Brings each tile to a device, or with none to the device that its placement names.
 TileOperation fetch(const Grid& a, std::optional<std::size_t> device);
 // Leaves each tile at home and nowhere else, with its elements if it `keeps` them.
@@ -49,17 +49,17 @@ TileOperation solve(const Grid& t, const Grid& x, Index side);
 // ---- cholesky.cpp
 
 // The lower triangle of A = L, where A = L L'. With `clears`, the upper one becomes zero.
-TileOperation cholesky(const Grid& a, bool clears, Finding* finding, Index side);
+TileOperation cholesky(const Grid& a, bool clears, LapackInfo* info, Index side);
 
 // ---- lu.cpp: the tiles of A and B are whole columns, and those of the pivots as tall as A's are
 // wide.
 
 // A = L \ U, where A = P L U. `side` columns of tiles are updated together.
 std::vector<TileOperation> lu(const Grid& a, const Grid& pivots, Pivot* pivots_home,
-                              Finding* finding, Index side);
+                              LapackInfo* info, Index side);
 // B = P' B, or `backwards` P B. It waits for `permit`, and fails with it.
 TileOperation permute(const Grid& pivots, const Grid& permit, const Grid& b, bool backwards);
 // Makes `permit` once the factorisation has ended, unless that was singular.
-TileOperation require_regular(const Grid& pivots, Finding* finding, const Grid& permit);
+TileOperation require_regular(const Grid& pivots, LapackInfo* info, const Grid& permit);
 
 }  // namespace tessera::tiled

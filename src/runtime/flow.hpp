@@ -16,7 +16,7 @@
 #include <set>
 #include <vector>
 
-#include "runtime/event.hpp"
+#include "core/event.hpp"
 #include "runtime/station.hpp"
 #include "runtime/store.hpp"
 
@@ -34,7 +34,7 @@ struct Call {
 
   std::vector<TileOperation> parts;
   std::vector<std::shared_ptr<Store>> stores;  // all that the parts name
-  std::shared_ptr<Finding> finding = std::make_shared<Finding>(0);
+  std::shared_ptr<LapackInfo> info = std::make_shared<LapackInfo>(0);
   std::shared_ptr<const CustomCall> custom;
   HostBlas blas;
   FloatMode mode;

@@ -34,7 +34,7 @@ void Flow::note(const Completion& completion) noexcept {
       // A download to a borrowed home writes all of its tile or nothing.
       if (!completion.failed || completion.elements_written > 0) {
         *order.mark = order.reaches;
-      } else if (step.kernel == Kernel::cholesky && *step.finding != 0) {
+      } else if (step.kernel == Kernel::cholesky && *step.info != 0) {
         order.mark->stage = Call::Mark::refused;
       }
       return;

@@ -107,7 +107,7 @@ std::vector<Flow::Estimate> Flow::estimate(const Chain& chain) const {
 
 // Whether the host's threads would starve cards that are at work, and together far faster.
 bool Flow::host_stands_back(const Chain& chain, std::span<const Estimate> estimates) const {
-  if (!chain.call->blas.starves_cards) return false;
+  if (!chain.call->blas.starves_gpus) return false;
   bool at_work = false;
   double lead = 0;
   for (std::size_t device = 0; device < host_; ++device) {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/error.hpp"
-#include "runtime/placement.hpp"
+#include "plan/stealing.hpp"
 
 namespace tessera {
 namespace {

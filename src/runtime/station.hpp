@@ -5,8 +5,8 @@
 #include <memory>
 #include <utility>
 
+#include "plan/tiling.hpp"
 #include "runtime/directory.hpp"
-#include "runtime/tiling.hpp"
 
 namespace tessera {
 

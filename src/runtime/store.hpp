@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/error.hpp"
-#include "core/host_memory.hpp"
 #include "runtime/directory.hpp"
+#include "sys/host_memory.hpp"
 
 namespace tessera {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/function_ref.hpp"
-#include "core/task.hpp"
+#include "core/product.hpp"
 
 namespace tessera {
 

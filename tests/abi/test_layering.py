@@ -23,7 +23,7 @@ MAY_INCLUDE = {
     "src/mpi": {PUBLIC},
 }
 # `tessera bench` runs plain CLBlast as a peer.
-MAY_USE_OPENCL = ("backends/opencl/", "src/cli/peers/")
+MAY_USE_OPENCL = ("backends/opencl/", "src/cli/bench/peers/")
 
 SOURCES = sorted(
     path

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <vector>
 
-#include "compare.hpp"
-#include "measure/contender.hpp"
+#include "bench/implementation.hpp"
+#include "commands/compare.hpp"
 
 namespace {
 

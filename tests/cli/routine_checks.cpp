@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "bench.hpp"
-#include "peers/peer.hpp"
+#include "bench/peers/peer.hpp"
+#include "commands/bench.hpp"
 
 namespace {
 

@@ -1,8 +1,8 @@
 // Text on its way to a terminal, above all the names that drivers give.
 #include <doctest/doctest.h>
 
-#include "devices.hpp"
-#include "text.hpp"
+#include "commands/devices.hpp"
+#include "terminal/text.hpp"
 
 using namespace tessera::cli;
 

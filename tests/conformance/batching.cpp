@@ -5,7 +5,7 @@
 #include <future>
 #include <latch>
 
-#include "faults/chore.hpp"
+#include "faults/workload.hpp"
 
 namespace conformance {
 namespace {
@@ -14,11 +14,11 @@ constexpr double for_ever = 1e6;
 
 class Merger {
  public:
-  Merger(const Rig& rig, const Held& w, tessera_batcher_options options = {},
+  Merger(const Fixture& fixture, const ResidentMatrix& w, tessera_batcher_options options = {},
          tessera_transpose trans = plain)
       : type_(w.type()), factor_(op(w.read(), trans)) {
     options.size = sizeof options;
-    require_ok(tessera_batcher_create(rig.handle(), trans, w, &options, &handle_));
+    require_ok(tessera_batcher_create(fixture.handle(), trans, w, &options, &handle_));
   }
   Merger(const Merger&) = delete;
   Merger& operator=(const Merger&) = delete;
@@ -28,8 +28,8 @@ class Merger {
 
   // Empty if the result is right. After an error, Y must be as it was.
   [[nodiscard]] std::string ask(int seed, std::int64_t rows = 1, Complex scale = 1) const {
-    Dice dice(seed);
-    const Dense values = random_integers(dice, type_, rows, factor_.rows);
+    Rng rng(seed);
+    const Dense values = random_integers(rng, type_, rows, factor_.rows);
     Operand x = stored(values, type_, TESSERA_ROW_MAJOR);
     Operand y = stored(constant(rows, factor_.columns, 77), type_, TESSERA_ROW_MAJOR);
     const tessera_status status = tessera_batcher_multiply(
@@ -57,9 +57,10 @@ class Merger {
   tessera_batcher* handle_ = nullptr;
 };
 
-Held some_weights(const Rig& rig, std::int64_t rows = 19, std::int64_t columns = 23) {
-  Dice dice;
-  return {rig, TESSERA_F32, random_integers(dice, TESSERA_F32, rows, columns)};
+ResidentMatrix some_weights(const Fixture& fixture, std::int64_t rows = 19,
+                            std::int64_t columns = 23) {
+  Rng rng;
+  return {fixture, TESSERA_F32, random_integers(rng, TESSERA_F32, rows, columns)};
 }
 
 // Each of the threads asks `rounds` times, for up to `most_rows`. Returns the errors.
@@ -89,15 +90,15 @@ bool has_status(const std::string& outcome, tessera_status status) {
 TEST_SUITE_BEGIN("batcher");
 
 TEST_CASE("every thread gets its own rows, in any type, layout, transpose and limits") {
-  Dice dice;
+  Rng rng;
   for (const bool verify : {false, true}) {
-    const Rig rig({{"tile", "16"}, {"split", "even"}, {"verify", verify ? "1" : "0"}});
-    for (const tessera_type type : rig.all_types()) {
-      const Held w(rig, type, random_integers(dice, type, dice.size(40), dice.size(40)),
-                   dice.layout());
-      const tessera_batcher_options options{0, dice.between(0, 24), 0, dice.between(0, 12), 0};
+    const Fixture fixture({{"tile", "16"}, {"split", "even"}, {"verify", verify ? "1" : "0"}});
+    for (const tessera_type type : fixture.all_types()) {
+      const ResidentMatrix w(fixture, type, random_integers(rng, type, rng.size(40), rng.size(40)),
+                             rng.layout());
+      const tessera_batcher_options options{0, rng.between(0, 24), 0, rng.between(0, 12), 0};
       INFO(join(format_of(type).name, ", ", options.max_rows, " rows of ", options.queue_rows));
-      const Merger merger(rig, w, options, dice.transpose());
+      const Merger merger(fixture, w, options, rng.transpose());
       CHECK(crowd(merger, 6, 5, 5) == std::string());
       CHECK(merger.count("requests") == 30);
       CHECK(merger.count("rows") == 90);
@@ -105,28 +106,28 @@ TEST_CASE("every thread gets its own rows, in any type, layout, transpose and li
       if (options.max_rows > 0)
         CHECK(merger.count("most_rows") <= std::max<std::int64_t>(5, options.max_rows));
     }
-    const Report report = rig.report();
+    const Report report = fixture.report();
     CHECK(report.total(&Device::failures) == 0);
-    if (!rig.is_host()) CHECK(report.offloaded == report.calls);
-    if (!verify) rig.expect_work_on_target();
+    if (!fixture.is_host()) CHECK(report.offloaded == report.calls);
+    if (!verify) fixture.expect_work_on_target();
   }
 }
 
 TEST_CASE("a batch starts when it is full, and is one product") {
-  const Rig rig;
-  const Merger merger(rig, some_weights(rig), {0, 8, for_ever, 0, 0});
+  const Fixture fixture;
+  const Merger merger(fixture, some_weights(fixture), {0, 8, for_ever, 0, 0});
   CHECK(crowd(merger, 8, 1, 1) == std::string());
   CHECK(merger.count("products") == 1);
-  CHECK(rig.report().routines.at("sgemm").calls == 1);
+  CHECK(fixture.report().routines.at("sgemm").calls == 1);
   // The same threads are waited for again.
   CHECK(crowd(merger, 8, 3, 1) == std::string());
   CHECK(merger.count("products") == 4);
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("a request that gets no company goes alone, as does one beyond both limits") {
-  const Rig rig;
-  const Merger merger(rig, some_weights(rig), {0, 8, 0.01, 8, 0});
+  const Fixture fixture;
+  const Merger merger(fixture, some_weights(fixture), {0, 8, 0.01, 8, 0});
   CHECK(merger.ask(1) == std::string());
   CHECK(merger.ask(2, 50) == std::string());
   CHECK(merger.count("products") == 2);
@@ -134,24 +135,24 @@ TEST_CASE("a request that gets no company goes alone, as does one beyond both li
 }
 
 TEST_CASE("a caller that was alone is not kept waiting") {
-  const Rig rig;
-  const Merger merger(rig, some_weights(rig), {0, 4, for_ever, 0, 0});
+  const Fixture fixture;
+  const Merger merger(fixture, some_weights(fixture), {0, 4, for_ever, 0, 0});
   CHECK(merger.ask(1, 4) == std::string());
   CHECK(merger.ask(2) == std::string());
 }
 
 TEST_CASE("under reproducible nothing is merged") {
-  const Rig rig({{"reproducible", "1"}});
-  const Merger merger(rig, some_weights(rig));
+  const Fixture fixture({{"reproducible", "1"}});
+  const Merger merger(fixture, some_weights(fixture));
   CHECK(crowd(merger, 6, 2, 1) == std::string());
   CHECK(merger.count("products") == 12);
 }
 
 TEST_CASE("requests see the calls that have written W, and W may be destroyed first") {
-  const Rig rig;
-  std::optional<Held> w = some_weights(rig);
-  const Merger merger(rig, *w);
-  start(tessera_matrix_add, rig, scalar(1), *w, scalar(1), *w, *w);
+  const Fixture fixture;
+  std::optional<ResidentMatrix> w = some_weights(fixture);
+  const Merger merger(fixture, *w);
+  start(tessera_matrix_add, fixture, scalar(1), *w, scalar(1), *w, *w);
   CHECK(merger.ask(1, 2, 2) == std::string());
 
   void* data = nullptr;
@@ -164,46 +165,46 @@ TEST_CASE("requests see the calls that have written W, and W may be destroyed fi
 }
 
 TEST_CASE("empty requests and matrices, and a Y that is X") {
-  const Rig rig;
-  CHECK(Merger(rig, some_weights(rig)).ask(1, 0) == std::string());
-  CHECK(Merger(rig, some_weights(rig, 0, 5)).ask(1, 3) == std::string());
-  CHECK(Merger(rig, some_weights(rig, 5, 0)).ask(1, 3) == std::string());
+  const Fixture fixture;
+  CHECK(Merger(fixture, some_weights(fixture)).ask(1, 0) == std::string());
+  CHECK(Merger(fixture, some_weights(fixture, 0, 5)).ask(1, 3) == std::string());
+  CHECK(Merger(fixture, some_weights(fixture, 5, 0)).ask(1, 3) == std::string());
 
-  const auto w = rig.engine().matrix<float>(2, 2);
+  const auto w = fixture.engine().matrix<float>(2, 2);
   w.map()(0, 1) = 3;
   std::array<float, 2> row{5, 7};
-  rig.engine().batcher(tessera::Transpose::no, w).multiply(1, row.data(), 2, row.data(), 2);
+  fixture.engine().batcher(tessera::Transpose::no, w).multiply(1, row.data(), 2, row.data(), 2);
   CHECK(row == std::array<float, 2>{0, 15});
 }
 
 TEST_CASE("a batcher says what is wrong with its arguments") {
-  const Rig rig;
-  const Held w = some_weights(rig);
+  const Fixture fixture;
+  const ResidentMatrix w = some_weights(fixture);
   tessera_batcher* made = nullptr;
-  const auto create = [&](const Rig& on, tessera_batcher_options options, int trans = plain) {
+  const auto create = [&](const Fixture& on, tessera_batcher_options options, int trans = plain) {
     return message_of(tessera_batcher_create(on.handle(), trans, w, &options, &made));
   };
   constexpr std::size_t size = sizeof(tessera_batcher_options);
-  CHECK(create(rig, {}) == doctest::Contains("options->size is 0"));
-  CHECK(create(rig, {size, -1, 0, 0, 0}) == doctest::Contains("max_rows is -1"));
-  CHECK(create(rig, {size, 0, -1, 0, 0}) == doctest::Contains("max_delay is -1"));
-  CHECK(create(rig, {size, 0, NAN, 0, 0}) == doctest::Contains("max_delay is nan"));
-  CHECK(create(rig, {size, 0, 0, -2, 0}) == doctest::Contains("queue_rows is -2"));
-  CHECK(create(rig, {size, 0, 0, 0, NAN}) == doctest::Contains("queue_timeout is nan"));
-  CHECK(create(rig, {size, 0, 0, 0, 0}, 7) == doctest::Contains("trans is 7"));
-  CHECK(create(Rig(), {size, 0, 0, 0, 0}) == doctest::Contains("another engine"));
+  CHECK(create(fixture, {}) == doctest::Contains("options->size is 0"));
+  CHECK(create(fixture, {size, -1, 0, 0, 0}) == doctest::Contains("max_rows is -1"));
+  CHECK(create(fixture, {size, 0, -1, 0, 0}) == doctest::Contains("max_delay is -1"));
+  CHECK(create(fixture, {size, 0, NAN, 0, 0}) == doctest::Contains("max_delay is nan"));
+  CHECK(create(fixture, {size, 0, 0, -2, 0}) == doctest::Contains("queue_rows is -2"));
+  CHECK(create(fixture, {size, 0, 0, 0, NAN}) == doctest::Contains("queue_timeout is nan"));
+  CHECK(create(fixture, {size, 0, 0, 0, 0}, 7) == doctest::Contains("trans is 7"));
+  CHECK(create(Fixture(), {size, 0, 0, 0, 0}) == doctest::Contains("another engine"));
   struct {
     tessera_batcher_options known;
     std::int64_t newer;
   } later{{sizeof later, 0, 0, 0, 0}, 1};
-  CHECK(message_of(tessera_batcher_create(rig.handle(), plain, w, &later.known, &made)) ==
+  CHECK(message_of(tessera_batcher_create(fixture.handle(), plain, w, &later.known, &made)) ==
         doctest::Contains("sets a field"));
   CHECK(made == nullptr);
   later.newer = 0;
-  require_ok(tessera_batcher_create(rig.handle(), plain, w, &later.known, &made));
+  require_ok(tessera_batcher_create(fixture.handle(), plain, w, &later.known, &made));
   require_ok(tessera_batcher_destroy(made));
 
-  require_ok(tessera_batcher_create(rig.handle(), plain, w, nullptr, &made));
+  require_ok(tessera_batcher_create(fixture.handle(), plain, w, nullptr, &made));
   std::array<float, 23> row{};
   const auto multiply = [&](std::int64_t rows, const float* x, int ldx, int ldy) {
     return message_of(tessera_batcher_multiply(made, rows, x, ldx, row.data(), ldy));
@@ -222,8 +223,8 @@ TEST_SUITE_BEGIN("batcher on a stalled device");
 
 TEST_CASE("a full queue refuses, or makes wait, and loses nothing") {
   for (const double timeout : {-1.0, 0.01, 0.0}) {
-    const Rig rig({{"devices", "0:0"}});
-    const Merger merger(rig, some_weights(rig), {0, 8, 1e-6, 3, timeout});
+    const Fixture fixture({{"devices", "0:0"}});
+    const Merger merger(fixture, some_weights(fixture), {0, 8, 1e-6, 3, timeout});
     layer::hang("kernel", 1);
     std::vector<std::future<std::string>> answers;
     answers.push_back(merger.ask_aside(0));
@@ -245,16 +246,16 @@ TEST_CASE("a full queue refuses, or makes wait, and loses nothing") {
     layer::release();
     for (std::future<std::string>& answer : answers) CHECK(answer.get() == std::string());
     CHECK(merger.count("refused") == (timeout == 0 ? 0 : 1));
-    rig.expect_work_on_target();
+    fixture.expect_work_on_target();
   }
 }
 
 TEST_CASE("cancelling ends the requests that wait, and no later one") {
-  const Rig rig({{"devices", "0:0"}});
-  const Merger merger(rig, some_weights(rig), {0, 2, for_ever, 0, 0});
+  const Fixture fixture({{"devices", "0:0"}});
+  const Merger merger(fixture, some_weights(fixture), {0, 2, for_ever, 0, 0});
   std::future<std::string> early = merger.ask_aside(1);
   REQUIRE(merger.comes_to_hold(1));
-  rig.engine().cancel();
+  fixture.engine().cancel();
   CHECK(has_status(early.get(), TESSERA_CANCELLED));
   CHECK(merger.ask(2, 2) == std::string());
 }
@@ -263,9 +264,10 @@ TEST_CASE("requests outlive the device that fails under them") {
   take_warnings();
   for (const tessera_type type : {TESSERA_F32, TESSERA_F16}) {
     for (int nth = 1; nth <= 9; ++nth) {
-      const Rig rig({{"devices", "0:0"}});
-      Dice dice;
-      const Merger merger(rig, Held(rig, type, random_integers(dice, type, 9, 11)));
+      const Fixture fixture({{"devices", "0:0"}});
+      Rng rng;
+      const Merger merger(fixture,
+                          ResidentMatrix(fixture, type, random_integers(rng, type, 9, 11)));
       layer::fail(nth > 7 ? "read" : "kernel", nth > 7 ? nth - 7 : nth, layer::Spell::for_good);
       CHECK(crowd(merger, 2, 8, 2) == std::string());
       CHECK(layer::disarm());
@@ -277,9 +279,10 @@ TEST_CASE("requests outlive the device that fails under them") {
 TEST_CASE("a sum of halves that is lost with a silent device is made again") {
   take_warnings();
   for (int nth = 1; nth <= 4; ++nth) {
-    const Rig rig({{"devices", "0:0"}, {"timeout", "0.25"}});
-    Dice dice;
-    const Merger merger(rig, Held(rig, TESSERA_F16, random_integers(dice, TESSERA_F16, 9, 11)));
+    const Fixture fixture({{"devices", "0:0"}, {"timeout", "0.25"}});
+    Rng rng;
+    const Merger merger(
+        fixture, ResidentMatrix(fixture, TESSERA_F16, random_integers(rng, TESSERA_F16, 9, 11)));
     layer::hang("kernel", nth);
     CHECK(crowd(merger, 1, 3, 1) == std::string());
     layer::release();
@@ -288,8 +291,8 @@ TEST_CASE("a sum of halves that is lost with a silent device is made again") {
 }
 
 TEST_CASE("a forked child's requests do not queue behind its parent's") {
-  const Rig rig({{"devices", "0:0"}});
-  const Merger merger(rig, some_weights(rig), {0, 2, for_ever, 0, 0});
+  const Fixture fixture({{"devices", "0:0"}});
+  const Merger merger(fixture, some_weights(fixture), {0, 2, for_ever, 0, 0});
   std::future<std::string> early = merger.ask_aside(1);
   REQUIRE(merger.comes_to_hold(1));
   const pid_t child = fork();

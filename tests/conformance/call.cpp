@@ -38,32 +38,30 @@ std::string Call::text() const {
               row_bias ? " row-bias" : "", " seed=", seed);
 }
 
-Call random_call(Dice& dice, tessera_routine routine, tessera_type type, std::int64_t m,
+Call random_call(Rng& rng, tessera_routine routine, tessera_type type, std::int64_t m,
                  std::int64_t n, std::int64_t k) {
-  const auto flag = [&](int first, int last) {
-    return static_cast<int>(dice.between(first, last));
-  };
+  const auto flag = [&](int first, int last) { return static_cast<int>(rng.between(first, last)); };
   Call call{.routine = routine,
             .type = type,
             .m = m,
             .n = n,
             .k = k,
-            .alpha = dice.one_of<Complex>({1, 1, 1, -1, 0.5, {-2, 1}, {1, -3}, {0, 1}, 2, 0}),
-            .beta = dice.one_of<Complex>({0, 0, 1, 1, -3, {0.25, 2}, {1, 1}, {0, -1}}),
+            .alpha = rng.one_of<Complex>({1, 1, 1, -1, 0.5, {-2, 1}, {1, -3}, {0, 1}, 2, 0}),
+            .beta = rng.one_of<Complex>({0, 0, 1, 1, -3, {0.25, 2}, {1, 1}, {0, -1}}),
             .layout = flag(TESSERA_ROW_MAJOR, TESSERA_COLUMN_MAJOR),
             .side = flag(TESSERA_LEFT, TESSERA_RIGHT),
             .uplo = flag(TESSERA_UPPER, TESSERA_LOWER),
             .trans_a = flag(TESSERA_NO_TRANSPOSE, TESSERA_CONJUGATE_TRANSPOSE),
             .trans_b = flag(TESSERA_NO_TRANSPOSE, TESSERA_CONJUGATE_TRANSPOSE),
             .diagonal = flag(TESSERA_NON_UNIT, TESSERA_UNIT),
-            .padding = dice.one_of<std::int64_t>({0, 0, 1, 13}),
-            .seed = static_cast<std::uint64_t>(dice.between(1, 1'000'000))};
-  if (routine == TESSERA_GEMM && dice.toss()) {
-    call.result_type = dice.one_of<tessera_type>({0, type, scalar_type(type)});
+            .padding = rng.one_of<std::int64_t>({0, 0, 1, 13}),
+            .seed = static_cast<std::uint64_t>(rng.between(1, 1'000'000))};
+  if (routine == TESSERA_GEMM && rng.toss()) {
+    call.result_type = rng.one_of<tessera_type>({0, type, scalar_type(type)});
     if (!is_complex(type)) {
       call.activation = flag(TESSERA_IDENTITY, TESSERA_GELU);
-      call.column_bias = dice.toss();
-      call.row_bias = dice.toss();
+      call.column_bias = rng.toss();
+      call.row_bias = rng.toss();
     }
   }
   return call.settled();

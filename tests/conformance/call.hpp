@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "dice.hpp"
 #include "elements.hpp"
+#include "rng.hpp"
 
 namespace conformance {
 
@@ -67,7 +67,7 @@ struct Call {
 };
 
 // Random flags, scalars, padding and seed, and for a GEMM in a real type often an epilogue.
-Call random_call(Dice& dice, tessera_routine routine, tessera_type type, std::int64_t m,
+Call random_call(Rng& rng, tessera_routine routine, tessera_type type, std::int64_t m,
                  std::int64_t n, std::int64_t k);
 
 // The call with every side, triangle, transpose and diagonal that its routine has.

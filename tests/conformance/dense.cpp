@@ -86,17 +86,17 @@ Dense from_rows(const std::vector<std::vector<double>>& rows) {
                   [&](auto i, auto j) { return rows[i][j]; });
 }
 
-Complex random_integer(Dice& dice, tessera_type type, std::int64_t most) {
-  const auto part = [&] { return static_cast<double>(dice.between(-most, most)); };
+Complex random_integer(Rng& rng, tessera_type type, std::int64_t most) {
+  const auto part = [&] { return static_cast<double>(rng.between(-most, most)); };
   return {part(), is_complex(type) ? part() : 0};
 }
 
-Dense random_integers(Dice& dice, tessera_type type, std::int64_t rows, std::int64_t columns) {
-  return tabulate(rows, columns, [&](auto, auto) { return random_integer(dice, type); });
+Dense random_integers(Rng& rng, tessera_type type, std::int64_t rows, std::int64_t columns) {
+  return tabulate(rows, columns, [&](auto, auto) { return random_integer(rng, type); });
 }
 
-Dense random_reals(Dice& dice, tessera_type type, std::int64_t rows, std::int64_t columns) {
-  const auto draw = [&](auto, auto) { return random_integer(dice, type, 1LL << 52) * 0x1p-52; };
+Dense random_reals(Rng& rng, tessera_type type, std::int64_t rows, std::int64_t columns) {
+  const auto draw = [&](auto, auto) { return random_integer(rng, type, 1LL << 52) * 0x1p-52; };
   return rounded(tabulate(rows, columns, draw), type);
 }
 

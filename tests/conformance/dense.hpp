@@ -1,8 +1,8 @@
 // Matrices as plain numbers in complex double, in which the tests work out what to expect.
 #pragma once
 
-#include "dice.hpp"
 #include "operand.hpp"
+#include "rng.hpp"
 
 namespace conformance {
 
@@ -53,10 +53,10 @@ Dense constant(std::int64_t rows, std::int64_t columns, Complex value);
 Dense from_rows(const std::vector<std::vector<double>>& rows);
 
 // With parts from -most to most.
-Complex random_integer(Dice& dice, tessera_type type, std::int64_t most = 3);
-Dense random_integers(Dice& dice, tessera_type type, std::int64_t rows, std::int64_t columns);
+Complex random_integer(Rng& rng, tessera_type type, std::int64_t most = 3);
+Dense random_integers(Rng& rng, tessera_type type, std::int64_t rows, std::int64_t columns);
 // Numbers of the type, with parts from -1 to 1.
-Dense random_reals(Dice& dice, tessera_type type, std::int64_t rows, std::int64_t columns);
+Dense random_reals(Rng& rng, tessera_type type, std::int64_t rows, std::int64_t columns);
 
 // In the caller's memory, with padding.
 Operand stored(const Dense& x, tessera_type type, tessera_layout layout);

@@ -7,34 +7,34 @@ Dense triangle_of(const Dense& x, tessera_uplo uplo, Complex other) {
                   [&](auto i, auto j) { return in_triangle(uplo, i, j) ? x(i, j) : other; });
 }
 
-Dense random_triangle(Dice& dice, tessera_type type, tessera_uplo uplo, std::int64_t n) {
+Dense random_triangle(Rng& rng, tessera_type type, tessera_uplo uplo, std::int64_t n) {
   return triangle_of(tabulate(n, n,
                               [&](auto i, auto j) {
-                                return i == j ? Complex(1 << dice.between(0, 2))
-                                              : random_integer(dice, type, 1);
+                                return i == j ? Complex(1 << rng.between(0, 2))
+                                              : random_integer(rng, type, 1);
                               }),
                      uplo);
 }
 
-Factored known_cholesky(Dice& dice, tessera_type type, tessera_uplo uplo, std::int64_t n) {
-  const Dense factor = random_triangle(dice, type, uplo, n);
+Factored known_cholesky(Rng& rng, tessera_type type, tessera_uplo uplo, std::int64_t n) {
+  const Dense factor = random_triangle(rng, type, uplo, n);
   const Dense mirror = op(factor, TESSERA_CONJUGATE_TRANSPOSE);
   return {uplo == TESSERA_LOWER ? factor * mirror : mirror * factor, factor, {}};
 }
 
-Factored known_lu(Dice& dice, tessera_type type, std::int64_t m, std::int64_t n,
+Factored known_lu(Rng& rng, tessera_type type, std::int64_t m, std::int64_t n,
                   const std::vector<std::int64_t>& zero_columns) {
   const auto is_zero = [&](std::int64_t j) { return std::ranges::count(zero_columns, j + 1) > 0; };
   // No entry of L reaches 1, so there is only one right choice of each pivot.
   const std::vector<Complex> multipliers{0, 0.5, -0.5, is_complex(type) ? Complex(0, 0.5) : 0};
   const Dense factors = tabulate(m, n, [&](auto i, auto j) -> Complex {
-    if (i < j) return 2.0 * random_integer(dice, type, 1);
+    if (i < j) return 2.0 * random_integer(rng, type, 1);
     if (is_zero(j)) return 0;
-    return i == j ? dice.one_of<double>({-4, -2, 2, 4}) : dice.one_of(multipliers);
+    return i == j ? rng.one_of<double>({-4, -2, 2, 4}) : rng.one_of(multipliers);
   });
   std::vector<std::int64_t> pivots(std::min(m, n));
   for (std::int64_t j = 0; j < std::ssize(pivots); ++j)
-    pivots[j] = is_zero(j) ? j + 1 : dice.between(j + 1, m);
+    pivots[j] = is_zero(j) ? j + 1 : rng.between(j + 1, m);
   return {from_lu(factors, pivots), factors, pivots};
 }
 

@@ -20,11 +20,11 @@ inline bool in_triangle(tessera_uplo uplo, std::int64_t i, std::int64_t j) {
 Dense triangle_of(const Dense& x, tessera_uplo uplo, Complex other = 0);
 
 // With a real and positive diagonal.
-Dense random_triangle(Dice& dice, tessera_type type, tessera_uplo uplo, std::int64_t n);
+Dense random_triangle(Rng& rng, tessera_type type, tessera_uplo uplo, std::int64_t n);
 
-Factored known_cholesky(Dice& dice, tessera_type type, tessera_uplo uplo, std::int64_t n);
+Factored known_cholesky(Rng& rng, tessera_type type, tessera_uplo uplo, std::int64_t n);
 // U has a zero on its diagonal in each of `zero_columns`, counted from 1.
-Factored known_lu(Dice& dice, tessera_type type, std::int64_t m, std::int64_t n,
+Factored known_lu(Rng& rng, tessera_type type, std::int64_t m, std::int64_t n,
                   const std::vector<std::int64_t>& zero_columns = {});
 
 // P L U

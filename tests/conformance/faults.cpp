@@ -15,23 +15,23 @@ template <class WarmUp, class Work>
 bool survive(const std::string& kind, int nth, const Overrides& settings, WarmUp calibrate,
              Work work) {
   INFO("call ", nth, " of kind ", kind, " fails");
-  const Rig rig(settings);
+  const Fixture fixture(settings);
   // Calibration is over before the count starts, so the fault strikes the product itself.
-  calibrate(rig);
+  calibrate(fixture);
   layer::fail(kind, nth);
-  work(rig);
+  work(fixture);
   const bool struck = layer::disarm();
-  const std::int64_t failures = rig.report().total(&Device::failures);
+  const std::int64_t failures = fixture.report().total(&Device::failures);
   // An allocation may be tried again, or elsewhere, without the device having failed.
   if (!struck || kind != "allocate") CHECK((failures > 0) == struck);
-  work(rig);
+  work(fixture);
   return struck;
 }
 
 bool survive(const std::string& kind, int nth, const Overrides& settings, const Problem& problem) {
   return survive(
-      kind, nth, settings, [](const Rig& rig) { expect_exact(rig, warm_up); },
-      [&](const Rig& rig) { expect_exact(rig, problem); });
+      kind, nth, settings, [](const Fixture& fixture) { expect_exact(fixture, warm_up); },
+      [&](const Fixture& fixture) { expect_exact(fixture, problem); });
 }
 
 void survive_each(const std::string& kind, const Problem& problem) {
@@ -46,13 +46,13 @@ void survive_each(const std::string& kind, const Problem& problem) {
 
 // One fault after another, ever later, until the call ends first. A count makes it a batch.
 void survive_throughout(const std::string& kind, const Call& call, std::int64_t count = 0) {
-  const auto calibrate = [&](const Rig& rig) {
-    expect_right(rig, {.routine = call.routine, .type = call.type, .m = 2, .n = 2, .k = 2});
+  const auto calibrate = [&](const Fixture& fixture) {
+    expect_right(fixture, {.routine = call.routine, .type = call.type, .m = 2, .n = 2, .k = 2});
   };
-  const auto work = [&](const Rig& rig) {
-    if (count == 0) return expect_right(rig, call);
+  const auto work = [&](const Fixture& fixture) {
+    if (count == 0) return expect_right(fixture, call);
     Batch batch(call, count, Batching::strides);
-    expect_right(rig, batch);
+    expect_right(fixture, batch);
   };
   int struck = 0;
   for (int nth = 1;; nth += 1 + nth / 4, ++struck) {
@@ -111,11 +111,11 @@ TEST_CASE("a kernel that fails in a product split along k") {
 TEST_CASE("an allocation that fails") { survive_each("allocate", update); }
 
 TEST_CASE("a program that does not build") {
-  const Rig rig({{"split", "even"}});
+  const Fixture fixture({{"split", "even"}});
   layer::fail("build", 1);
-  expect_exact(rig, update);
+  expect_exact(fixture, update);
   CHECK(layer::disarm());
-  CHECK(rig.report().offloaded == 1);
+  CHECK(fixture.report().offloaded == 1);
 }
 
 TEST_SUITE_END();

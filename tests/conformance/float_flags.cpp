@@ -1,17 +1,17 @@
 // Overflow and invalid operations raise the caller's flags wherever they happen, and nothing else
 // does.
 #include "float_state.hpp"
-#include "held.hpp"
+#include "resident_matrix.hpp"
 
 namespace conformance {
 namespace {
 
-int flags_of_trial(const Rig& rig, Trial& trial) {
+int flags_of_trial(const Fixture& fixture, Trial& trial) {
   const Addresses addresses = trial.start();
-  return flags_of([&] { require_ok(invoke(rig.handle(), trial.call, addresses)); });
+  return flags_of([&] { require_ok(invoke(fixture.handle(), trial.call, addresses)); });
 }
 
-int flags_of_reading(const Held& matrix) {
+int flags_of_reading(const ResidentMatrix& matrix) {
   void* data = nullptr;
   std::int64_t stride = 0;
   const int flags =
@@ -28,31 +28,31 @@ double huge_in(tessera_type type) { return std::ldexp(1, format_of(type).max_exp
 TEST_SUITE_BEGIN("floating point");
 
 TEST_CASE("every routine raises overflow where it happens, and no flag otherwise") {
-  Dice dice;
-  const Rig rig({{"tile", "8"}, {"split", "even"}});
-  for (const tessera_type type : rig.all_types()) {
+  Rng rng;
+  const Fixture fixture({{"tile", "8"}, {"split", "even"}});
+  for (const tessera_type type : fixture.all_types()) {
     for (const tessera_routine routine : routines) {
       if (is_narrow(type) && routine != TESSERA_GEMM) continue;
-      Call call = random_call(dice, routine, type, 19, 21, 11);
+      Call call = random_call(rng, routine, type, 19, 21, 11);
       call.alpha = 1;
       call.diagonal = TESSERA_NON_UNIT;
       call.activation = TESSERA_IDENTITY;
       call.result_type = 0;
       INFO(call.text());
       Trial modest(call, true), huge(call, true);
-      CHECK(flags_of_trial(rig, modest) == 0);
+      CHECK(flags_of_trial(fixture, modest) == 0);
       const int exponent = std::ilogb(huge_in(type));
       scale_by_power(huge.a, routine == TESSERA_TRSM ? -exponent : exponent);
       scale_by_power(huge.call.is_in_place() ? huge.c : huge.b, exponent);
-      CHECK((flags_of_trial(rig, huge) & ~FE_INVALID) == FE_OVERFLOW);
+      CHECK((flags_of_trial(fixture, huge) & ~FE_INVALID) == FE_OVERFLOW);
     }
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("what is not finite already raises only what it does in the arithmetic") {
-  const Rig rig({{"tile", "8"}, {"split", "even"}});
-  for (const tessera_type type : rig.types()) {
+  const Fixture fixture({{"tile", "8"}, {"split", "even"}});
+  for (const tessera_type type : fixture.types()) {
     for (const tessera_layout layout : {TESSERA_ROW_MAJOR, TESSERA_COLUMN_MAJOR}) {
       // The long one is split along k.
       for (const std::int64_t k : {8, 256}) {
@@ -61,7 +61,7 @@ TEST_CASE("what is not finite already raises only what it does in the arithmetic
           Trial trial({.type = type, .m = 16, .n = 16, .k = k, .beta = 2, .layout = layout});
           for (Operand* operand : {&trial.a, &trial.b, &trial.c}) operand->fill(1);
           change(trial.a, trial.b, trial.c);
-          return flags_of_trial(rig, trial);
+          return flags_of_trial(fixture, trial);
         };
         const double huge = huge_in(type);
         const double near_top = std::ldexp(1, format_of(type).max_exponent - 1);
@@ -83,40 +83,40 @@ TEST_CASE("what is not finite already raises only what it does in the arithmetic
       }
     }
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("a solve tells a zero pivot from an overflow, and from an infinite right-hand side") {
-  const Rig rig({{"tile", "8"}});
+  const Fixture fixture({{"tile", "8"}});
   for (const tessera_side side : {TESSERA_LEFT, TESSERA_RIGHT}) {
     const Call call{.routine = TESSERA_TRSM, .m = 20, .n = 20, .side = side};
     Trial singular(call, true), infinite(call, true);
     singular.c.fill(1);
     for (const std::int64_t i : {0, 19}) singular.a.set(i, i, 0);
-    CHECK((flags_of_trial(rig, singular) & ~FE_INVALID) == FE_DIVBYZERO);
+    CHECK((flags_of_trial(fixture, singular) & ~FE_INVALID) == FE_DIVBYZERO);
     infinite.c.set(10, 10, INFINITY);
-    CHECK((flags_of_trial(rig, infinite) & ~FE_INVALID) == 0);
+    CHECK((flags_of_trial(fixture, infinite) & ~FE_INVALID) == 0);
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("one item of a batch raises the flag") {
-  const Rig rig;
+  const Fixture fixture;
   for (const Batching form : {Batching::pointers, Batching::strides}) {
     Batch batch({.m = 5, .n = 4, .k = 3}, 9, form);
     batch.items[1].a.set(0, 0, INFINITY);
     batch.items[1].b.fill(1);
     batch.items[7].a.set(4, 2, 1e30);
     batch.items[7].b.set(2, 3, 1e30);
-    CHECK((flags_of([&] { batch.run(rig); }) & FE_OVERFLOW) != 0);
+    CHECK((flags_of([&] { batch.run(fixture); }) & FE_OVERFLOW) != 0);
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("a factorisation raises overflow, but not for an infinity that it was given") {
-  const Rig rig({{"tile", "8"}});
+  const Fixture fixture({{"tile", "8"}});
   constexpr std::int64_t n = 40;
-  for (const tessera_type type : rig.blas_types()) {
+  for (const tessera_type type : fixture.blas_types()) {
     const auto flags = [&](bool lu, double corner) {
       Dense values = tabulate(n, n, [](auto i, auto j) { return i == j; });
       values(0, n - 1) = corner;
@@ -125,9 +125,9 @@ TEST_CASE("a factorisation raises overflow, but not for an infinity that it was 
       Operand a = stored(values, type, TESSERA_COLUMN_MAJOR);
       std::vector<std::int64_t> pivots(n);
       return flags_of([&] {
-        lu ? tessera_getrf(rig.handle(), type, a.layout(), n, n, a.data(), a.leading_dimension(),
-                           pivots.data(), nullptr)
-           : tessera_potrf(rig.handle(), type, a.layout(), TESSERA_LOWER, n, a.data(),
+        lu ? tessera_getrf(fixture.handle(), type, a.layout(), n, n, a.data(),
+                           a.leading_dimension(), pivots.data(), nullptr)
+           : tessera_potrf(fixture.handle(), type, a.layout(), TESSERA_LOWER, n, a.data(),
                            a.leading_dimension(), nullptr);
       });
     };
@@ -138,39 +138,41 @@ TEST_CASE("a factorisation raises overflow, but not for an infinity that it was 
       CHECK((flags(lu, INFINITY) & FE_OVERFLOW) == 0);
     }
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("a resident result raises its flags when it is first read") {
-  const Rig rig({{"tile", "8"}});
-  for (const tessera_type type : rig.all_types()) {
+  const Fixture fixture({{"tile", "8"}});
+  for (const tessera_type type : fixture.all_types()) {
     INFO(format_of(type).name);
-    const Held huge(rig, type, constant(11, 11, huge_in(type))), c(rig, type, 11, 11);
-    const Held infinite(rig, type, constant(11, 11, INFINITY)), later(rig, type, 11, 11);
+    const ResidentMatrix huge(fixture, type, constant(11, 11, huge_in(type))),
+        c(fixture, type, 11, 11);
+    const ResidentMatrix infinite(fixture, type, constant(11, 11, INFINITY)),
+        later(fixture, type, 11, 11);
     CHECK(flags_of_reading(infinite) == 0);
-    start(tessera_matrix_copy, rig, plain, infinite, c);
+    start(tessera_matrix_copy, fixture, plain, infinite, c);
     CHECK(flags_of_reading(c) == 0);
-    start(tessera_matrix_add, rig, scalar(1), c, scalar(-1), infinite, c);
+    start(tessera_matrix_add, fixture, scalar(1), c, scalar(-1), infinite, c);
     CHECK(flags_of_reading(c) == FE_INVALID);
 
-    start_product(rig, huge, huge, c);
-    start(tessera_matrix_copy, rig, plain, c, later);
+    start_product(fixture, huge, huge, c);
+    start(tessera_matrix_copy, fixture, plain, c, later);
     CHECK((flags_of_reading(later) & ~FE_INVALID) == FE_OVERFLOW);
     CHECK(flags_of_reading(later) == 0);
-    start(tessera_matrix_fill, rig, scalar(-INFINITY), c);
-    start_product(rig, huge, Held(rig, type, 11, 11), c, 1);
+    start(tessera_matrix_fill, fixture, scalar(-INFINITY), c);
+    start_product(fixture, huge, ResidentMatrix(fixture, type, 11, 11), c, 1);
     CHECK(flags_of_reading(c) == 0);
-    start(tessera_matrix_divide, rig, huge, scalar(0), c);
+    start(tessera_matrix_divide, fixture, huge, scalar(0), c);
     CHECK((flags_of_reading(c) & ~FE_INVALID) == FE_DIVBYZERO);
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("a batcher raises the flags of a request") {
-  const Rig rig;
-  auto w = rig.engine().matrix<float>(1, 1);
-  rig.engine().fill(1e30F, w);
-  const auto batcher = rig.engine().batcher(tessera::Transpose::no, w);
+  const Fixture fixture;
+  auto w = fixture.engine().matrix<float>(1, 1);
+  fixture.engine().fill(1e30F, w);
+  const auto batcher = fixture.engine().batcher(tessera::Transpose::no, w);
   const auto flags = [&](float x) {
     float y = 0;
     return flags_of([&] { batcher.multiply(1, &x, 1, &y, 1); });
@@ -178,16 +180,16 @@ TEST_CASE("a batcher raises the flags of a request") {
   CHECK(flags(1e30F) == FE_OVERFLOW);
   CHECK(flags(1) == 0);
   CHECK(flags(INFINITY) == 0);
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("the flags that a caller had stay raised") {
-  const Rig rig;
+  const Fixture fixture;
   Trial trial({.m = 9, .n = 9, .k = 9});
   const Addresses addresses = trial.start();
   CHECK(flags_of([&] {
           std::feraiseexcept(FE_INVALID | FE_DIVBYZERO);
-          require_ok(invoke(rig.handle(), trial.call, addresses));
+          require_ok(invoke(fixture.handle(), trial.call, addresses));
         }) == (FE_INVALID | FE_DIVBYZERO));
 }
 

@@ -47,9 +47,9 @@ inline void scale_by_power(Operand& operand, int exponent) {
   }
 }
 
-inline std::int64_t kept_for_floating_point(const Rig& rig) {
+inline std::int64_t kept_for_floating_point(const Fixture& fixture) {
   std::int64_t calls = 0;
-  for (auto& entry : rig.report().routines) calls += entry.second.kept["floating_point"];
+  for (auto& entry : fixture.report().routines) calls += entry.second.kept["floating_point"];
   return calls;
 }
 

@@ -43,7 +43,7 @@ class Sparse {
 };
 
 template <class T, class Gemm>
-void multiply_sparse(const Rig& rig, Gemm gemm, std::int64_t ld, bool transposed) {
+void multiply_sparse(const Fixture& fixture, Gemm gemm, std::int64_t ld, bool transposed) {
   INFO("leading dimension ", ld, ", element size ", sizeof(T), ", transposed ", transposed);
   const Sparse<T> a(ld), b(ld), c(ld);
   for (int i = 0; i < 9; ++i) {
@@ -52,7 +52,7 @@ void multiply_sparse(const Rig& rig, Gemm gemm, std::int64_t ld, bool transposed
     c.at(i / 3, i % 3) = static_cast<T>(i);
   }
   const tessera_transpose op = transposed ? TESSERA_TRANSPOSE : TESSERA_NO_TRANSPOSE;
-  require_ok(gemm(rig.handle(), TESSERA_COLUMN_MAJOR, op, op, 3, 3, 3, 1, &a.at(0, 0), ld,
+  require_ok(gemm(fixture.handle(), TESSERA_COLUMN_MAJOR, op, op, 3, 3, 3, 1, &a.at(0, 0), ld,
                   &b.at(0, 0), ld, 2, &c.at(0, 0), ld));
   for (int j = 0; j < 3; ++j) {
     for (int i = 0; i < 3; ++i) {
@@ -66,9 +66,9 @@ void multiply_sparse(const Rig& rig, Gemm gemm, std::int64_t ld, bool transposed
   }
 }
 
-void expect_within(const Rig& rig, std::int64_t budget) {
-  rig.expect_work_on_every_target();
-  for (const Device& device : rig.report().used()) {
+void expect_within(const Fixture& fixture, std::int64_t budget) {
+  fixture.expect_work_on_every_target();
+  for (const Device& device : fixture.report().used()) {
     if (device.id == "host") continue;
     CHECK(device.peak_bytes > 0);
     CHECK(device.peak_bytes <= budget);
@@ -78,54 +78,54 @@ void expect_within(const Rig& rig, std::int64_t budget) {
 }  // namespace
 
 TEST_CASE("offsets past 32 bits" * doctest::test_suite("gemm")) {
-  const Rig rig;
+  const Fixture fixture;
   for (const std::int64_t ld : {(std::int64_t{1} << 30) + 1, (std::int64_t{1} << 31) + 3}) {
     for (const bool transposed : {false, true}) {
-      multiply_sparse<float>(rig, tessera_sgemm, ld, transposed);
-      if (rig.types().back() == TESSERA_F64) {
-        multiply_sparse<double>(rig, tessera_dgemm, ld, transposed);
+      multiply_sparse<float>(fixture, tessera_sgemm, ld, transposed);
+      if (fixture.types().back() == TESSERA_F64) {
+        multiply_sparse<double>(fixture, tessera_dgemm, ld, transposed);
       }
     }
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("larger than the smallest budget" * doctest::test_suite("gemm")) {
   const std::int64_t budget = smallest_budget();
-  const Rig rig({{"device-memory", std::to_string(budget)}, {"split", "even"}});
-  const tessera_type type = rig.types().back();
+  const Fixture fixture({{"device-memory", std::to_string(budget)}, {"split", "even"}});
+  const tessera_type type = fixture.types().back();
   // C alone is over the budget; k is as deep as the device's speed allows.
   const auto n = static_cast<std::int64_t>(std::sqrt(1.1 * budget / size_of(type)));
   const std::int64_t k = std::clamp<std::int64_t>(4 * edge() * edge() * edge() / (n * n), 2, n);
-  expect_exact(rig, {.type = type, .m = n + 3, .n = n, .k = k, .beta = -1});
-  expect_within(rig, budget);
+  expect_exact(fixture, {.type = type, .m = n + 3, .n = n, .k = k, .beta = -1});
+  expect_within(fixture, budget);
 }
 
 TEST_CASE("2048 cubed in 16 MiB" * doctest::test_suite("large")) {
-  const Rig rig({{"device-memory", "16MiB"}, {"split", "even"}});
-  expect_exact(rig, {.m = 2048, .n = 2048, .k = 2048, .beta = 2});
-  expect_within(rig, 16 << 20);
+  const Fixture fixture({{"device-memory", "16MiB"}, {"split", "even"}});
+  expect_exact(fixture, {.m = 2048, .n = 2048, .k = 2048, .beta = 2});
+  expect_within(fixture, 16 << 20);
 }
 
 TEST_CASE("extra host memory stays within the staging rings and the budgets" *
           doctest::test_suite("footprint")) {
   constexpr std::int64_t budget = 16 << 20;
   constexpr std::int64_t ring = 24 << 20;
-  const Rig rig({{"device-memory", std::to_string(budget)}, {"split", "even"}});
+  const Fixture fixture({{"device-memory", std::to_string(budget)}, {"split", "even"}});
   // The driver's compiler and the kernels' code come into memory here, and are not the product's.
-  expect_exact(rig, {.type = TESSERA_F64, .m = 300, .n = 300, .k = 300, .beta = 1});
+  expect_exact(fixture, {.type = TESSERA_F64, .m = 300, .n = 300, .k = 300, .beta = 1});
 
   // Each operand is larger than all that the devices may take.
-  const auto allowed = std::ssize(rig.report().used()) * (budget + ring);
+  const auto allowed = std::ssize(fixture.report().used()) * (budget + ring);
   Product product({.type = TESSERA_F64, .m = 3400, .n = 3400, .k = 3400, .beta = 1});
   REQUIRE(3400 * 3400 * 8 > allowed);
   product.remember_inputs();
   REQUIRE((std::ofstream("/proc/self/clear_refs") << "5" << std::flush).good());  // resets VmHWM
   const std::int64_t before = process_status("VmRSS");
-  product.call(rig);
+  product.call(fixture);
   CHECK((process_status("VmHWM") - before) * 1024 <= allowed);
   CHECK(product.exact_error() == std::string());
-  expect_within(rig, budget);
+  expect_within(fixture, budget);
 }
 
 }  // namespace conformance

@@ -1,10 +1,10 @@
 # The test_*.py files here run this program under each environment that it needs.
 conformance = executable('conformance',
   'call.cpp', 'elements.cpp', 'faults.cpp', 'learning.cpp', 'limits.cpp', 'machines.cpp',
-  'operand.cpp', 'process.cpp', 'product.cpp', 'reference.cpp', 'refusals.cpp', 'rig.cpp',
+  'operand.cpp', 'process.cpp', 'product.cpp', 'reference.cpp', 'refusals.cpp', 'fixture.cpp',
   'routines.cpp', 'shapes.cpp', 'solves.cpp', 'transfers.cpp', 'trial.cpp', 'values.cpp',
   'wrapper.cpp',
-  'dense.cpp', 'events.cpp', 'factorisations.cpp', 'factors.cpp', 'held.cpp', 'misuse.cpp',
+  'dense.cpp', 'events.cpp', 'factorisations.cpp', 'factors.cpp', 'resident_matrix.cpp', 'misuse.cpp',
   'mixed_solves.cpp', 'program.cpp', 'residence.cpp', 'resident_programs.cpp',
   'batching.cpp', 'float_flags.cpp', 'float_modes.cpp', 'self_tests.cpp',
   'resident_values.cpp', 'user_kernels.cpp', 'wrapper_resident.cpp',

@@ -1,7 +1,7 @@
 // Misuse of resident matrices, events and factorisations is refused by name, and changes nothing.
 #include <doctest/doctest.h>
 
-#include "held.hpp"
+#include "resident_matrix.hpp"
 
 namespace conformance {
 namespace {
@@ -87,29 +87,29 @@ bool is_among(const Usage& usage, const std::vector<std::string>& names) {
 TEST_SUITE_BEGIN("misuse");
 
 TEST_CASE("a wrong matrix in any place of any call") {
-  const Rig rig, other;
+  const Fixture fixture, other;
   for (const Usage& usage : usages) {
-    std::vector<Held> matrices;
+    std::vector<ResidentMatrix> matrices;
     matrices.reserve(usage.shapes.size());
     for (const auto& [m, n] : usage.shapes) {
-      matrices.emplace_back(rig, TESSERA_F32,
+      matrices.emplace_back(fixture, TESSERA_F32,
                             tabulate(m, n, [](auto i, auto j) { return i == j; }));
     }
-    if (is_among(usage, {"lu solve"})) start(tessera_matrix_lu, rig, matrices[0]);
+    if (is_among(usage, {"lu solve"})) start(tessera_matrix_lu, fixture, matrices[0]);
     const Handles right(matrices.begin(), matrices.end());
     for (std::size_t at = 0; at < right.size(); ++at) {
       INFO(std::string(usage.name), ", matrix ", at);
       const auto refusal = [&](tessera_matrix* wrong) {
         Handles handles = right;
         handles[at] = wrong;
-        return message_of(usage.call(rig.handle(), handles));
+        return message_of(usage.call(fixture.handle(), handles));
       };
       const auto [m, n] = usage.shapes[at];
       CHECK(refusal(nullptr) == Contains("null"));
-      CHECK(refusal(Held(other, TESSERA_F32, m, n)) == Contains("engine"));
-      tessera_matrix* const destroyed = Held(rig, TESSERA_F32, m, n);
+      CHECK(refusal(ResidentMatrix(other, TESSERA_F32, m, n)) == Contains("engine"));
+      tessera_matrix* const destroyed = ResidentMatrix(fixture, TESSERA_F32, m, n);
       // A new matrix must not bring the old handle back to life.
-      const Held successor(rig, TESSERA_F32, m, n);
+      const ResidentMatrix successor(fixture, TESSERA_F32, m, n);
       CHECK(refusal(destroyed) == Contains("destroyed"));
 
       void* data = nullptr;
@@ -121,10 +121,11 @@ TEST_CASE("a wrong matrix in any place of any call") {
       if (is_among(usage, {"fill", "place", "prefetch", "lu"}) ||
           (is_among(usage, {"norm"}) && at == 0))
         continue;
-      const Held misshapen(rig, TESSERA_F32, 17, 19), mistyped(rig, TESSERA_C64, m, n);
+      const ResidentMatrix misshapen(fixture, TESSERA_F32, 17, 19),
+          mistyped(fixture, TESSERA_C64, m, n);
       if (is_among(usage, {"lu solve"}) && at == 0) {
-        start(tessera_matrix_lu, rig, misshapen);
-        start(tessera_matrix_lu, rig, mistyped);
+        start(tessera_matrix_lu, fixture, misshapen);
+        start(tessera_matrix_lu, fixture, mistyped);
       }
       const std::string shape = refusal(misshapen).c_str();
       CHECK_MESSAGE((shape.find("17") != shape.npos || shape.find("19") != shape.npos), shape);
@@ -133,20 +134,20 @@ TEST_CASE("a wrong matrix in any place of any call") {
     }
     INFO(std::string(usage.name));
     CHECK(message_of(usage.call(nullptr, right)) == Contains("null"));
-    for (const Held& matrix : matrices) {
+    for (const ResidentMatrix& matrix : matrices) {
       const Dense found = matrix.read();
       CHECK(difference(found, tabulate(found.rows, found.columns,
                                        [](auto i, auto j) { return i == j; })) == std::string());
     }
-    CHECK(usage.call(rig.handle(), right) == TESSERA_OK);
+    CHECK(usage.call(fixture.handle(), right) == TESSERA_OK);
   }
 }
 
 TEST_CASE("wrong flags, scalars, devices and aliases") {
-  const Rig rig;
-  tessera_engine* const e = rig.handle();
-  const Held a(rig, TESSERA_F32, 4, 4), c(rig, TESSERA_F32, 4, 4), one(rig, TESSERA_F32, 1, 1),
-      narrow(rig, TESSERA_F16, 4, 4);
+  const Fixture fixture;
+  tessera_engine* const e = fixture.handle();
+  const ResidentMatrix a(fixture, TESSERA_F32, 4, 4), c(fixture, TESSERA_F32, 4, 4),
+      one(fixture, TESSERA_F32, 1, 1), narrow(fixture, TESSERA_F16, 4, 4);
   tessera_event* event = nullptr;
   const auto expect = [&](const char* named, auto function, const auto&... arguments) {
     CHECK(message_of(function(e, arguments..., &event)) == Contains(named));
@@ -180,14 +181,14 @@ TEST_CASE("wrong flags, scalars, devices and aliases") {
   expect("7:7", tessera_matrix_place, a, TESSERA_PINNED, "7:7");
   expect("7:7", tessera_matrix_prefetch, a, "7:7");
   CHECK(whereabouts(a).placement == "automatic");
-  CHECK(rig.report().total(&Device::tasks) == 0);
+  CHECK(fixture.report().total(&Device::tasks) == 0);
 }
 
 TEST_CASE("handles that have been destroyed") {
-  const Rig rig;
-  const Held c(rig, TESSERA_F32, 2, 2);
-  tessera_matrix* const matrix = Held(rig, TESSERA_F32, 2, 2);
-  tessera_event* const event = start(tessera_matrix_fill, rig, unity, c).handle();
+  const Fixture fixture;
+  const ResidentMatrix c(fixture, TESSERA_F32, 2, 2);
+  tessera_matrix* const matrix = ResidentMatrix(fixture, TESSERA_F32, 2, 2);
+  tessera_event* const event = start(tessera_matrix_fill, fixture, unity, c).handle();
   void* data = nullptr;
   char* json = nullptr;
   std::int64_t numbers[2];
@@ -205,7 +206,7 @@ TEST_CASE("handles that have been destroyed") {
   expect("destroyed", tessera_event_info(event, numbers));
   expect("destroyed", tessera_event_destroy(event));
 
-  const tessera::Event live = start(tessera_matrix_lu, rig, c);
+  const tessera::Event live = start(tessera_matrix_lu, fixture, c);
   expect("null", tessera_event_wait(nullptr));
   expect("null", tessera_event_query(live.handle(), nullptr));
   expect("null", tessera_event_info(live.handle(), nullptr));
@@ -217,12 +218,12 @@ TEST_CASE("handles that have been destroyed") {
 }
 
 TEST_CASE("wrong arguments of the factorisations") {
-  const Rig rig;
+  const Fixture fixture;
   float a[9] = {1, 0, 0, 0, 1, 0, 0, 0, 1}, b[6] = {1, 2, 3, 4, 5, 6};
   std::int64_t pivots[] = {1, 4, 3};
   constexpr tessera_layout columns = TESSERA_COLUMN_MAJOR;
   const auto expect = [&](const char* named, auto function, auto... arguments) {
-    CHECK(message_of(function(rig.handle(), arguments...)) == Contains(named));
+    CHECK(message_of(function(fixture.handle(), arguments...)) == Contains(named));
   };
   expect("type is 5", tessera_potrf, TESSERA_F16, columns, TESSERA_LOWER, 3, a, 3, nullptr);
   expect("layout is 0", tessera_potrf, TESSERA_F32, 0, TESSERA_LOWER, 3, a, 3, nullptr);

@@ -2,7 +2,7 @@
 #include <doctest/doctest.h>
 
 #include "factors.hpp"
-#include "held.hpp"
+#include "resident_matrix.hpp"
 
 namespace conformance {
 namespace {
@@ -13,16 +13,16 @@ struct Refined {
 };
 
 // With a triangle it is Cholesky's solve, and with 0 it is LU's. Checks X if the solve succeeds.
-Refined solve_mixed(const Rig& rig, Dice& dice, tessera_type type, tessera_uplo uplo,
+Refined solve_mixed(const Fixture& fixture, Rng& rng, tessera_type type, tessera_uplo uplo,
                     const Dense& a, const Dense& b) {
-  const tessera_layout layout = dice.layout();
+  const tessera_layout layout = rng.layout();
   const std::int64_t n = a.rows;
   const Operand a_before = stored(uplo == 0 ? a : triangle_of(a, uplo, NAN), type, layout),
                 b_before = stored(b, type, layout);
   Operand sa = a_before, sb = b_before, sx = stored(constant(n, b.columns, NAN), type, layout);
   Refined result{TESSERA_OK, -7, -7};
   const auto call = [&](auto function, auto... triangle) {
-    return function(rig.handle(), type, layout, triangle..., n, b.columns, sa.data(),
+    return function(fixture.handle(), type, layout, triangle..., n, b.columns, sa.data(),
                     sa.leading_dimension(), sb.data(), sb.leading_dimension(), sx.data(),
                     sx.leading_dimension(), &result.steps, &result.info);
   };
@@ -49,23 +49,23 @@ Refined solve_mixed(const Rig& rig, Dice& dice, tessera_type type, tessera_uplo 
 // solve.
 template <class Test>
 void for_each_solve(Test test) {
-  const Rig rig({{"tile", "16"}, {"split", "even"}});
-  Dice dice;
+  const Fixture fixture({{"tile", "16"}, {"split", "even"}});
+  Rng rng;
   constexpr std::int64_t n = 45;
   for (const tessera_type type : {TESSERA_F64, TESSERA_C128}) {
     for (const tessera_uplo uplo : {0, +TESSERA_LOWER, +TESSERA_UPPER}) {
       INFO(std::string(format_of(type).name), ", uplo ", uplo);
-      Dense a = random_reals(dice, type, n, n);
+      Dense a = random_reals(rng, type, n, n);
       if (uplo != 0) {
         add(a, 1, op(a, TESSERA_CONJUGATE_TRANSPOSE));
         for (std::int64_t i = 0; i < n; ++i) a(i, i) += n;
       }
-      test(
-          a, random_reals(dice, type, n, dice.between(2, 20)),
-          [&](const Dense& x, const Dense& y) { return solve_mixed(rig, dice, type, uplo, x, y); });
+      test(a, random_reals(rng, type, n, rng.between(2, 20)), [&](const Dense& x, const Dense& y) {
+        return solve_mixed(fixture, rng, type, uplo, x, y);
+      });
     }
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 }  // namespace
@@ -125,15 +125,15 @@ TEST_CASE("a system that is singular in f64 too") {
 TEST_SUITE_END();
 
 TEST_CASE("threads share the passes over a large matrix") {
-  const Rig rig({{"devices", "host"}, {"min-flops", ""}});
-  Dice dice;
+  const Fixture fixture({{"devices", "host"}, {"min-flops", ""}});
+  Rng rng;
   constexpr std::int64_t n = 1500;
-  Dense a = random_reals(dice, TESSERA_F64, n, n);
+  Dense a = random_reals(rng, TESSERA_F64, n, n);
   add(a, 1, op(a, TESSERA_TRANSPOSE));
   for (std::int64_t i = 0; i < n; ++i) a(i, i) += n;
-  const Dense b = random_reals(dice, TESSERA_F64, n, 1);
+  const Dense b = random_reals(rng, TESSERA_F64, n, 1);
   for (const tessera_uplo uplo : {0, 0, +TESSERA_LOWER, +TESSERA_UPPER}) {
-    const Refined result = solve_mixed(rig, dice, TESSERA_F64, uplo, a, b);
+    const Refined result = solve_mixed(fixture, rng, TESSERA_F64, uplo, a, b);
     CHECK(result.status == TESSERA_OK);
     CHECK(result.steps >= 1);
   }

@@ -11,7 +11,7 @@
 #include <latch>
 #include <thread>
 
-#include "faults/chore.hpp"
+#include "faults/workload.hpp"
 #include "layer/layer.hpp"
 #include "product.hpp"
 
@@ -40,9 +40,9 @@ void expect_of_each_thread(const std::function<std::string(int)>& work) {
   for (const std::string& error : errors) CHECK(error == std::string());
 }
 
-std::string error_of(const Rig& rig, const Problem& problem) {
+std::string error_of(const Fixture& fixture, const Problem& problem) {
   Product product(problem);
-  product.run(rig);
+  product.run(fixture);
   const std::string error = product.exact_error();
   return error.empty() ? error : problem.text() + ": " + error;
 }
@@ -66,64 +66,64 @@ std::int64_t open_files() {
 
 TEST_CASE("many threads call one engine" * doctest::test_suite("gemm")) {
   constexpr int calls = 4;
-  const Rig rig({{"split", "even"}});
-  const auto types = rig.types();
+  const Fixture fixture({{"split", "even"}});
+  const auto types = fixture.types();
   expect_of_each_thread([&](int thread) {
     std::string errors;
     for (int call = 0; call < calls; ++call) {
       Problem problem = problem_for(thread * calls + call);
       problem.type = types[thread % types.size()];
-      errors += error_of(rig, problem);
-      if (rig.report().calls <= call) errors += "a finished call is not counted";
+      errors += error_of(fixture, problem);
+      if (fixture.report().calls <= call) errors += "a finished call is not counted";
     }
     return errors;
   });
-  CHECK(rig.report().calls == thread_count * calls);
-  rig.expect_work_on_every_target();
+  CHECK(fixture.report().calls == thread_count * calls);
+  fixture.expect_work_on_every_target();
 }
 
 // Each of these wants a process of its own.
 TEST_SUITE_BEGIN("process");
 
 TEST_CASE("cold start on one engine") {
-  const Rig rig;
-  expect_of_each_thread([&](int thread) { return error_of(rig, problem_for(thread)); });
-  rig.expect_work_on_target();
+  const Fixture fixture;
+  expect_of_each_thread([&](int thread) { return error_of(fixture, problem_for(thread)); });
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("cold start on an engine each") {
   expect_of_each_thread([](int thread) {
-    const Rig rig;
-    const std::string error = error_of(rig, problem_for(thread));
-    rig.expect_work_on_target();
+    const Fixture fixture;
+    const std::string error = error_of(fixture, problem_for(thread));
+    fixture.expect_work_on_target();
     return error;
   });
 }
 
 TEST_CASE("cold start on every routine at once") {
-  const Rig rig({{"split", "even"}, {"tile", "8"}});
-  std::vector<Chore> chores = four_routines();
-  chores.insert(chores.end(), {small_batch, resident_chain, chores[2], chores[3]});
-  chores[6].resident = chores[7].resident = true;
-  std::latch ready(std::ssize(chores));
+  const Fixture fixture({{"split", "even"}, {"tile", "8"}});
+  std::vector<Workload> workloads = four_routines();
+  workloads.insert(workloads.end(), {small_batch, resident_chain, workloads[2], workloads[3]});
+  workloads[6].resident = workloads[7].resident = true;
+  std::latch ready(std::ssize(workloads));
   {
-    std::vector<std::jthread> threads(chores.size());
-    for (std::size_t at = 0; at < chores.size(); ++at) {
+    std::vector<std::jthread> threads(workloads.size());
+    for (std::size_t at = 0; at < workloads.size(); ++at) {
       threads[at] = std::jthread([&, at] {
         ready.arrive_and_wait();
-        CHECK(perform(rig, chores[at]).error == std::string());
+        CHECK(perform(fixture, workloads[at]).error == std::string());
       });
     }
   }
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("lifetime") {
   const auto cycle = [](int engines) {
     for (int index = 0; index < engines; ++index) {
-      const Rig rig({{"split", "even"}, {"tile", "32"}});
-      expect_exact(rig, problem_for(index));
-      rig.expect_work_on_every_target();
+      const Fixture fixture({{"split", "even"}, {"tile", "32"}});
+      expect_exact(fixture, problem_for(index));
+      fixture.expect_work_on_every_target();
     }
     malloc_trim(0);
   };
@@ -139,17 +139,17 @@ TEST_CASE("lifetime") {
   CHECK(process_status("Threads") <= threads);
   CHECK(process_status("VmRSS") - resident < 8 << 10);
 
-  static const auto* const left_alive = new Rig;
+  static const auto* const left_alive = new Fixture;
   expect_exact(*left_alive, problem_for(1));
 }
 
 TEST_CASE("a matrix outlives its engine") {
   Product product({.m = 30, .n = 20, .k = 10});
-  auto rig = std::make_unique<Rig>();
-  expect_exact(*rig, product);
-  rig->expect_work_on_target();
-  const Resident matrix = product.c.to_engine(rig->handle());
-  rig.reset();
+  auto fixture = std::make_unique<Fixture>();
+  expect_exact(*fixture, product);
+  fixture->expect_work_on_target();
+  const Resident matrix = product.c.to_engine(fixture->handle());
+  fixture.reset();
   Operand read = product.c;
   read.fill(0);
   read.take_from(matrix.get());
@@ -157,50 +157,50 @@ TEST_CASE("a matrix outlives its engine") {
 }
 
 TEST_CASE("fork") {
-  auto rig = std::make_unique<Rig>();
-  expect_exact(*rig, problem_for(0));
+  auto fixture = std::make_unique<Fixture>();
+  expect_exact(*fixture, problem_for(0));
   const pid_t child = fork();
   REQUIRE(child >= 0);
   if (child == 0) {
     alarm(120);  // A hang ends as a signal.
     std::string errors;
     try {
-      const Rig fresh;
+      const Fixture fresh;
       for (int index = 0; index < 4; ++index) {
-        errors += error_of(*rig, problem_for(index)) + error_of(fresh, problem_for(index));
+        errors += error_of(*fixture, problem_for(index)) + error_of(fresh, problem_for(index));
       }
-      for (const Chore& chore : four_routines()) errors += perform(*rig, chore).error;
-      rig.reset();
+      for (const Workload& workload : four_routines()) errors += perform(*fixture, workload).error;
+      fixture.reset();
     } catch (const std::exception& error) {
       errors = error.what();
     }
     std::fputs(errors.c_str(), stderr);
     _exit(errors.empty() ? 0 : 1);
   }
-  expect_exact(*rig, problem_for(1));
-  rig->expect_work_on_target();
+  expect_exact(*fixture, problem_for(1));
+  fixture->expect_work_on_target();
   int status = -1;
   REQUIRE(waitpid(child, &status, 0) == child);
   CHECK(status == 0);
 }
 
 TEST_CASE("a cancelled thread ends its call first") {
-  const Rig rig;
+  const Fixture fixture;
   Product product({.type = TESSERA_F32, .m = 700, .n = 700, .k = 700, .beta = 1});
   product.remember_inputs();
   std::thread([&] {
     pthread_cancel(pthread_self());  // It takes effect at the first wait that allows it.
-    product.call(rig);
+    product.call(fixture);
   }).join();
   CHECK(product.exact_error() == std::string());
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 // For the driver to run with the caches in whatever state it has put them.
 TEST_CASE("one product") {
-  const Rig rig({{"split", "auto"}});
-  expect_exact(rig, {.m = 130, .n = 120, .k = 110, .beta = 1});
-  rig.expect_work_on_target();
+  const Fixture fixture({{"split", "auto"}});
+  expect_exact(fixture, {.m = 130, .n = 120, .k = 110, .beta = 1});
+  fixture.expect_work_on_target();
 }
 
 TEST_SUITE_END();

@@ -1,6 +1,6 @@
 #include "product.hpp"
 
-#include "held.hpp"
+#include "resident_matrix.hpp"
 
 #include <doctest/doctest.h>
 
@@ -67,14 +67,14 @@ void Product::remember_inputs() {
   c_before_ = c;
 }
 
-void Product::call(const Rig& rig) {
+void Product::call(const Fixture& fixture) {
   const Problem& p = problem;
   if (p.resident) {
-    const Resident x = a.to_engine(rig.handle());
-    const Resident y = b.to_engine(rig.handle());
-    const Resident z = c.to_engine(rig.handle());
-    start(tessera_matrix_multiply, rig, code(p.trans_a), code(p.trans_b), scalar(p.alpha), x.get(),
-          y.get(), scalar(p.beta), z.get())
+    const Resident x = a.to_engine(fixture.handle());
+    const Resident y = b.to_engine(fixture.handle());
+    const Resident z = c.to_engine(fixture.handle());
+    start(tessera_matrix_multiply, fixture, code(p.trans_a), code(p.trans_b), scalar(p.alpha),
+          x.get(), y.get(), scalar(p.beta), z.get())
         .wait();
     a.take_from(x.get());
     b.take_from(y.get());
@@ -82,7 +82,7 @@ void Product::call(const Rig& rig) {
     return;
   }
   const auto borrow = [&]<class T>(auto gemm, T) {
-    require_ok(gemm(rig.handle(), p.layout, code(p.trans_a), code(p.trans_b), p.m, p.n, p.k,
+    require_ok(gemm(fixture.handle(), p.layout, code(p.trans_a), code(p.trans_b), p.m, p.n, p.k,
                     static_cast<T>(p.alpha), static_cast<T*>(a.data()), a.leading_dimension(),
                     static_cast<T*>(b.data()), b.leading_dimension(), static_cast<T>(p.beta),
                     static_cast<T*>(c.data()), c.leading_dimension()));
@@ -161,15 +161,15 @@ std::string Product::rounding_error() const {
   return damage();
 }
 
-void expect_exact(const Rig& rig, Product& product) {
+void expect_exact(const Fixture& fixture, Product& product) {
   INFO(product.problem.text());
-  product.run(rig);
+  product.run(fixture);
   CHECK(product.exact_error() == std::string());
 }
 
-void expect_exact(const Rig& rig, const Problem& problem) {
+void expect_exact(const Fixture& fixture, const Problem& problem) {
   Product product(problem);
-  expect_exact(rig, product);
+  expect_exact(fixture, product);
 }
 
 }  // namespace conformance

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "fixture.hpp"
 #include "operand.hpp"
-#include "rig.hpp"
 
 namespace conformance {
 
@@ -30,10 +30,10 @@ class Product {
   // Takes the operands as they are now for the inputs of the next call.
   void remember_inputs();
   // Makes the call and nothing else.
-  void call(const Rig& rig);
-  void run(const Rig& rig) {
+  void call(const Fixture& fixture);
+  void run(const Fixture& fixture) {
     remember_inputs();
-    call(rig);
+    call(fixture);
   }
 
   // Each returns what is wrong with the result or the memory around it; empty if nothing is.
@@ -52,7 +52,7 @@ class Product {
 };
 
 // Runs a product and checks that it is exact.
-void expect_exact(const Rig& rig, Product& product);
-void expect_exact(const Rig& rig, const Problem& problem);
+void expect_exact(const Fixture& fixture, Product& product);
+void expect_exact(const Fixture& fixture, const Problem& problem);
 
 }  // namespace conformance

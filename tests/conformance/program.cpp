@@ -40,14 +40,14 @@ const std::vector<Program::Step> Program::steps{
     {"wait", &Program::wait, 1},
 };
 
-Program::Program(const Rig& rig, std::uint64_t stream, std::vector<tessera_type> types,
+Program::Program(const Fixture& fixture, std::uint64_t stream, std::vector<tessera_type> types,
                  std::vector<std::int64_t> sizes, bool with_kernels)
-    : rig_(rig),
-      dice_(stream),
+    : rig_(fixture),
+      rng_(stream),
       types_(std::move(types)),
       sizes_(std::move(sizes)),
-      devices_(rig.opencl_devices()) {
-  if (with_kernels && !devices_.empty()) kernel_.emplace(rig.handle(), shear_source, "shear");
+      devices_(fixture.opencl_devices()) {
+  if (with_kernels && !devices_.empty()) kernel_.emplace(fixture.handle(), shear_source, "shear");
 }
 
 std::string Program::run(int rounds) {
@@ -57,7 +57,7 @@ std::string Program::run(int rounds) {
       std::vector<Step> left;
       for (const Step& step : steps) left.insert(left.end(), step.weight, step);
       while (!left.empty()) {
-        std::swap(left.back(), left[dice_.between(0, std::ssize(left) - 1)]);
+        std::swap(left.back(), left[rng_.between(0, std::ssize(left) - 1)]);
         history += join(" ", left.back().name);
         (this->*left.back().take)();
         left.pop_back();
@@ -75,9 +75,9 @@ std::string Program::run(int rounds) {
 
 template <class Function, class... Arguments>
 void Program::call(Function function, const Arguments&... arguments) {
-  if (dice_.between(0, 2) == 0) return require_ok(function(rig_.handle(), arguments..., nullptr));
+  if (rng_.between(0, 2) == 0) return require_ok(function(rig_.handle(), arguments..., nullptr));
   tessera::Event event = start(function, rig_, arguments...);
-  if (dice_.toss()) events_.push_back(std::move(event));
+  if (rng_.toss()) events_.push_back(std::move(event));
 }
 
 void Program::define(const Variable& x, const Dense& values) {
@@ -91,7 +91,7 @@ void Program::verify(const Modelled& x) const {
 
 Program::Variable Program::make(tessera_type type, const Dense& values) {
   if (std::ssize(live_) == most_variables) destroy();
-  Held matrix(rig_, type, values.rows, values.columns, dice_.layout());
+  ResidentMatrix matrix(rig_, type, values.rows, values.columns, rng_.layout());
   if (largest(values) != 0) matrix.write(values);
   return live_.emplace_back(std::make_shared<Modelled>(Modelled{std::move(matrix), values}));
 }
@@ -99,11 +99,11 @@ Program::Variable Program::make(tessera_type type, const Dense& values) {
 std::string Program::any_device(tessera_type type, bool or_host) {
   std::vector<Device> able = devices_;
   if (format_of(type).real == TESSERA_F64) std::erase_if(able, std::not_fn(&Device::fp64));
-  return able.empty() || (or_host && dice_.between(0, 3) == 0) ? "host" : dice_.one_of(able).id;
+  return able.empty() || (or_host && rng_.between(0, 3) == 0) ? "host" : rng_.one_of(able).id;
 }
 
 Program::Variable Program::any_variable() {
-  return live_.empty() ? result(any_type(), sizes_[0], sizes_[0], {}) : dice_.one_of(live_);
+  return live_.empty() ? result(any_type(), sizes_[0], sizes_[0], {}) : rng_.one_of(live_);
 }
 
 Program::Variable Program::find(tessera_type type, std::int64_t rows, std::int64_t columns,
@@ -114,7 +114,7 @@ Program::Variable Program::find(tessera_type type, std::int64_t rows, std::int64
     return x->matrix.type() != type || x->model.rows != rows || x->model.columns != columns ||
            !suits(x);
   });
-  return found.empty() ? nullptr : dice_.one_of(found);
+  return found.empty() ? nullptr : rng_.one_of(found);
 }
 
 Program::Variable Program::input(tessera_type type, std::int64_t rows, std::int64_t columns,
@@ -124,7 +124,7 @@ Program::Variable Program::input(tessera_type type, std::int64_t rows, std::int6
     const double size = largest(x->model);
     return size > 0 && size <= most;
   });
-  return found ? found : make(type, random_integers(dice_, type, rows, columns));
+  return found ? found : make(type, random_integers(rng_, type, rows, columns));
 }
 
 Program::Variable Program::result(tessera_type type, std::int64_t rows, std::int64_t columns,
@@ -133,25 +133,25 @@ Program::Variable Program::result(tessera_type type, std::int64_t rows, std::int
     return x != shared_ && std::ranges::count(others, x) == 0 &&
            (!most || largest(x->model) <= *most);
   });
-  return found && dice_.between(0, 3) > 0 ? found : make(type, Dense(rows, columns));
+  return found && rng_.between(0, 3) > 0 ? found : make(type, Dense(rows, columns));
 }
 
 Program::Variable Program::repeated(tessera_type type, std::int64_t rows, std::int64_t columns,
                                     double most) {
-  if (dice_.between(0, 4) == 0) rows = 1;
-  if (dice_.between(0, 4) == 0) columns = 1;
+  if (rng_.between(0, 4) == 0) rows = 1;
+  if (rng_.between(0, 4) == 0) columns = 1;
   return input(type, rows, columns, most);
 }
 
 void Program::multiply() {
   const tessera_type type = any_type();
   const std::int64_t m = any_size(), n = any_size(), k = any_size();
-  const tessera_transpose trans_a = dice_.transpose(), trans_b = dice_.transpose();
-  const Complex alpha = random_integer(dice_, type),
-                beta = dice_.toss() ? 0 : random_integer(dice_, type);
+  const tessera_transpose trans_a = rng_.transpose(), trans_b = rng_.transpose();
+  const Complex alpha = random_integer(rng_, type),
+                beta = rng_.toss() ? 0 : random_integer(rng_, type);
   const Variable a = input(type, m, k, exact_sum / (5.0 * k), trans_a);
   const Variable b = input(type, k, n, exact_sum / (std::max(largest(a->model), 1.0) * k), trans_b);
-  const Variable c = result(dice_.toss() ? type : scalar_type(type), m, n, {a, b},
+  const Variable c = result(rng_.toss() ? type : scalar_type(type), m, n, {a, b},
                             beta == 0.0 ? std::nullopt : std::optional(exact_sum));
   call(tessera_matrix_multiply, trans_a, trans_b, scalar(alpha), a->matrix, b->matrix, scalar(beta),
        c->matrix);
@@ -162,14 +162,14 @@ void Program::multiply() {
 
 void Program::fill() {
   const Variable c = any_variable();
-  const Complex value = random_integer(dice_, c->matrix.type());
+  const Complex value = random_integer(rng_, c->matrix.type());
   call(tessera_matrix_fill, scalar(value), c->matrix);
   define(c, constant(c->model.rows, c->model.columns, value));
 }
 
 void Program::copy() {
   const Variable a = any_variable();
-  const tessera_transpose transpose = dice_.transpose();
+  const tessera_transpose transpose = rng_.transpose();
   const Dense values = op(a->model, transpose);
   tessera_type type = any_type();
   if (is_complex(a->matrix.type()) && !is_complex(type)) type = a->matrix.type();
@@ -181,8 +181,8 @@ void Program::copy() {
 void Program::combine() {
   const tessera_type type = any_type();
   const std::int64_t m = any_size(), n = any_size();
-  const bool product = dice_.toss();
-  const Complex alpha = random_integer(dice_, type), beta = random_integer(dice_, type);
+  const bool product = rng_.toss();
+  const Complex alpha = random_integer(rng_, type), beta = random_integer(rng_, type);
   const Variable a = repeated(type, m, n, exact_sum / 5);
   const Variable b =
       repeated(type, m, n, exact_sum / (product ? std::max(largest(a->model), 1.0) : 1));
@@ -202,7 +202,7 @@ void Program::sum() {
   const tessera_type type = any_type();
   const std::int64_t m = any_size(), n = any_size();
   const Variable a = input(type, m, n, exact_sum / std::max(m, n));
-  const bool of_rows = dice_.toss();
+  const bool of_rows = rng_.toss();
   const Variable sums = result(scalar_type(type), of_rows ? m : 1, of_rows ? 1 : n, {a});
   call(of_rows ? tessera_matrix_row_sums : tessera_matrix_column_sums, a->matrix, sums->matrix);
   define(sums, of_rows ? sums_of_rows(a->model) : constant(1, m, 1) * a->model);
@@ -215,7 +215,7 @@ void Program::norm() {
   const std::int64_t m = any_size(), n = any_size();
   const Variable a = input(type, m, n, exact_sum / std::max(m, n));
   const auto kind =
-      dice_.one_of<tessera_norm>({TESSERA_NORM_ONE, TESSERA_NORM_INFINITY, TESSERA_NORM_MAX});
+      rng_.one_of<tessera_norm>({TESSERA_NORM_ONE, TESSERA_NORM_INFINITY, TESSERA_NORM_MAX});
   const Variable c = result(format_of(any_type()).real, 1, 1, {a});
   call(tessera_matrix_norm, kind, a->matrix, c->matrix);
   Dense sizes = tabulate(m, n, [&](auto i, auto j) { return std::abs(a->model(i, j).real()); });
@@ -229,7 +229,7 @@ void Program::apply() {
   const std::int64_t m = any_size(), n = any_size();
   const Variable a = repeated(TESSERA_F32, m, n, exact_sum);
   const Variable c = result(TESSERA_F32, m, n, {a}, exact_sum);
-  const auto shift = static_cast<float>(dice_.between(-3, 3));
+  const auto shift = static_cast<float>(rng_.between(-3, 3));
   const tessera_argument argument{sizeof shift, &shift};
   tessera_matrix* const inputs[] = {a->matrix};
   call(tessera_matrix_apply, kernel_->handle(), c->matrix, inputs, 1, &argument, 1);
@@ -254,26 +254,27 @@ Program::Variable Program::right_hand_side(const Modelled& a, tessera_side side,
 
 void Program::solve_triangular() {
   const tessera_type type = solvable_type();
-  const tessera_side side = dice_.toss() ? TESSERA_LEFT : TESSERA_RIGHT;
-  const tessera_diagonal diagonal = dice_.toss() ? TESSERA_UNIT : TESSERA_NON_UNIT;
-  const tessera_uplo uplo = dice_.uplo();
-  const tessera_transpose transpose = dice_.transpose();
-  Dense t = random_triangle(dice_, type, uplo, any_size());
+  const tessera_side side = rng_.toss() ? TESSERA_LEFT : TESSERA_RIGHT;
+  const tessera_diagonal diagonal = rng_.toss() ? TESSERA_UNIT : TESSERA_NON_UNIT;
+  const tessera_uplo uplo = rng_.uplo();
+  const tessera_transpose transpose = rng_.transpose();
+  Dense t = random_triangle(rng_, type, uplo, any_size());
   Dense seen = triangle_of(t, uplo, NAN);
   for (std::int64_t i = 0; i < t.rows && diagonal == TESSERA_UNIT; ++i) {
     t(i, i) = 1;
     seen(i, i) = NAN;
   }
-  const Variable b = right_hand_side({Held(rig_, type, t, dice_.layout()), t}, side, transpose);
-  call(tessera_matrix_trsm, side, uplo, transpose, diagonal, Held(rig_, type, seen, dice_.layout()),
-       b->matrix);
+  const Variable b =
+      right_hand_side({ResidentMatrix(rig_, type, t, rng_.layout()), t}, side, transpose);
+  call(tessera_matrix_trsm, side, uplo, transpose, diagonal,
+       ResidentMatrix(rig_, type, seen, rng_.layout()), b->matrix);
 }
 
 void Program::solve_by_cholesky() {
   const tessera_type type = solvable_type();
-  const tessera_uplo uplo = dice_.uplo();
-  const Factored known = known_cholesky(dice_, type, uplo, any_size());
-  Modelled a{Held(rig_, type, known.a, dice_.layout()), known.factors};
+  const tessera_uplo uplo = rng_.uplo();
+  const Factored known = known_cholesky(rng_, type, uplo, any_size());
+  Modelled a{ResidentMatrix(rig_, type, known.a, rng_.layout()), known.factors};
   const Variable b = right_hand_side(a, TESSERA_LEFT, plain);
   call(tessera_matrix_cholesky, uplo, a.matrix);
   call(tessera_matrix_cholesky_solve, uplo, a.matrix, b->matrix);
@@ -282,20 +283,20 @@ void Program::solve_by_cholesky() {
 
 void Program::solve_by_lu() {
   const tessera_type type = solvable_type();
-  const tessera_transpose transpose = dice_.transpose();
+  const tessera_transpose transpose = rng_.transpose();
   const std::int64_t n = any_size();
-  const Factored known = known_lu(dice_, type, n, n);
-  Modelled a{Held(rig_, type, known.a, dice_.layout()), known.factors};
+  const Factored known = known_lu(rng_, type, n, n);
+  Modelled a{ResidentMatrix(rig_, type, known.a, rng_.layout()), known.factors};
   const Variable b = right_hand_side(a, TESSERA_LEFT, transpose);
   call(tessera_matrix_lu, a.matrix);
   call(tessera_matrix_lu_solve, transpose, a.matrix, b->matrix);
-  if (dice_.toss()) retired_.push_back(std::make_shared<Modelled>(std::move(a)));
+  if (rng_.toss()) retired_.push_back(std::make_shared<Modelled>(std::move(a)));
 }
 
 void Program::place() {
   const Variable x = any_variable();
   const auto placement =
-      static_cast<tessera_placement>(dice_.between(TESSERA_AUTOMATIC, TESSERA_COLUMN_SHARDS));
+      static_cast<tessera_placement>(rng_.between(TESSERA_AUTOMATIC, TESSERA_COLUMN_SHARDS));
   // Pinned to the host it would be computed there, where the tests want proof of the devices' work.
   const std::string device = any_device(x->matrix.type(), false);
   call(tessera_matrix_place, x->matrix, placement,
@@ -305,22 +306,22 @@ void Program::place() {
 void Program::prefetch() {
   const Variable x = any_variable();
   const std::string device = any_device(x->matrix.type(), true);
-  call(tessera_matrix_prefetch, x->matrix, dice_.between(0, 2) > 0 ? device.c_str() : nullptr);
+  call(tessera_matrix_prefetch, x->matrix, rng_.between(0, 2) > 0 ? device.c_str() : nullptr);
 }
 
 void Program::map() {
   const Variable x = any_variable();
   const tessera_type type = x->matrix.type();
   const std::int64_t m = x->model.rows, n = x->model.columns;
-  switch (dice_.between(0, 2)) {
+  switch (rng_.between(0, 2)) {
     case 0:
       return verify(*x);
     case 1:
-      x->model = random_integers(dice_, type, m, n);
+      x->model = random_integers(rng_, type, m, n);
       return x->matrix.write(x->model);
     default:
-      const std::int64_t i = dice_.between(0, m - 1), j = dice_.between(0, n - 1);
-      x->model(i, j) = random_integer(dice_, type);
+      const std::int64_t i = rng_.between(0, m - 1), j = rng_.between(0, n - 1);
+      x->model(i, j) = random_integer(rng_, type);
       x->matrix.change(i, j, x->model(i, j));
   }
 }
@@ -328,17 +329,17 @@ void Program::map() {
 void Program::destroy() {
   const Variable x = any_variable();
   std::erase(live_, x);
-  if (dice_.between(0, 2) > 0) retired_.push_back(x);
+  if (rng_.between(0, 2) > 0) retired_.push_back(x);
 }
 
 void Program::wait() {
-  if (events_.empty() || dice_.between(0, 3) == 0) {
+  if (events_.empty() || rng_.between(0, 3) == 0) {
     require_ok(tessera_engine_wait(rig_.handle()));
     for (const tessera::Event& event : events_) {
       if (!event.done()) throw std::runtime_error("a call outlasts tessera_engine_wait");
     }
   } else {
-    events_[dice_.between(0, std::ssize(events_) - 1)].wait();
+    events_[rng_.between(0, std::ssize(events_) - 1)].wait();
   }
 }
 

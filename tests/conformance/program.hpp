@@ -7,12 +7,12 @@
 #include <functional>
 #include <optional>
 
-#include "held.hpp"
+#include "resident_matrix.hpp"
 
 namespace conformance {
 
 struct Modelled {
-  Held matrix;
+  ResidentMatrix matrix;
   Dense model;
 };
 
@@ -21,7 +21,7 @@ class Program {
   using Variable = std::shared_ptr<Modelled>;
 
   // The matrices have these types, and their rows and columns these counts.
-  Program(const Rig& rig, std::uint64_t stream, std::vector<tessera_type> types,
+  Program(const Fixture& fixture, std::uint64_t stream, std::vector<tessera_type> types,
           std::vector<std::int64_t> sizes, bool with_kernels = true);
 
   // An input that programs on other threads read too.
@@ -57,8 +57,8 @@ class Program {
   void destroy();
   void wait();
 
-  std::int64_t any_size() { return dice_.between(0, 9) == 0 ? 1 : dice_.one_of(sizes_); }
-  tessera_type any_type() { return dice_.one_of(types_); }
+  std::int64_t any_size() { return rng_.between(0, 9) == 0 ? 1 : rng_.one_of(sizes_); }
+  tessera_type any_type() { return rng_.one_of(types_); }
   tessera_type solvable_type() { return scalar_type(any_type()); }
   // One that has the type, or else the host.
   std::string any_device(tessera_type type, bool or_host);
@@ -82,8 +82,8 @@ class Program {
   void define(const Variable& x, const Dense& values);
   void verify(const Modelled& x) const;
 
-  const Rig& rig_;
-  Dice dice_;
+  const Fixture& rig_;
+  Rng rng_;
   std::vector<tessera_type> types_;
   std::vector<std::int64_t> sizes_;
   std::vector<Device> devices_;

@@ -73,7 +73,7 @@ void expect_refusal(tessera_status status, const Trial& trial, const char* named
 TEST_SUITE_BEGIN("level3 arguments");
 
 TEST_CASE("each wrong argument of each routine") {
-  const Rig rig;
+  const Fixture fixture;
   for (const tessera_type type : {TESSERA_F32, TESSERA_C128}) {
     for (const tessera_routine routine : routines) {
       Call right{.routine = routine, .type = type, .m = 5, .n = 4, .k = 3, .beta = 2};
@@ -87,16 +87,16 @@ TEST_CASE("each wrong argument of each routine") {
         Call call = trial.call;
         Addresses at = trial.start();
         mistake.make(call, at);
-        expect_refusal(invoke(rig.handle(), call, at), trial, mistake.named);
+        expect_refusal(invoke(fixture.handle(), call, at), trial, mistake.named);
       }
       expect_refusal(invoke(nullptr, trial.call, trial.start()), trial, "engine");
     }
   }
-  CHECK(rig.report().total(&Device::tasks) == 0);
+  CHECK(fixture.report().total(&Device::tasks) == 0);
 }
 
 TEST_CASE("a batch with one wrong item computes none, and an empty one is no error") {
-  const Rig rig;
+  const Fixture fixture;
   // Two products of 4 by 2, side by side.
   Trial trial({.m = 4, .n = 4, .k = 3, .beta = 2});
   const Addresses at = trial.start();
@@ -104,12 +104,12 @@ TEST_CASE("a batch with one wrong item computes none, and an empty one is no err
   const std::array<const void*, 2> overlapping{at.a, static_cast<float*>(at.c) + 8};
   const std::array<void*, 2> c{at.c, static_cast<float*>(at.c) + 8};
   const auto batched = [&](const void* const* as, void* const* cs, std::int64_t count) {
-    return tessera_gemm_batched(rig.handle(), TESSERA_F32, TESSERA_COLUMN_MAJOR,
+    return tessera_gemm_batched(fixture.handle(), TESSERA_F32, TESSERA_COLUMN_MAJOR,
                                 TESSERA_NO_TRANSPOSE, TESSERA_NO_TRANSPOSE, 4, 2, 3, at.alpha, as,
                                 at.lda, b.data(), at.ldb, at.beta, cs, at.ldc, count, nullptr);
   };
   const auto strided = [&](std::int64_t stride_b, std::int64_t stride_c, std::int64_t count) {
-    return tessera_gemm_strided_batched(rig.handle(), TESSERA_F32, TESSERA_COLUMN_MAJOR,
+    return tessera_gemm_strided_batched(fixture.handle(), TESSERA_F32, TESSERA_COLUMN_MAJOR,
                                         TESSERA_NO_TRANSPOSE, TESSERA_NO_TRANSPOSE, 4, 2, 3,
                                         at.alpha, at.a, at.lda, 0, at.b, at.ldb, stride_b, at.beta,
                                         at.c, at.ldc, stride_c, count, nullptr);
@@ -133,27 +133,27 @@ TEST_CASE("a batch with one wrong item computes none, and an empty one is no err
 }
 
 TEST_CASE("the engine wants the calls that it would offload, and counts the others") {
-  const auto wants = [](const Rig& rig, double flops) {
-    return tessera_engine_wants(rig.handle(), TESSERA_HERK, TESSERA_C128, flops);
+  const auto wants = [](const Fixture& fixture, double flops) {
+    return tessera_engine_wants(fixture.handle(), TESSERA_HERK, TESSERA_C128, flops);
   };
   REQUIRE_MESSAGE(!variable("TESSERA_STATS").empty(), "only a stats file makes it count");
-  const Rig rig({{"min-flops", "1000"}});
-  CHECK(wants(rig, 0) == 0);
-  CHECK(wants(rig, 999) == 0);
-  CHECK(wants(rig, 1e12) == 1);
-  const Tally tally = rig.report().routines.at("zherk");
+  const Fixture fixture({{"min-flops", "1000"}});
+  CHECK(wants(fixture, 0) == 0);
+  CHECK(wants(fixture, 999) == 0);
+  CHECK(wants(fixture, 1e12) == 1);
+  const Tally tally = fixture.report().routines.at("zherk");
   CHECK(tally.calls == 2);
   CHECK(tally.flops == 999);
   CHECK(tally.kept.at("trivial") == 1);
   CHECK(tally.kept.at("small") == 1);
 
-  const Rig host({{"devices", "host"}});
+  const Fixture host({{"devices", "host"}});
   CHECK(wants(host, 1e12) == 0);
   CHECK(host.report().routines.at("zherk").kept.at("no_device") == 1);
 
   CHECK(tessera_engine_wants(nullptr, TESSERA_GEMM, TESSERA_F32, 1e12) == 0);
-  CHECK(tessera_engine_wants(rig.handle(), TESSERA_TRTRS + 1, TESSERA_F32, 1e12) == 0);
-  CHECK(tessera_engine_wants(rig.handle(), TESSERA_GEMM, 0, 1e12) == 0);
+  CHECK(tessera_engine_wants(fixture.handle(), TESSERA_TRTRS + 1, TESSERA_F32, 1e12) == 0);
+  CHECK(tessera_engine_wants(fixture.handle(), TESSERA_GEMM, 0, 1e12) == 0);
 }
 
 TEST_SUITE_END();

@@ -5,9 +5,9 @@
 #include <fstream>
 
 #include "factors.hpp"
-#include "held.hpp"
 #include "layer/layer.hpp"
 #include "product.hpp"
+#include "resident_matrix.hpp"
 
 namespace conformance {
 namespace {
@@ -18,35 +18,35 @@ std::int64_t bytes_moved(const layer::Traffic& seen) {
 
 // Ten products, each of the last result and a new input. Returns the traffic of the second run,
 // which has no calibration in it.
-layer::Traffic chain_traffic(const Rig& rig, std::int64_t n) {
-  Dice dice;
+layer::Traffic chain_traffic(const Fixture& fixture, std::int64_t n) {
+  Rng rng;
   for (int run = 0; run < 2; ++run) {
     layer::take_traffic();
-    Dense expected = random_integers(dice, TESSERA_F64, n, n);
-    Held x(rig, TESSERA_F64, expected);
+    Dense expected = random_integers(rng, TESSERA_F64, n, n);
+    ResidentMatrix x(fixture, TESSERA_F64, expected);
     for (int link = 0; link < 10; ++link) {
       Dense weights(n, n);
       for (std::int64_t term = 0; term < 3 * n; ++term)
-        weights(dice.between(0, n - 1), term % n) = dice.toss() ? 1 : -1;
+        weights(rng.between(0, n - 1), term % n) = rng.toss() ? 1 : -1;
       expected = expected * weights;
-      Held next(rig, TESSERA_F64, n, n, dice.layout());
-      start_product(rig, x, Held(rig, TESSERA_F64, weights, dice.layout()), next);
+      ResidentMatrix next(fixture, TESSERA_F64, n, n, rng.layout());
+      start_product(fixture, x, ResidentMatrix(fixture, TESSERA_F64, weights, rng.layout()), next);
       x = std::move(next);
     }
     CHECK(difference(x.read(), expected) == std::string());
   }
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
   return layer::take_traffic();
 }
 
-Rig quarter_rig(std::int64_t matrix_bytes, const char* devices) {
+Fixture quarter_fixture(std::int64_t matrix_bytes, const char* devices) {
   return {
       {"devices", devices}, {"split", "even"}, {"device-memory", std::to_string(matrix_bytes / 4)}};
 }
 
-void expect_within_quarter(const Rig& rig, std::int64_t matrix_bytes) {
-  rig.expect_work_on_every_target();
-  for (const Device& device : rig.report().used()) {
+void expect_within_quarter(const Fixture& fixture, std::int64_t matrix_bytes) {
+  fixture.expect_work_on_every_target();
+  for (const Device& device : fixture.report().used()) {
     if (device.memory == "copy") CHECK(device.peak_bytes > 0);
     CHECK(device.peak_bytes <= matrix_bytes / 4);
   }
@@ -68,8 +68,8 @@ TEST_SUITE_BEGIN("resident copy traffic");
 
 TEST_CASE("a chain uploads each input once and downloads only the result") {
   for (const char* tile : {"", "64"}) {
-    const Rig rig({{"devices", "0:0"}, {"tile", tile}});
-    const layer::Traffic seen = chain_traffic(rig, 150);
+    const Fixture fixture({{"devices", "0:0"}, {"tile", tile}});
+    const layer::Traffic seen = chain_traffic(fixture, 150);
     CHECK(seen.bytes_written == 11 * 150 * 150 * 8);
     CHECK(seen.bytes_read == 150 * 150 * 8);
     CHECK(seen.bytes_svm_copied == 0);
@@ -77,35 +77,36 @@ TEST_CASE("a chain uploads each input once and downloads only the result") {
 }
 
 TEST_CASE("element-wise calls keep a chain on the device") {
-  const Rig rig({{"devices", "0:0"}, {"tile", "32"}});
-  const Held a(rig, TESSERA_F32, 70, 50), b(rig, TESSERA_F16, 50, 70),
-      sums(rig, TESSERA_F32, 50, 1), norm(rig, TESSERA_F32, 1, 1);
+  const Fixture fixture({{"devices", "0:0"}, {"tile", "32"}});
+  const ResidentMatrix a(fixture, TESSERA_F32, 70, 50), b(fixture, TESSERA_F16, 50, 70),
+      sums(fixture, TESSERA_F32, 50, 1), norm(fixture, TESSERA_F32, 1, 1);
   for (int run = 0; run < 2; ++run) {
     layer::take_traffic();
-    start(tessera_matrix_fill, rig, scalar(2), a);
-    start(tessera_matrix_hadamard, rig, scalar(1), a, a, a);
-    start(tessera_matrix_add, rig, scalar(1), a, scalar(-3), a, a);
-    start(tessera_matrix_copy, rig, TESSERA_TRANSPOSE, a, b);
-    start(tessera_matrix_row_sums, rig, b, sums);
-    start(tessera_matrix_norm, rig, TESSERA_NORM_ONE, sums, norm);
+    start(tessera_matrix_fill, fixture, scalar(2), a);
+    start(tessera_matrix_hadamard, fixture, scalar(1), a, a, a);
+    start(tessera_matrix_add, fixture, scalar(1), a, scalar(-3), a, a);
+    start(tessera_matrix_copy, fixture, TESSERA_TRANSPOSE, a, b);
+    start(tessera_matrix_row_sums, fixture, b, sums);
+    start(tessera_matrix_norm, fixture, TESSERA_NORM_ONE, sums, norm);
     CHECK(norm.read()(0, 0).real() == 8 * 70 * 50);
   }
   CHECK(bytes_moved(layer::take_traffic()) == 4);
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("a map moves only what it must") {
-  const Rig rig({{"devices", "0:0"}, {"tile", "32"}});
+  const Fixture fixture({{"devices", "0:0"}, {"tile", "32"}});
   constexpr std::int64_t bytes = 70 * 70 * 4;
-  const Held a(rig, TESSERA_F32, constant(70, 70, 1)), c(rig, TESSERA_F32, 70, 70);
+  const ResidentMatrix a(fixture, TESSERA_F32, constant(70, 70, 1)),
+      c(fixture, TESSERA_F32, 70, 70);
   const auto moved_by = [&](auto work) {
-    require_ok(tessera_engine_wait(rig.handle()));
+    require_ok(tessera_engine_wait(fixture.handle()));
     layer::take_traffic();
     work();
-    require_ok(tessera_engine_wait(rig.handle()));
+    require_ok(tessera_engine_wait(fixture.handle()));
     return bytes_moved(layer::take_traffic());
   };
-  const auto product = [&] { start_product(rig, a, a, c); };
+  const auto product = [&] { start_product(fixture, a, a, c); };
   product();
   CHECK(moved_by([&] { return a.read(); }) == 0);
   CHECK(moved_by([&] { return c.read(); }) == bytes);
@@ -113,33 +114,33 @@ TEST_CASE("a map moves only what it must") {
   CHECK(moved_by(product) == 0);
   CHECK(moved_by([&] { c.write(Dense(70, 70)); }) == 0);
   CHECK(moved_by([&] { a.change(0, 0, 2); }) == 0);
-  CHECK(moved_by([&] { start(tessera_matrix_prefetch, rig, a, nullptr); }) == bytes);
+  CHECK(moved_by([&] { start(tessera_matrix_prefetch, fixture, a, nullptr); }) == bytes);
   CHECK(moved_by(product) == 0);
-  CHECK(moved_by([&] { start(tessera_matrix_prefetch, rig, c, "host"); }) == bytes);
+  CHECK(moved_by([&] { start(tessera_matrix_prefetch, fixture, c, "host"); }) == bytes);
   CHECK(moved_by([&] { CHECK(c.read()(0, 0).real() == 73); }) == 0);
 }
 
 TEST_CASE("a placement does not reach back to the calls before it") {
-  const Rig rig({{"devices", "0:0,0:1"}});
-  const Held one(rig, TESSERA_F32, constant(8, 8, 1));
-  const Held x(rig, TESSERA_F32, 8, 8);
-  start(tessera_matrix_place, rig, x, TESSERA_PINNED, "0:0");
+  const Fixture fixture({{"devices", "0:0,0:1"}});
+  const ResidentMatrix one(fixture, TESSERA_F32, constant(8, 8, 1));
+  const ResidentMatrix x(fixture, TESSERA_F32, 8, 8);
+  start(tessera_matrix_place, fixture, x, TESSERA_PINNED, "0:0");
   layer::hang("kernel", 1);
   constexpr int calls = 400;
   for (int call = 0; call < calls; ++call)
-    start(tessera_matrix_add, rig, scalar(1), one, scalar(1), x, x);
-  start(tessera_matrix_place, rig, x, TESSERA_PINNED, "0:1");
+    start(tessera_matrix_add, fixture, scalar(1), one, scalar(1), x, x);
+  start(tessera_matrix_place, fixture, x, TESSERA_PINNED, "0:1");
   layer::release();
   CHECK(difference(x.read(), constant(8, 8, calls)) == std::string());
-  rig.engine().wait();
-  CHECK(rig.opencl_devices()[0].tasks == calls);
-  CHECK(rig.opencl_devices()[1].tasks == 0);
+  fixture.engine().wait();
+  CHECK(fixture.opencl_devices()[0].tasks == calls);
+  CHECK(fixture.opencl_devices()[1].tasks == 0);
   CHECK(whereabouts(x).current.at("0:1") == 1);
 }
 
 TEST_CASE("tiles are where the placement says") {
-  const Rig rig({{"devices", "0:0,0:1"}, {"tile", "16"}});
-  const Held a(rig, TESSERA_F32, constant(40, 60, 1), TESSERA_ROW_MAJOR);
+  const Fixture fixture({{"devices", "0:0,0:1"}, {"tile", "16"}});
+  const ResidentMatrix a(fixture, TESSERA_F32, constant(40, 60, 1), TESSERA_ROW_MAJOR);
   const Whereabouts fresh = whereabouts(a);
   CHECK(join(fresh.type, " ", fresh.layout, " ", fresh.placement, " ", fresh.rows, "x",
              fresh.columns, " ", fresh.tile, " ", fresh.tiles, " ",
@@ -149,14 +150,14 @@ TEST_CASE("tiles are where the placement says") {
   const auto expect = [&](tessera_placement placement, const char* device, const std::string& name,
                           std::int64_t first, std::int64_t second) {
     INFO(name);
-    start(tessera_matrix_place, rig, a, placement, device).wait();
+    start(tessera_matrix_place, fixture, a, placement, device).wait();
     Whereabouts now = whereabouts(a);
     CHECK(now.placement == name);
     CHECK(now.current["0:0"] >= first);
     CHECK(now.current["0:1"] >= second);
     if (placement == TESSERA_REPLICATED) return;
     // A write leaves one copy of each tile, where it was made.
-    start(tessera_matrix_add, rig, scalar(1), a, scalar(1), a, a).wait();
+    start(tessera_matrix_add, fixture, scalar(1), a, scalar(1), a, a).wait();
     value *= 2;
     now = whereabouts(a);
     CHECK(now.current["0:0"] == first);
@@ -169,7 +170,7 @@ TEST_CASE("tiles are where the placement says") {
   expect(TESSERA_COLUMN_SHARDS, nullptr, "column-shards", 6, 6);
   expect(TESSERA_REPLICATED, nullptr, "replicated", 12, 12);
   CHECK(difference(a.read(), constant(40, 60, value)) == std::string());
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("in a quarter of a matrix, a product moves at most 4 n^3 / sqrt(M) + 2 n^2 elements") {
@@ -177,17 +178,17 @@ TEST_CASE("in a quarter of a matrix, a product moves at most 4 n^3 / sqrt(M) + 2
        {std::pair<tessera_type, std::int64_t>(TESSERA_F64, 512), {TESSERA_F32, 700}}) {
     for (const bool resident : {false, true}) {
       const std::int64_t bytes = n * n * size_of(type);
-      const Rig rig = quarter_rig(bytes, "0:0");
+      const Fixture fixture = quarter_fixture(bytes, "0:0");
       const Problem problem{.type = type, .m = n, .n = n, .k = n, .beta = 1, .resident = resident};
       INFO(problem.text());
-      expect_exact(rig, problem);
+      expect_exact(fixture, problem);
       layer::take_traffic();
-      expect_exact(rig, problem);
+      expect_exact(fixture, problem);
       const double elements =
           static_cast<double>(bytes_moved(layer::take_traffic())) / size_of(type);
       CHECK(elements >= 3.0 * n * n);
       CHECK(elements <= 4.0 * n * n * n / std::sqrt(n * n / 4.0) + 2.0 * n * n);
-      expect_within_quarter(rig, bytes);
+      expect_within_quarter(fixture, bytes);
     }
   }
 }
@@ -195,67 +196,71 @@ TEST_CASE("in a quarter of a matrix, a product moves at most 4 n^3 / sqrt(M) + 2
 TEST_SUITE_END();
 
 TEST_CASE("in SVM a chain copies nothing" * doctest::test_suite("resident svm traffic")) {
-  const Rig rig({{"devices", "0:0"}, {"tile", "64"}});
-  CHECK(bytes_moved(chain_traffic(rig, 150)) == 0);
-  CHECK(rig.report().total(&Device::bytes_in) + rig.report().total(&Device::bytes_out) == 0);
+  const Fixture fixture({{"devices", "0:0"}, {"tile", "64"}});
+  CHECK(bytes_moved(chain_traffic(fixture, 150)) == 0);
+  CHECK(fixture.report().total(&Device::bytes_in) + fixture.report().total(&Device::bytes_out) ==
+        0);
 }
 
 TEST_CASE("products and factorisations in a quarter of a matrix" * doctest::test_suite("quarter")) {
   constexpr tessera_type type = TESSERA_F64;
   constexpr std::int64_t n = 270, bytes = n * n * 8;
-  Dice dice;
-  const Factored cholesky = known_cholesky(dice, type, TESSERA_LOWER, n),
-                 lu = known_lu(dice, type, n, n);
+  Rng rng;
+  const Factored cholesky = known_cholesky(rng, type, TESSERA_LOWER, n),
+                 lu = known_lu(rng, type, n, n);
   for (const char* devices : {"0:0", "0:0,0:1"}) {
     INFO(std::string(devices));
-    const Rig rig = quarter_rig(bytes, devices);
+    const Fixture fixture = quarter_fixture(bytes, devices);
     for (const bool resident : {false, true}) {
-      expect_exact(rig, {.type = type, .m = n, .n = n, .k = n, .beta = 2, .resident = resident});
+      expect_exact(fixture,
+                   {.type = type, .m = n, .n = n, .k = n, .beta = 2, .resident = resident});
     }
     const auto expect_offloaded = [&](const Dense& found, const Factored& known,
                                       const char* routine) {
       CHECK(difference(found, known.factors) == std::string());
-      Report report = rig.report();
+      Report report = fixture.report();
       CHECK(report.routines[routine].offloaded == report.routines[routine].calls);
       CHECK(report.routines[routine].calls > 0);
     };
-    Operand a = stored(triangle_of(cholesky.a, TESSERA_LOWER), type, dice.layout());
-    require_ok(tessera_potrf(rig.handle(), type, a.layout(), TESSERA_LOWER, n, a.data(),
+    Operand a = stored(triangle_of(cholesky.a, TESSERA_LOWER), type, rng.layout());
+    require_ok(tessera_potrf(fixture.handle(), type, a.layout(), TESSERA_LOWER, n, a.data(),
                              a.leading_dimension(), nullptr));
     expect_offloaded(op(a), cholesky, "dpotrf");
 
-    a = stored(lu.a, type, dice.layout());
+    a = stored(lu.a, type, rng.layout());
     std::vector<std::int64_t> pivots(n);
-    require_ok(tessera_getrf(rig.handle(), type, a.layout(), n, n, a.data(), a.leading_dimension(),
-                             pivots.data(), nullptr));
+    require_ok(tessera_getrf(fixture.handle(), type, a.layout(), n, n, a.data(),
+                             a.leading_dimension(), pivots.data(), nullptr));
     expect_offloaded(op(a), lu, "dgetrf");
     CHECK(pivots == lu.pivots);
 
-    const Held held(rig, type, cholesky.a, dice.layout());
-    start(tessera_matrix_cholesky, rig, TESSERA_LOWER, held).wait();
+    const ResidentMatrix held(fixture, type, cholesky.a, rng.layout());
+    start(tessera_matrix_cholesky, fixture, TESSERA_LOWER, held).wait();
     expect_offloaded(held.read(), cholesky, "dpotrf");
     held.write(lu.a);
-    start(tessera_matrix_lu, rig, held).wait();
+    start(tessera_matrix_lu, fixture, held).wait();
     expect_offloaded(held.read(), lu, "dgetrf");
-    expect_within_quarter(rig, bytes);
+    expect_within_quarter(fixture, bytes);
   }
 }
 
 TEST_CASE("bookkeeping is flat at ten times the tasks" * doctest::test_suite("bookkeeping")) {
-  const Rig rig({{"tile", "8"}});
+  const Fixture fixture({{"tile", "8"}});
   const auto measure = [&](std::int64_t n, int calls) {
-    const Held a(rig, TESSERA_F32, constant(n, n, 1)), c(rig, TESSERA_F32, constant(n, n, 0));
-    const Held spd(rig, TESSERA_F32, tabulate(n, n, [](auto i, auto j) { return i == j; }));
-    const std::int64_t before = rig.report().total(&Device::tasks);
+    const ResidentMatrix a(fixture, TESSERA_F32, constant(n, n, 1)),
+        c(fixture, TESSERA_F32, constant(n, n, 0));
+    const ResidentMatrix spd(fixture, TESSERA_F32,
+                             tabulate(n, n, [](auto i, auto j) { return i == j; }));
+    const std::int64_t before = fixture.report().total(&Device::tasks);
     const std::int64_t growth = growth_during([&] {
       for (int call = 0; call < calls; ++call) {
-        start_product(rig, a, a, c, 1);
-        start(tessera_matrix_cholesky, rig, TESSERA_LOWER, spd);
+        start_product(fixture, a, a, c, 1);
+        start(tessera_matrix_cholesky, fixture, TESSERA_LOWER, spd);
       }
-      require_ok(tessera_engine_wait(rig.handle()));
+      require_ok(tessera_engine_wait(fixture.handle()));
     });
     CHECK(difference(c.read(), constant(n, n, n * calls)) == std::string());
-    return std::pair(rig.report().total(&Device::tasks) - before, growth);
+    return std::pair(fixture.report().total(&Device::tasks) - before, growth);
   };
   measure(160, 1);
   const auto [tasks, growth] = measure(160, 2);
@@ -269,16 +274,17 @@ TEST_CASE("bookkeeping is flat at ten times the tasks" * doctest::test_suite("bo
 }
 
 TEST_CASE("ever wider grids on two devices at once") {
-  const Rig rig;
+  const Fixture fixture;
   for (std::int64_t rows = 256; rows <= 1024; rows += 64) {
-    const Held first(rig, TESSERA_F32, rows - 32, 200);
-    const Held second(rig, TESSERA_F32, rows, 200);
-    start(tessera_matrix_place, rig, first, TESSERA_PINNED, "0:0");
-    start(tessera_matrix_place, rig, second, TESSERA_PINNED, "0:1").wait();
-    for (const Held* one : {&first, &second}) start(tessera_matrix_fill, rig, scalar(3), *one);
+    const ResidentMatrix first(fixture, TESSERA_F32, rows - 32, 200);
+    const ResidentMatrix second(fixture, TESSERA_F32, rows, 200);
+    start(tessera_matrix_place, fixture, first, TESSERA_PINNED, "0:0");
+    start(tessera_matrix_place, fixture, second, TESSERA_PINNED, "0:1").wait();
+    for (const ResidentMatrix* one : {&first, &second})
+      start(tessera_matrix_fill, fixture, scalar(3), *one);
     CHECK(difference(second.read(), constant(rows, 200, 3)) == std::string());
   }
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 }  // namespace conformance

@@ -9,34 +9,34 @@ namespace conformance {
 namespace {
 
 // Each routine in each type, with random flags. A call that has nothing to multiply is drawn anew.
-std::vector<Call> every_routine(Dice& dice, const Rig& rig, std::int64_t m, std::int64_t n,
+std::vector<Call> every_routine(Rng& rng, const Fixture& fixture, std::int64_t m, std::int64_t n,
                                 std::int64_t k) {
   std::vector<Call> calls;
-  for (const tessera_type type : rig.blas_types()) {
+  for (const tessera_type type : fixture.blas_types()) {
     for (const tessera_routine routine : routines) {
       Call call;
-      while (call.is_trivial() || call.is_fused()) call = random_call(dice, routine, type, m, n, k);
+      while (call.is_trivial() || call.is_fused()) call = random_call(rng, routine, type, m, n, k);
       calls.push_back(call);
     }
   }
   return calls;
 }
 
-void run_random_calls(Dice& dice, const Overrides& settings, std::int64_t most, int count) {
+void run_random_calls(Rng& rng, const Overrides& settings, std::int64_t most, int count) {
   INFO(text_of(settings));
-  const Rig rig(settings);
-  const std::vector<tessera_type> all = rig.all_types(), blas = rig.blas_types();
-  const auto size = [&] { return dice.between(0, 24) == 0 ? 0 : dice.size(most); };
+  const Fixture fixture(settings);
+  const std::vector<tessera_type> all = fixture.all_types(), blas = fixture.blas_types();
+  const auto size = [&] { return rng.between(0, 24) == 0 ? 0 : rng.size(most); };
   for (int done = 0; done < count; ++done) {
-    const tessera_routine routine = std::max<tessera_routine>(dice.between(-2, TESSERA_TRSM), 0);
-    const tessera_type type = dice.one_of(routine == TESSERA_GEMM ? all : blas);
+    const tessera_routine routine = std::max<tessera_routine>(rng.between(-2, TESSERA_TRSM), 0);
+    const tessera_type type = rng.one_of(routine == TESSERA_GEMM ? all : blas);
     const std::array sizes{size(), size(), size()};
-    expect_right(rig, random_call(dice, routine, type, sizes[0], sizes[1], sizes[2]));
+    expect_right(fixture, random_call(rng, routine, type, sizes[0], sizes[1], sizes[2]));
   }
   if (settings.contains("min-flops")) {
-    CHECK(rig.report().offloaded == 0);
+    CHECK(fixture.report().offloaded == 0);
   } else {
-    expect_all_offloaded(rig);
+    expect_all_offloaded(fixture);
   }
 }
 
@@ -95,7 +95,7 @@ class Guarded {
   std::vector<std::pair<std::int64_t, std::int64_t>> entries_;
 };
 
-void expect_right_between_guards(const Rig& rig, const Call& call) {
+void expect_right_between_guards(const Fixture& fixture, const Call& call) {
   INFO(call.text());
   Trial trial(call);
   Addresses at = trial.start();
@@ -107,7 +107,7 @@ void expect_right_between_guards(const Rig& rig, const Call& call) {
   at.b = b.data;
   at.c = c.data;
   at.lda = at.ldb = at.ldc = Guarded::stride;
-  require_ok(invoke(rig.handle(), call, at));
+  require_ok(invoke(fixture.handle(), call, at));
   c.give_back();
   CHECK(trial.error() == std::string());
 }
@@ -117,24 +117,24 @@ void expect_right_between_guards(const Rig& rig, const Call& call) {
 TEST_SUITE_BEGIN("level3");
 
 TEST_CASE("every routine with every side, triangle, transpose and diagonal") {
-  Dice dice;
+  Rng rng;
   const std::int64_t tile = std::min<std::int64_t>(edge() / 6, 9);
-  const Rig rig({{"tile", std::to_string(tile)}, {"split", "even"}});
-  for (const Call& call : every_routine(dice, rig, 2 * tile + 1, tile + 3, tile + 2)) {
+  const Fixture fixture({{"tile", std::to_string(tile)}, {"split", "even"}});
+  for (const Call& call : every_routine(rng, fixture, 2 * tile + 1, tile + 3, tile + 2)) {
     // On a slow target, one real and one complex type must do.
     if (edge() < 50 && (call.type == TESSERA_F64 || call.type == TESSERA_C64)) continue;
     for (Call flagged : with_every_flag(call)) {
-      flagged.layout = dice.toss() ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR;
-      expect_right(rig, flagged);
+      flagged.layout = rng.toss() ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR;
+      expect_right(fixture, flagged);
     }
   }
-  expect_all_offloaded(rig);
-  rig.expect_work_on_every_target();
+  expect_all_offloaded(fixture);
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("random routines, types, shapes, flags, tiles, budgets and devices") {
-  Dice dice;
-  const std::vector<Device> devices = Rig().report().used();
+  Rng rng;
+  const std::vector<Device> devices = Fixture().report().used();
   const std::string first = devices.front().id;
   std::string all = first;
   for (const Device& device : devices) all += device.id == first ? "" : "," + device.id;
@@ -143,22 +143,22 @@ TEST_CASE("random routines, types, shapes, flags, tiles, budgets and devices") {
   int round = 0;
   for (const std::string& set : {all, all, all, first, beside_host, beside_host}) {
     Overrides settings{{"devices", set},
-                       {"split", random_split(dice, std::ranges::count(set, ',') + 1)}};
+                       {"split", random_split(rng, std::ranges::count(set, ',') + 1)}};
     // At most four tiles along an edge keep the number of tasks small.
-    const std::int64_t tile = dice.between(2, edge() / 4);
+    const std::int64_t tile = rng.between(2, edge() / 4);
     const bool tiled = round % 3 != 0;
     if (tiled) settings["tile"] = std::to_string(tile);
-    const std::int64_t budget = smallest_budget() + dice.between(0, smallest_budget());
+    const std::int64_t budget = smallest_budget() + rng.between(0, smallest_budget());
     if (round++ % 2 != 0) settings["device-memory"] = std::to_string(budget);
-    run_random_calls(dice, settings, tiled ? 4 * tile : edge(), edge() < 50 ? 10 : 30);
+    run_random_calls(rng, settings, tiled ? 4 * tile : edge(), edge() < 50 ? 10 : 30);
   }
 }
 
 TEST_CASE("nothing to multiply: C is only scaled, and A and B may be null") {
-  Dice dice;
-  const Rig rig;
+  Rng rng;
+  const Fixture fixture;
   std::int64_t calls = 0;
-  for (Call call : every_routine(dice, rig, 5, 4, 3)) {
+  for (Call call : every_routine(rng, fixture, 5, 4, 3)) {
     const Complex alpha = call.alpha;
     for (const Complex beta : {Complex{0}, Complex{1}, Complex{2}, Complex{1, -1}}) {
       for (const bool empty : {false, true}) {
@@ -170,51 +170,52 @@ TEST_CASE("nothing to multiply: C is only scaled, and A and B may be null") {
         INFO(trial.call.text());
         Addresses at = trial.start();
         at.a = at.b = nullptr;
-        require_ok(invoke(rig.handle(), trial.call, at));
+        require_ok(invoke(fixture.handle(), trial.call, at));
         CHECK(trial.error() == std::string());
         if (trial.call.beta == 1.0) CHECK(trial.is_untouched());
         ++calls;
       }
     }
   }
-  const Report report = rig.report();
+  const Report report = fixture.report();
   for (const auto& entry : report.routines) calls -= entry.second.kept.at("trivial");
   CHECK(calls == 0);
   CHECK(report.total(&Device::bytes_in) == 0);
 }
 
 TEST_CASE("every routine smaller than any tile, on each device") {
-  Dice dice;
-  for (const Device& device : Rig().report().used()) {
-    const Rig rig({{"devices", device.id}});
-    for (const Call& call : every_routine(dice, rig, 4, 5, 6)) expect_right(rig, call);
-    for (const Call& call : every_routine(dice, rig, 1, 1, 1)) expect_right(rig, call);
-    expect_all_offloaded(rig);
+  Rng rng;
+  for (const Device& device : Fixture().report().used()) {
+    const Fixture fixture({{"devices", device.id}});
+    for (const Call& call : every_routine(rng, fixture, 4, 5, 6)) expect_right(fixture, call);
+    for (const Call& call : every_routine(rng, fixture, 1, 1, 1)) expect_right(fixture, call);
+    expect_all_offloaded(fixture);
   }
 }
 
 TEST_CASE("every routine with a tiny result and a long sum") {
-  Dice dice;
-  const Rig rig({{"split", "even"}});
-  for (const Call& call : every_routine(dice, rig, 1, 2, 3 * edge())) expect_right(rig, call);
-  expect_all_offloaded(rig);
+  Rng rng;
+  const Fixture fixture({{"split", "even"}});
+  for (const Call& call : every_routine(rng, fixture, 1, 2, 3 * edge()))
+    expect_right(fixture, call);
+  expect_all_offloaded(fixture);
 }
 
 TEST_CASE("offsets past 32 bits, and not one access to what is not referenced") {
-  Dice dice;
+  Rng rng;
   for (const char* tile : {"", "3"}) {
-    const Rig rig({{"tile", tile}, {"split", "even"}});
-    for (const Call& call : every_routine(dice, rig, 7, 5, 4)) {
-      expect_right_between_guards(rig, call);
+    const Fixture fixture({{"tile", tile}, {"split", "even"}});
+    for (const Call& call : every_routine(rng, fixture, 7, 5, 4)) {
+      expect_right_between_guards(fixture, call);
     }
-    expect_all_offloaded(rig);
+    expect_all_offloaded(fixture);
   }
 }
 
 TEST_CASE("no routine lowers the precision silently") {
-  const Rig rig;
+  const Fixture fixture;
   const std::int64_t n = std::min<std::int64_t>(edge() / 2, 70);
-  for (const tessera_type type : rig.blas_types()) {
+  for (const tessera_type type : fixture.blas_types()) {
     // Neither fits the significand of the next type down, and the squares of both are exact.
     const double value = format_of(type).real == TESSERA_F32 ? 1024.5 : 1024 + 0x1p-14;
     for (const tessera_routine routine : routines) {
@@ -223,35 +224,35 @@ TEST_CASE("no routine lowers the precision silently") {
       for (std::int64_t i = 0; i < n; ++i) trial.a.set(i, i, 1);
       for (const std::int64_t row : {std::int64_t{1}, n - 1}) trial.a.set(row, 0, value);
       if (trial.call.is_in_place()) trial.c.fill(1);
-      expect_right(rig, trial);
+      expect_right(fixture, trial);
     }
   }
-  expect_all_offloaded(rig);
+  expect_all_offloaded(fixture);
 }
 
 TEST_CASE("in every routine, Inf and NaN reach only the entries that depend on them") {
-  Dice dice;
+  Rng rng;
   for (const char* tile : {"", "5"}) {
-    const Rig rig({{"tile", tile}, {"split", "even"}});
-    for (const Call& call : every_routine(dice, rig, 13, 11, 7)) {
+    const Fixture fixture({{"tile", tile}, {"split", "even"}});
+    for (const Call& call : every_routine(rng, fixture, 13, 11, 7)) {
       Trial trial(call, true);
-      Operand& target = dice.toss() ? trial.a : call.has_b() ? trial.b : trial.c;
+      Operand& target = rng.toss() ? trial.a : call.has_b() ? trial.b : trial.c;
       // Often at the edges, where kernels pad with zeros or repeat the last row.
       const auto place = [&](std::int64_t count) {
-        return dice.one_of<std::int64_t>({0, count - 1, dice.between(0, count - 1)});
+        return rng.one_of<std::int64_t>({0, count - 1, rng.between(0, count - 1)});
       };
       const std::int64_t i = place(target.rows()), j = place(target.columns());
       const bool mirror = &target == &trial.a && !call.reads_a(i, j);
       // A division by Inf would make the zeros that a dense trial avoids.
       const bool is_pivot = call.is(TESSERA_TRSM) && i == j;
-      const double value = is_pivot || dice.toss() ? NAN : INFINITY;
+      const double value = is_pivot || rng.toss() ? NAN : INFINITY;
       INFO(value, " at (", i, ", ", j, ") of ", std::string(&target == &trial.a ? "A" : "B"));
       target.set(mirror ? j : i, mirror ? i : j, value);
-      expect_right(rig, trial);
+      expect_right(fixture, trial);
     }
     // Buffers that held them are used again, and must not pass them on.
-    for (const Call& call : every_routine(dice, rig, 7, 6, 3)) expect_right(rig, call);
-    expect_all_offloaded(rig);
+    for (const Call& call : every_routine(rng, fixture, 7, 6, 3)) expect_right(fixture, call);
+    expect_all_offloaded(fixture);
   }
 }
 
@@ -260,49 +261,50 @@ TEST_SUITE_END();
 TEST_SUITE_BEGIN("level3 large");
 
 TEST_CASE("complex and tall") {
-  const Rig rig({{"split", "even"}});
+  const Fixture fixture({{"split", "even"}});
   for (const tessera_type type : {TESSERA_C64, TESSERA_C128}) {
     Trial trial({.type = type, .m = 2000, .n = 100, .k = 100});
     trial.a.fill({1, 1});
     trial.b.fill({1, 1});
-    trial.run(rig);
+    trial.run(fixture);
     CHECK(trial.c.all_equal({0, 200}));
   }
-  rig.expect_work_on_every_target();
-  CHECK(rig.report().routines.at("zgemm").flops == 8.0 * 2000 * 100 * 100);
+  fixture.expect_work_on_every_target();
+  CHECK(fixture.report().routines.at("zgemm").flops == 8.0 * 2000 * 100 * 100);
 }
 
 TEST_CASE("TRMM and TRSM take many tiles in one step") {
   constexpr std::int64_t tile = 6, tiles = 25;
-  const Rig rig({{"tile", std::to_string(tile)}, {"devices", Rig().report().used().back().id}});
+  const Fixture fixture(
+      {{"tile", std::to_string(tile)}, {"devices", Fixture().report().used().back().id}});
   for (const tessera_routine routine : {TESSERA_TRMM, TESSERA_TRSM}) {
     for (const tessera_uplo uplo : {TESSERA_LOWER, TESSERA_UPPER}) {
-      const std::int64_t before = rig.report().total(&Device::tasks);
-      expect_right(rig,
+      const std::int64_t before = fixture.report().total(&Device::tasks);
+      expect_right(fixture,
                    {.routine = routine, .m = tiles * tile - 1, .n = 5, .alpha = 2, .uplo = uplo});
       // One step for each tile of the triangle would make 325.
-      CHECK(rig.report().total(&Device::tasks) - before <= 150);
+      CHECK(fixture.report().total(&Device::tasks) - before <= 150);
     }
   }
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("every routine across the tiles that the planner chooses, and larger than the device") {
-  Dice dice;
+  Rng rng;
   const std::int64_t budget = std::max<std::int64_t>(smallest_budget(), 256 << 10);
   for (const bool tight : {false, true}) {
-    const Rig rig({{"split", "even"}, {"device-memory", tight ? std::to_string(budget) : ""}});
-    const std::vector<tessera_type> types = rig.blas_types();
+    const Fixture fixture(
+        {{"split", "even"}, {"device-memory", tight ? std::to_string(budget) : ""}});
+    const std::vector<tessera_type> types = fixture.blas_types();
     for (const tessera_routine routine : routines) {
-      const std::array sizes{dice.between(257, 330), dice.between(257, 330),
-                             dice.between(129, 270)};
-      Call call = random_call(dice, routine, dice.one_of(types), sizes[0], sizes[1], sizes[2]);
+      const std::array sizes{rng.between(257, 330), rng.between(257, 330), rng.between(129, 270)};
+      Call call = random_call(rng, routine, rng.one_of(types), sizes[0], sizes[1], sizes[2]);
       call.alpha += 3;
-      expect_right(rig, call);
+      expect_right(fixture, call);
     }
-    expect_all_offloaded(rig);
-    rig.expect_work_on_every_target();
-    for (const Device& device : rig.report().used()) {
+    expect_all_offloaded(fixture);
+    fixture.expect_work_on_every_target();
+    for (const Device& device : fixture.report().used()) {
       if (tight && device.id != "host") CHECK(device.peak_bytes <= budget);
     }
   }
@@ -312,24 +314,24 @@ TEST_SUITE_END();
 
 // For a simulated device, where each task is slow, and for CLBlast, where each engine is.
 TEST_CASE("each kernel in each type, on one engine" * doctest::test_suite("level3 brief")) {
-  Dice dice;
+  Rng rng;
   const std::int64_t tile = edge() / 4;
-  const Rig rig({{"tile", std::to_string(tile)}, {"split", "even"}});
-  for (const Call& call : every_routine(dice, rig, tile + 1, tile + 3, 3)) {
-    if (call.is_in_place() || call.routine % 4 == call.type % 4) expect_right(rig, call);
+  const Fixture fixture({{"tile", std::to_string(tile)}, {"split", "even"}});
+  for (const Call& call : every_routine(rng, fixture, tile + 1, tile + 3, 3)) {
+    if (call.is_in_place() || call.routine % 4 == call.type % 4) expect_right(fixture, call);
   }
-  for (const tessera_type type : rig.all_types()) {
+  for (const tessera_type type : fixture.all_types()) {
     Batch batch({.type = type, .m = tile / 2, .n = 2, .k = 3, .beta = 2}, 3, Batching::strides,
                 type % 3 == 0, type % 3 == 1);
-    expect_right(rig, batch);
+    expect_right(fixture, batch);
   }
-  expect_all_offloaded(rig);
-  rig.expect_work_on_every_target();
+  expect_all_offloaded(fixture);
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("random small calls, which skip the graph" * doctest::test_suite("level3 small calls")) {
-  Dice dice;
-  run_random_calls(dice, {{"min-flops", "1e30"}}, 40, 1500);
+  Rng rng;
+  run_random_calls(rng, {{"min-flops", "1e30"}}, 40, 1500);
 }
 
 }  // namespace conformance

@@ -5,15 +5,15 @@
 #include <functional>
 
 #include "float_state.hpp"
-#include "held.hpp"
 #include "layer/layer.hpp"
 #include "product.hpp"
+#include "resident_matrix.hpp"
 
 namespace conformance {
 namespace {
 
 // It checks its result.
-using Work = std::function<void(const Rig&)>;
+using Work = std::function<void(const Fixture&)>;
 
 struct Cost {
   std::int64_t launches = 0;
@@ -22,15 +22,15 @@ struct Cost {
 };
 
 Cost cost_of(const Work& work, const Work& prepare, const char* spoilt = nullptr, int nth = 0) {
-  const Rig rig;
-  expect_exact(rig, {.type = TESSERA_F32, .m = 8, .n = 8, .k = 8});  // calibrates
-  if (prepare) prepare(rig);
+  const Fixture fixture;
+  expect_exact(fixture, {.type = TESSERA_F32, .m = 8, .n = 8, .k = 8});  // calibrates
+  if (prepare) prepare(fixture);
   layer::take_traffic();
   if (spoilt != nullptr) layer::corrupt(spoilt, nth);
-  work(rig);
-  require_ok(tessera_engine_wait(rig.handle()));
+  work(fixture);
+  require_ok(tessera_engine_wait(fixture.handle()));
   CHECK(layer::stop_corrupting() == (spoilt != nullptr));
-  Cost cost{.buffers = layer::live_handles()["buffer"], .report = rig.report()};
+  Cost cost{.buffers = layer::live_handles()["buffer"], .report = fixture.report()};
   for (const auto& [device, count] : layer::take_traffic().launches) cost.launches += count;
   return cost;
 }
@@ -49,20 +49,20 @@ void expect_self_test(const Work& work, int launch = 1, const Work& prepare = {}
     CHECK(first.report.total(field) == later.report.total(field));
 }
 
-void expect_values(const Held& held, const Dense& values) {
+void expect_values(const ResidentMatrix& held, const Dense& values) {
   CHECK(difference(held.read(), values) == std::string());
 }
 
-void resident_sum(const Rig& rig) {
-  const Held a(rig, TESSERA_F32, constant(9, 9, 2));
-  start(tessera_matrix_add, rig, scalar(1), a, scalar(2), a, a);
+void resident_sum(const Fixture& fixture) {
+  const ResidentMatrix a(fixture, TESSERA_F32, constant(9, 9, 2));
+  start(tessera_matrix_add, fixture, scalar(1), a, scalar(2), a, a);
   expect_values(a, constant(9, 9, 6));
 }
 
 Work resident_product(tessera_type type) {
-  return [type](const Rig& rig) {
-    const Held a(rig, type, constant(9, 9, 2)), c(rig, type, 9, 9);
-    start_product(rig, a, a, c);
+  return [type](const Fixture& fixture) {
+    const ResidentMatrix a(fixture, type, constant(9, 9, 2)), c(fixture, type, 9, 9);
+    start_product(fixture, a, a, c);
     expect_values(c, constant(9, 9, 36));
   };
 }
@@ -74,40 +74,42 @@ TEST_SUITE_BEGIN("self-tests");
 TEST_CASE("self-test of combine") { expect_self_test(resident_sum); }
 
 TEST_CASE("self-test of reduce") {
-  expect_self_test([](const Rig& rig) {
-    const Held a(rig, TESSERA_F32, constant(9, 9, 2)), sums(rig, TESSERA_F32, 9, 1);
-    start(tessera_matrix_row_sums, rig, a, sums);
+  expect_self_test([](const Fixture& fixture) {
+    const ResidentMatrix a(fixture, TESSERA_F32, constant(9, 9, 2)),
+        sums(fixture, TESSERA_F32, 9, 1);
+    start(tessera_matrix_row_sums, fixture, a, sums);
     expect_values(sums, constant(9, 1, 18));
   });
 }
 
 // A caller that flushes subnormal numbers has the operands of each step looked at.
 TEST_CASE("self-test of exponents") {
-  const auto flushing_sum = [](const Rig& rig) {
+  const auto flushing_sum = [](const Fixture& fixture) {
     const KeptEnvironment kept;
     flush_subnormals();
-    resident_sum(rig);
+    resident_sum(fixture);
   };
   expect_self_test(flushing_sum, 1, resident_sum);
 }
 
 TEST_CASE("self-test of triangular") {
-  expect_self_test([](const Rig& rig) {
+  expect_self_test([](const Fixture& fixture) {
     const Dense t = tabulate(9, 9, [](auto i, auto j) { return i == j ? 2 : i > j; });
-    const Held a(rig, TESSERA_F32, t), b(rig, TESSERA_F32, constant(9, 9, 3) * t);
-    start(tessera_matrix_trsm, rig, TESSERA_RIGHT, TESSERA_LOWER, plain, TESSERA_NON_UNIT, a, b);
+    const ResidentMatrix a(fixture, TESSERA_F32, t), b(fixture, TESSERA_F32, constant(9, 9, 3) * t);
+    start(tessera_matrix_trsm, fixture, TESSERA_RIGHT, TESSERA_LOWER, plain, TESSERA_NON_UNIT, a,
+          b);
     expect_values(b, constant(9, 9, 3));
   });
 }
 
 // Four copies of A, of its factors and of B come first.
 TEST_CASE("self-test of swap_rows") {
-  const auto solve = [](const Rig& rig) {
+  const auto solve = [](const Fixture& fixture) {
     const Dense flip = tabulate(9, 9, [](auto i, auto j) { return i + j == 8; });
     const Dense x = tabulate(9, 3, [](auto i, auto j) { return i + 10 * j; });
-    const Held a(rig, TESSERA_F32, flip), b(rig, TESSERA_F32, flip * x);
-    start(tessera_matrix_lu, rig, a);
-    start(tessera_matrix_lu_solve, rig, plain, a, b);
+    const ResidentMatrix a(fixture, TESSERA_F32, flip), b(fixture, TESSERA_F32, flip * x);
+    start(tessera_matrix_lu, fixture, a);
+    start(tessera_matrix_lu_solve, fixture, plain, a, b);
     expect_values(b, x);
   };
   expect_self_test(solve, 5, resident_sum);
@@ -116,7 +118,9 @@ TEST_CASE("self-test of swap_rows") {
 // Its test comes after the launch that makes the parts.
 TEST_CASE("self-test of add_parts") {
   expect_self_test(
-      [](const Rig& rig) { expect_exact(rig, {.type = TESSERA_F32, .m = 5, .n = 3, .k = 600}); },
+      [](const Fixture& fixture) {
+        expect_exact(fixture, {.type = TESSERA_F32, .m = 5, .n = 3, .k = 600});
+      },
       2);
 }
 

@@ -4,27 +4,27 @@
 #include <algorithm>
 #include <array>
 
-#include "dice.hpp"
 #include "product.hpp"
+#include "rng.hpp"
 
 namespace conformance {
 namespace {
 
-Problem random_problem(Dice& dice, const std::vector<tessera_type>& types, std::int64_t most) {
-  Problem problem{.type = dice.one_of(types),
-                  .m = dice.size(most),
-                  .n = dice.size(most),
-                  .k = dice.size(most),
-                  .alpha = dice.one_of<double>({1, 1, -2, 0.5}),
-                  .beta = dice.one_of<double>({0, 0, 1, -3, 0.25}),
-                  .layout = dice.toss() ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
-                  .trans_a = dice.toss(),
-                  .trans_b = dice.toss(),
-                  .padding = dice.one_of<std::int64_t>({0, 0, 1, 13}),
-                  .resident = dice.between(0, 2) == 0};
-  problem.flip_a = problem.resident && dice.toss();
-  problem.flip_b = problem.resident && dice.toss();
-  problem.seed = dice.between(1, 1'000'000);
+Problem random_problem(Rng& rng, const std::vector<tessera_type>& types, std::int64_t most) {
+  Problem problem{.type = rng.one_of(types),
+                  .m = rng.size(most),
+                  .n = rng.size(most),
+                  .k = rng.size(most),
+                  .alpha = rng.one_of<double>({1, 1, -2, 0.5}),
+                  .beta = rng.one_of<double>({0, 0, 1, -3, 0.25}),
+                  .layout = rng.toss() ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
+                  .trans_a = rng.toss(),
+                  .trans_b = rng.toss(),
+                  .padding = rng.one_of<std::int64_t>({0, 0, 1, 13}),
+                  .resident = rng.between(0, 2) == 0};
+  problem.flip_a = problem.resident && rng.toss();
+  problem.flip_b = problem.resident && rng.toss();
+  problem.seed = rng.between(1, 1'000'000);
   return problem;
 }
 
@@ -33,124 +33,124 @@ Problem random_problem(Dice& dice, const std::vector<tessera_type>& types, std::
 TEST_SUITE_BEGIN("gemm");
 
 TEST_CASE("every layout, transpose and leading dimension") {
-  const Rig rig({{"split", "even"}});
+  const Fixture fixture({{"split", "even"}});
   const std::int64_t size = std::min<std::int64_t>(edge(), 70);
-  for (const tessera_type type : rig.types()) {
+  for (const tessera_type type : fixture.types()) {
     for (int bits = 0; bits < 16; ++bits) {
-      expect_exact(rig, {.type = type,
-                         .m = size - 3,
-                         .n = size / 2 + 2,
-                         .k = size / 3,
-                         .alpha = 2,
-                         .beta = bits % 3 - 1.0,
-                         .layout = (bits & 1) != 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
-                         .trans_a = (bits & 2) != 0,
-                         .trans_b = (bits & 4) != 0,
-                         .padding = (bits & 8) != 0 ? 3 : 0});
+      expect_exact(fixture, {.type = type,
+                             .m = size - 3,
+                             .n = size / 2 + 2,
+                             .k = size / 3,
+                             .alpha = 2,
+                             .beta = bits % 3 - 1.0,
+                             .layout = (bits & 1) != 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
+                             .trans_a = (bits & 2) != 0,
+                             .trans_b = (bits & 4) != 0,
+                             .padding = (bits & 8) != 0 ? 3 : 0});
     }
   }
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("the engine's matrices in every mix of layouts and transposes") {
-  const Rig rig;
-  const auto types = rig.types();
+  const Fixture fixture;
+  const auto types = fixture.types();
   const std::int64_t size = std::min<std::int64_t>(edge(), 70);
   for (int bits = 0; bits < 32; ++bits) {
-    expect_exact(rig, {.type = types[bits / 3 % types.size()],
-                       .m = size / 2 + 2,
-                       .n = size - 3,
-                       .k = size / 3,
-                       .alpha = -1,
-                       .beta = bits % 3 - 1.0,
-                       .layout = (bits & 1) != 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
-                       .trans_a = (bits & 2) != 0,
-                       .trans_b = (bits & 4) != 0,
-                       .resident = true,
-                       .flip_a = (bits & 8) != 0,
-                       .flip_b = (bits & 16) != 0});
+    expect_exact(fixture, {.type = types[bits / 3 % types.size()],
+                           .m = size / 2 + 2,
+                           .n = size - 3,
+                           .k = size / 3,
+                           .alpha = -1,
+                           .beta = bits % 3 - 1.0,
+                           .layout = (bits & 1) != 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR,
+                           .trans_a = (bits & 2) != 0,
+                           .trans_b = (bits & 4) != 0,
+                           .resident = true,
+                           .flip_a = (bits & 8) != 0,
+                           .flip_b = (bits & 16) != 0});
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("random shapes, tiles, budgets and splits") {
-  Dice dice;
-  const std::size_t devices = Rig().report().used().size();
+  Rng rng;
+  const std::size_t devices = Fixture().report().used().size();
   for (int engine = 0; engine < 6; ++engine) {
-    Overrides settings{{"split", random_split(dice, devices)}};
+    Overrides settings{{"split", random_split(rng, devices)}};
     // At most four tiles along an edge keep the number of tasks small.
-    const std::int64_t tile = dice.between(3, edge());
+    const std::int64_t tile = rng.between(3, edge());
     const std::int64_t most = engine % 3 == 0 ? edge() : std::min(edge(), 4 * tile);
     if (engine % 3 != 0) settings["tile"] = std::to_string(tile);
-    const std::int64_t budget = smallest_budget() + dice.between(0, smallest_budget());
+    const std::int64_t budget = smallest_budget() + rng.between(0, smallest_budget());
     if (engine % 2 != 0) settings["device-memory"] = std::to_string(budget);
     INFO(text_of(settings));
 
-    const Rig rig(settings);
-    const auto types = rig.types();
-    for (int call = 0; call < 8; ++call) expect_exact(rig, random_problem(dice, types, most));
-    rig.expect_work_on_target();
+    const Fixture fixture(settings);
+    const auto types = fixture.types();
+    for (int call = 0; call < 8; ++call) expect_exact(fixture, random_problem(rng, types, most));
+    fixture.expect_work_on_target();
   }
 }
 
 TEST_CASE("tiles of one, two and three elements") {
   for (const char* tile : {"1", "2", "3"}) {
-    const Rig rig({{"tile", tile}, {"split", "even"}});
-    expect_exact(rig, {.m = 4, .n = 3, .k = 4, .alpha = 2, .beta = -1, .padding = 1});
-    rig.expect_work_on_target();
-    if (!rig.is_host()) CHECK(rig.report().total(&Device::tasks) >= 4);
+    const Fixture fixture({{"tile", tile}, {"split", "even"}});
+    expect_exact(fixture, {.m = 4, .n = 3, .k = 4, .alpha = 2, .beta = -1, .padding = 1});
+    fixture.expect_work_on_target();
+    if (!fixture.is_host()) CHECK(fixture.report().total(&Device::tasks) >= 4);
   }
 }
 
 TEST_CASE("a result too small to share is split along k, and beta is applied once") {
   for (const auto [m, n] : {std::array{1, 1}, std::array{2, 3}}) {
-    const Rig rig({{"split", "even"}});
-    for (const tessera_type type : rig.types()) {
+    const Fixture fixture({{"split", "even"}});
+    for (const tessera_type type : fixture.types()) {
       for (const bool resident : {false, true}) {
-        expect_exact(rig, {.type = type,
-                           .m = m,
-                           .n = n,
-                           .k = 12 * edge() + 1,
-                           .alpha = -2,
-                           .beta = 3,
-                           .resident = resident});
+        expect_exact(fixture, {.type = type,
+                               .m = m,
+                               .n = n,
+                               .k = 12 * edge() + 1,
+                               .alpha = -2,
+                               .beta = 3,
+                               .resident = resident});
       }
     }
-    rig.expect_work_on_every_target();
+    fixture.expect_work_on_every_target();
   }
 }
 
 TEST_CASE("an empty result is no error and touches nothing") {
-  const Rig rig;
+  const Fixture fixture;
   for (const bool resident : {false, true}) {
-    expect_exact(rig, {.m = 0, .n = 4, .k = 5, .padding = 2, .resident = resident});
-    expect_exact(rig, {.m = 4, .n = 0, .k = 5, .padding = 2, .resident = resident});
+    expect_exact(fixture, {.m = 0, .n = 4, .k = 5, .padding = 2, .resident = resident});
+    expect_exact(fixture, {.m = 4, .n = 0, .k = 5, .padding = 2, .resident = resident});
   }
-  CHECK(rig.report().calls == 4);
-  CHECK(rig.report().offloaded == 0);
+  CHECK(fixture.report().calls == 4);
+  CHECK(fixture.report().offloaded == 0);
 }
 
 TEST_CASE("borrowed memory is read anew by each call") {
-  const Rig rig;
+  const Fixture fixture;
   Product product({.m = 19, .n = 17, .k = 18, .beta = 1});
   std::mt19937_64 random(3);
   for (int call = 0; call < 3; ++call) {
     product.a.fill_integers(random);
     product.b.fill_integers(random);
-    expect_exact(rig, product);
+    expect_exact(fixture, product);
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE(
     "an engine's matrix starts as zeros, feeds the next product and shows the host's writes") {
-  const Rig rig({{"split", "even"}});
+  const Fixture fixture({{"split", "even"}});
   const std::int64_t n = std::min<std::int64_t>(edge(), 40);
   const auto make = [&] {
-    return tessera::Matrix<float>(rig.handle(), n, n, tessera::Layout::column_major);
+    return tessera::Matrix<float>(fixture.handle(), n, n, tessera::Layout::column_major);
   };
   const auto multiply = [&](const auto& x, const auto& y, double beta, const auto& z) {
-    require_ok(tessera_matrix_multiply(rig.handle(), TESSERA_NO_TRANSPOSE, TESSERA_NO_TRANSPOSE,
+    require_ok(tessera_matrix_multiply(fixture.handle(), TESSERA_NO_TRANSPOSE, TESSERA_NO_TRANSPOSE,
                                        {1, 0}, x.handle(), y.handle(), {beta, 0}, z.handle(),
                                        nullptr));
   };
@@ -171,19 +171,20 @@ TEST_CASE(
     for (std::int64_t i = 0; i < n; ++i) wrong += entries(i, j) != (i == (j + 4) % n ? 1 + 16 : 0);
   }
   CHECK(wrong == 0);
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 TEST_SUITE_END();
 
 // Few enough operations for a simulated device, whose work-groups may cover 128 rows and columns.
 TEST_CASE("just past one large work-group" * doctest::test_suite("work-groups")) {
-  const Rig rig;
-  for (const tessera_type type : rig.types()) {
-    expect_exact(rig, {.type = type, .m = 131, .n = 5, .k = 17});
-    expect_exact(rig, {.type = type, .m = 5, .n = 131, .k = 17, .trans_a = true, .trans_b = true});
+  const Fixture fixture;
+  for (const tessera_type type : fixture.types()) {
+    expect_exact(fixture, {.type = type, .m = 131, .n = 5, .k = 17});
+    expect_exact(fixture,
+                 {.type = type, .m = 5, .n = 131, .k = 17, .trans_a = true, .trans_b = true});
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 }  // namespace conformance

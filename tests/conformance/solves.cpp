@@ -12,11 +12,11 @@ using Wide = std::complex<long double>;
 // Substitution in any order leaves |B - T X| <= gamma(k) |T| |X| in each entry, and a few times
 // that in complex arithmetic. Each product may also lose `underflow`.
 // Multiplying by inverted blocks does not meet this.
-void expect_backward_stable(const Rig& rig, Trial& trial, double underflow = 0) {
+void expect_backward_stable(const Fixture& fixture, Trial& trial, double underflow = 0) {
   const Call& call = trial.call;
   INFO(call.text());
   const Dense t = whole(call, trial.a), b = op(trial.c);
-  trial.run(rig);
+  trial.run(fixture);
   const Dense x = op(trial.c);
   const long double steps = is_complex(call.type) ? 3 * call.k + 8 : call.k + 2;
   std::string wrong;
@@ -47,12 +47,12 @@ Complex scaled(Complex x, int exponent) {
 // Calls `test` with a system in each type and on each side, and a solution in (-1/4, 1/4). Entries
 // of A are in (-1, 1), and each part of a pivot is above 1/2 in magnitude.
 template <class Test>
-void on_random_systems(const Rig& rig, std::int64_t order, Test test) {
-  Dice dice;
-  for (const tessera_type type : rig.blas_types()) {
+void on_random_systems(const Fixture& fixture, std::int64_t order, Test test) {
+  Rng rng;
+  for (const tessera_type type : fixture.blas_types()) {
     for (const tessera_side side : {TESSERA_LEFT, TESSERA_RIGHT}) {
       const bool left = side == TESSERA_LEFT;
-      Call call = random_call(dice, TESSERA_TRSM, type, left ? order : 3, left ? 3 : order, 0);
+      Call call = random_call(rng, TESSERA_TRSM, type, left ? order : 3, left ? 3 : order, 0);
       call.side = side;
       call.alpha = 1;
       call.diagonal = TESSERA_NON_UNIT;
@@ -71,20 +71,20 @@ void on_random_systems(const Rig& rig, std::int64_t order, Test test) {
   }
 }
 
-bool has_subnormals(const Rig& rig, tessera_type type) {
+bool has_subnormals(const Fixture& fixture, tessera_type type) {
   const Format& format = format_of(type);
   Trial probe({.type = format.real, .m = 8, .n = 8, .k = 1});
   probe.a.fill(std::ldexp(1, format.min_exponent - 5));
   probe.b.fill(0.5);
-  probe.run(rig);
+  probe.run(fixture);
   return probe.error().empty();
 }
 
 // Scales whole equations by powers of two, which leaves the solution as it is.
-void solve_with_scaled_equations(const Rig& rig, Trial& trial, const Dense& solution) {
+void solve_with_scaled_equations(const Fixture& fixture, Trial& trial, const Dense& solution) {
   const Call& call = trial.call;
   const Format& format = format_of(call.type);
-  const bool subnormals = has_subnormals(rig, call.type);
+  const bool subnormals = has_subnormals(fixture, call.type);
   // Squares of the middle ones leave the range, and so do the reciprocals of the outer ones.
   std::vector<int> exponents{format.max_exponent, format.max_exponent / 2 + 8, 0,
                              format.min_exponent / 2 - 8, format.min_exponent + format.digits};
@@ -99,7 +99,7 @@ void solve_with_scaled_equations(const Rig& rig, Trial& trial, const Dense& solu
   }
   trial.aim_at(solution);
   const int least = format.min_exponent - (subnormals ? format.digits : 1);
-  expect_backward_stable(rig, trial, std::ldexp(1, least));
+  expect_backward_stable(fixture, trial, std::ldexp(1, least));
 }
 
 }  // namespace
@@ -107,43 +107,46 @@ void solve_with_scaled_equations(const Rig& rig, Trial& trial, const Dense& solu
 TEST_SUITE_BEGIN("level3");
 
 TEST_CASE("a triangular solve by hand") {
-  const Rig rig;
-  for (const tessera_type type : rig.blas_types()) {
+  const Fixture fixture;
+  for (const tessera_type type : fixture.blas_types()) {
     Trial trial({.routine = TESSERA_TRSM, .type = type, .m = 3, .n = 1});
     const std::array<double, 9> rows{1, 0, 0, 2, -1, 0, 3, -2, 1};
     const std::array<double, 3> b{-1, -1, 0.5}, x{-1, -1, 1.5};
     for (int i = 0; i < 9; ++i) trial.a.set(i / 3, i % 3, rows.at(i));
     for (int i = 0; i < 3; ++i) trial.c.set(i, 0, b.at(i));
-    trial.run(rig);
+    trial.run(fixture);
     for (int i = 0; i < 3; ++i) CHECK(trial.c.at(i, 0) == Complex(x.at(i)));
   }
-  expect_all_offloaded(rig);
+  expect_all_offloaded(fixture);
 }
 
 TEST_CASE("an ill-conditioned solve has the backward error of substitution") {
   for (const char* tile : {"", "16"}) {
-    const Rig rig({{"tile", tile}, {"split", "even"}});
-    on_random_systems(rig, std::min<std::int64_t>(edge(), 50), [&](Trial& trial, const Dense& x) {
-      for (std::int64_t i = 0; i < trial.call.k; ++i) trial.a.set(i, i, trial.a.at(i, i) / 2.0);
-      trial.aim_at(x);
-      expect_backward_stable(rig, trial);
-    });
-    expect_all_offloaded(rig);
+    const Fixture fixture({{"tile", tile}, {"split", "even"}});
+    on_random_systems(fixture, std::min<std::int64_t>(edge(), 50),
+                      [&](Trial& trial, const Dense& x) {
+                        for (std::int64_t i = 0; i < trial.call.k; ++i)
+                          trial.a.set(i, i, trial.a.at(i, i) / 2.0);
+                        trial.aim_at(x);
+                        expect_backward_stable(fixture, trial);
+                      });
+    expect_all_offloaded(fixture);
   }
 }
 
 TEST_CASE("so has a solve with huge, tiny and subnormal pivots") {
   for (const char* tile : {"", "4"}) {
-    const Rig rig({{"tile", tile}, {"split", "even"}});
-    on_random_systems(
-        rig, 15, [&](Trial& trial, const Dense& x) { solve_with_scaled_equations(rig, trial, x); });
-    expect_all_offloaded(rig);
+    const Fixture fixture({{"tile", tile}, {"split", "even"}});
+    on_random_systems(fixture, 15, [&](Trial& trial, const Dense& x) {
+      solve_with_scaled_equations(fixture, trial, x);
+    });
+    expect_all_offloaded(fixture);
   }
 }
 
 TEST_CASE("so has a solve whose solution is huge or tiny") {
-  const Rig rig({{"tile", "4"}});
-  on_random_systems(rig, 9, [&](Trial& trial, const Dense& x) {
+  const Fixture fixture({{"tile", "4"}});
+  on_random_systems(fixture, 9, [&](Trial& trial, const Dense& x) {
     const Call& call = trial.call;
     trial.aim_at(x);
     const int far = format_of(call.type).max_exponent - 32;
@@ -153,34 +156,34 @@ TEST_CASE("so has a solve whose solution is huge or tiny") {
         trial.a.set(i, j, scaled(trial.a.at(i, j), (by_columns ? j : i) % 2 == 0 ? far : -far));
       }
     }
-    expect_backward_stable(rig, trial);
+    expect_backward_stable(fixture, trial);
   });
-  expect_all_offloaded(rig);
+  expect_all_offloaded(fixture);
 }
 
 TEST_CASE("a zero pivot spoils only the unknowns from it on, and is no error") {
-  const Rig rig({{"tile", "4"}});
-  for (const tessera_type type : rig.blas_types()) {
+  const Fixture fixture({{"tile", "4"}});
+  for (const tessera_type type : fixture.blas_types()) {
     Trial trial({.routine = TESSERA_TRSM, .type = type, .m = 10, .n = 3}, true);
     trial.a.set(5, 5, 0);
-    expect_right(rig, trial);
+    expect_right(fixture, trial);
     CHECK(is_finite(trial.c.at(4, 1)));
     CHECK(!is_finite(trial.c.at(5, 1)));
   }
-  expect_all_offloaded(rig);
+  expect_all_offloaded(fixture);
 }
 
 TEST_CASE("an Inf anywhere in B stays Inf, and out of the unknowns before it") {
-  const Rig rig;
+  const Fixture fixture;
   for (const Call& call : with_every_flag({.routine = TESSERA_TRSM, .m = 13, .n = 13})) {
     if (call.trans_a != TESSERA_NO_TRANSPOSE || call.diagonal == TESSERA_UNIT) continue;
     for (std::int64_t i = 0; i < 13; ++i) {
       Trial trial(call, true);
       trial.c.set(i, 12 - i, INFINITY);
-      expect_right(rig, trial);
+      expect_right(fixture, trial);
     }
   }
-  expect_all_offloaded(rig);
+  expect_all_offloaded(fixture);
 }
 
 TEST_SUITE_END();

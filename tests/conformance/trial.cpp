@@ -168,9 +168,9 @@ Addresses Trial::start() {
                        .row_bias = call.row_bias ? row_bias.data() : nullptr}};
 }
 
-void Trial::allow_for(const Rig& rig) {
+void Trial::allow_for(const Fixture& fixture) {
   // A term that is lost or misplaced costs at least alpha.
-  if (size_of(call.type) == 2 && !rig.sums_halves_exactly()) slack_ = std::abs(call.alpha) / 32;
+  if (size_of(call.type) == 2 && !fixture.sums_halves_exactly()) slack_ = std::abs(call.alpha) / 32;
 }
 
 std::string Trial::error() const {
@@ -205,21 +205,21 @@ Batch::Batch(const Call& call, std::int64_t count, Batching form, bool share_a, 
   }
 }
 
-void Batch::run(const Rig& rig) {
+void Batch::run(const Fixture& fixture) {
   const Call& call = items.front().call;
   const Addresses first = items.front().start();
   const tessera_epilogue* epilogue = call.is_fused() ? &first.epilogue : nullptr;
   std::vector<const void*> as, bs;
   std::vector<void*> cs;
   for (Trial& item : items) {
-    item.allow_for(rig);
+    item.allow_for(fixture);
     const Addresses at = item.start();
     as.push_back(share_a_ ? first.a : at.a);
     bs.push_back(share_b_ ? first.b : at.b);
     cs.push_back(at.c);
   }
   if (form_ == Batching::pointers) {
-    require_ok(tessera_gemm_batched(rig.handle(), call.type, call.layout, call.trans_a,
+    require_ok(tessera_gemm_batched(fixture.handle(), call.type, call.layout, call.trans_a,
                                     call.trans_b, call.m, call.n, call.k, first.alpha, as.data(),
                                     first.lda, bs.data(), first.ldb, first.beta, cs.data(),
                                     first.ldc, std::ssize(items), epilogue));
@@ -227,7 +227,7 @@ void Batch::run(const Rig& rig) {
   }
   Strided a(items, &Trial::a, share_a_), b(items, &Trial::b, share_b_), c(items, &Trial::c, false);
   require_ok(tessera_gemm_strided_batched(
-      rig.handle(), call.type, call.layout, call.trans_a, call.trans_b, call.m, call.n, call.k,
+      fixture.handle(), call.type, call.layout, call.trans_a, call.trans_b, call.m, call.n, call.k,
       first.alpha, a.data(), first.lda, a.stride(), b.data(), first.ldb, b.stride(), first.beta,
       c.data(), first.ldc, c.stride(), std::ssize(items), epilogue));
   for (const Strided* operand : {&a, &b, &c}) operand->give_back();
@@ -247,26 +247,26 @@ std::string Batch::text() const {
               share_b_ ? " one-B" : "");
 }
 
-void expect_right(const Rig& rig, Trial& trial) {
+void expect_right(const Fixture& fixture, Trial& trial) {
   INFO(trial.call.text());
-  trial.run(rig);
+  trial.run(fixture);
   CHECK(trial.error() == std::string());
 }
 
-void expect_right(const Rig& rig, const Call& call) {
+void expect_right(const Fixture& fixture, const Call& call) {
   Trial trial(call);
-  expect_right(rig, trial);
+  expect_right(fixture, trial);
 }
 
-void expect_right(const Rig& rig, Batch& batch) {
+void expect_right(const Fixture& fixture, Batch& batch) {
   INFO(batch.text());
-  batch.run(rig);
+  batch.run(fixture);
   CHECK(batch.error() == std::string());
 }
 
-void expect_all_offloaded(const Rig& rig) {
-  rig.expect_work_on_target();
-  Report report = rig.report();
+void expect_all_offloaded(const Fixture& fixture) {
+  fixture.expect_work_on_target();
+  Report report = fixture.report();
   if (report.host().used) return;
   for (auto& entry : report.routines) {
     INFO(entry.first);

@@ -18,12 +18,12 @@ class Trial {
 
   // Takes the operands as they are now for the inputs of the next call, and says where they are.
   Addresses start();
-  void run(const Rig& rig) {
-    allow_for(rig);
-    require_ok(invoke(rig.handle(), call, start()));
+  void run(const Fixture& fixture) {
+    allow_for(fixture);
+    require_ok(invoke(fixture.handle(), call, start()));
   }
-  // Results must be exact, unless the rig's devices cannot sum halves so.
-  void allow_for(const Rig& rig);
+  // Results must be exact, unless the fixture's devices cannot sum halves so.
+  void allow_for(const Fixture& fixture);
 
   // What is wrong with the result or the memory around it; empty if nothing is.
   [[nodiscard]] std::string error() const;
@@ -53,7 +53,7 @@ class Batch {
   Batch(const Call& call, std::int64_t count, Batching form, bool share_a = false,
         bool share_b = false);
 
-  void run(const Rig& rig);
+  void run(const Fixture& fixture);
   [[nodiscard]] std::string error() const;
   [[nodiscard]] std::string text() const;
 
@@ -65,11 +65,11 @@ class Batch {
 };
 
 // Each runs the call and checks it against the reference.
-void expect_right(const Rig& rig, Trial& trial);
-void expect_right(const Rig& rig, const Call& call);
-void expect_right(const Rig& rig, Batch& batch);
+void expect_right(const Fixture& fixture, Trial& trial);
+void expect_right(const Fixture& fixture, const Call& call);
+void expect_right(const Fixture& fixture, Batch& batch);
 
-// Of the rig's calls so far, OpenCL devices took part in all that have something to multiply.
-void expect_all_offloaded(const Rig& rig);
+// Of the fixture's calls so far, OpenCL devices took part in all that have something to multiply.
+void expect_all_offloaded(const Fixture& fixture);
 
 }  // namespace conformance

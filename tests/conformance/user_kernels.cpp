@@ -1,7 +1,7 @@
 // The caller's own kernels over resident matrices, and what is said when they are wrong.
 #include <doctest/doctest.h>
 
-#include "held.hpp"
+#include "resident_matrix.hpp"
 
 namespace conformance {
 namespace {
@@ -21,28 +21,29 @@ __kernel void plus(TESSERA_TILE, TESSERA_RESULT(float, c), TESSERA_INPUT(float, 
 TEST_SUITE_BEGIN("user kernels");
 
 TEST_CASE("four inputs of any types, layouts and repetitions") {
-  const Rig rig({{"tile", "35"}, {"split", "even"}});
-  Dice dice;
+  const Fixture fixture({{"tile", "35"}, {"split", "even"}});
+  Rng rng;
   constexpr std::int64_t m = 37, n = 50;
   for (int round = 0; round < 4; ++round) {
-    const Dense old = random_integers(dice, TESSERA_F32, m, n),
-                a = random_integers(dice, TESSERA_F32, m, n),
-                z = random_integers(dice, TESSERA_C64, m, n),
-                row = random_integers(dice, TESSERA_F32, 1, n),
-                column = random_integers(dice, TESSERA_F64, m, 1);
-    const Held c(rig, TESSERA_F32, old, round % 2 == 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR);
+    const Dense old = random_integers(rng, TESSERA_F32, m, n),
+                a = random_integers(rng, TESSERA_F32, m, n),
+                z = random_integers(rng, TESSERA_C64, m, n),
+                row = random_integers(rng, TESSERA_F32, 1, n),
+                column = random_integers(rng, TESSERA_F64, m, 1);
+    const ResidentMatrix c(fixture, TESSERA_F32, old,
+                           round % 2 == 0 ? TESSERA_ROW_MAJOR : TESSERA_COLUMN_MAJOR);
     {
       // All that the call was given is gone or changed before it runs.
-      const tessera::Kernel kernel(rig.handle(), user_source, "mix4");
-      const Held held[] = {{rig, TESSERA_F32, a, dice.layout()},
-                           {rig, TESSERA_C64, z, dice.layout()},
-                           {rig, TESSERA_F32, row, dice.layout()},
-                           {rig, TESSERA_F64, column, dice.layout()}};
+      const tessera::Kernel kernel(fixture.handle(), user_source, "mix4");
+      const ResidentMatrix held[] = {{fixture, TESSERA_F32, a, rng.layout()},
+                                     {fixture, TESSERA_C64, z, rng.layout()},
+                                     {fixture, TESSERA_F32, row, rng.layout()},
+                                     {fixture, TESSERA_F64, column, rng.layout()}};
       const std::vector<tessera_matrix*> inputs(std::begin(held), std::end(held));
       std::int32_t factor = 3;
       std::array<std::int64_t, 2> steps{1000, 10};
       const tessera_argument arguments[] = {{sizeof factor, &factor}, {sizeof steps, &steps}};
-      start(tessera_matrix_apply, rig, kernel.handle(), c, inputs.data(), 4, arguments, 2);
+      start(tessera_matrix_apply, fixture, kernel.handle(), c, inputs.data(), 4, arguments, 2);
       factor = 0;
       steps = {};
     }
@@ -52,27 +53,27 @@ TEST_CASE("four inputs of any types, layouts and repetitions") {
     });
     CHECK(difference(c.read(), expected) == std::string());
   }
-  rig.expect_work_on_every_target();
+  fixture.expect_work_on_every_target();
 }
 
 TEST_CASE("C may be an input too, and each call has its own arguments") {
-  const Rig rig({{"tile", "8"}});
-  const tessera::Kernel kernel(rig.handle(), user_source, "plus");
-  const Held c(rig, TESSERA_F32, 20, 9);
+  const Fixture fixture({{"tile", "8"}});
+  const tessera::Kernel kernel(fixture.handle(), user_source, "plus");
+  const ResidentMatrix c(fixture, TESSERA_F32, 20, 9);
   tessera_matrix* const input = c;
   for (const float b : {1.0F, 2.0F, 3.0F}) {
     const tessera_argument argument{sizeof b, &b};
-    start(tessera_matrix_apply, rig, kernel.handle(), c, &input, 1, &argument, 1);
+    start(tessera_matrix_apply, fixture, kernel.handle(), c, &input, 1, &argument, 1);
   }
   CHECK(difference(c.read(), constant(20, 9, (1 * 2 + 2) * 2 + 3)) == std::string());
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("a kernel that cannot be made") {
-  const Rig rig;
+  const Fixture fixture;
   tessera_kernel* kernel = nullptr;
   const auto refusal = [&](const char* source, const char* name) {
-    return message_of(tessera_kernel_create(rig.handle(), source, name, &kernel));
+    return message_of(tessera_kernel_create(fixture.handle(), source, name, &kernel));
   };
   using doctest::Contains;
   CHECK(refusal("__kernel void k(TESSERA_TILE) { undeclared_name = 1; }", "k") ==
@@ -81,27 +82,28 @@ TEST_CASE("a kernel that cannot be made") {
   CHECK(refusal(nullptr, "plus") == Contains("null"));
   CHECK(refusal(user_source, nullptr) == Contains("null"));
   CHECK(kernel == nullptr);
-  CHECK(rig.report().total(&Device::failures) == 0);
+  CHECK(fixture.report().total(&Device::failures) == 0);
 
-  const Rig host({{"devices", "host"}, {"memory", ""}});
+  const Fixture host({{"devices", "host"}, {"memory", ""}});
   CHECK(tessera_kernel_create(host.handle(), user_source, "plus", &kernel) != TESSERA_OK);
   CHECK(tessera_last_error() == Contains("OpenCL"));
 }
 
 TEST_CASE("a call that does not fit its kernel") {
-  const Rig rig, other;
-  const tessera::Kernel plus(rig.handle(), user_source, "plus"),
+  const Fixture fixture, other;
+  const tessera::Kernel plus(fixture.handle(), user_source, "plus"),
       foreign(other.handle(), user_source, "plus");
-  tessera_kernel* const destroyed = tessera::Kernel(rig.handle(), user_source, "plus").handle();
-  const Held c(rig, TESSERA_F32, 6, 4), a(rig, TESSERA_F32, 6, 4),
-      misshapen(rig, TESSERA_F32, 4, 6);
-  const Held narrow(rig, TESSERA_F16, 6, 4);
+  tessera_kernel* const destroyed = tessera::Kernel(fixture.handle(), user_source, "plus").handle();
+  const ResidentMatrix c(fixture, TESSERA_F32, 6, 4), a(fixture, TESSERA_F32, 6, 4),
+      misshapen(fixture, TESSERA_F32, 4, 6);
+  const ResidentMatrix narrow(fixture, TESSERA_F16, 6, 4);
   const double value = 0;
   const tessera_argument one{sizeof(float), &value};
   const auto refusal = [&](tessera_kernel* kernel, const std::vector<tessera_matrix*>& inputs,
                            const std::vector<tessera_argument>& arguments) {
-    return message_of(tessera_matrix_apply(rig.handle(), kernel, c, inputs.data(), inputs.size(),
-                                           arguments.data(), arguments.size(), nullptr));
+    return message_of(tessera_matrix_apply(fixture.handle(), kernel, c, inputs.data(),
+                                           inputs.size(), arguments.data(), arguments.size(),
+                                           nullptr));
   };
   using doctest::Contains;
   CHECK(refusal(nullptr, {a}, {one}) == Contains("null"));
@@ -123,11 +125,11 @@ TEST_CASE("a call that does not fit its kernel") {
 
   // Only the driver knows the size of other types, so this shows in the event.
   const tessera::Kernel odd(
-      rig.handle(), "__kernel void odd(TESSERA_TILE, TESSERA_RESULT(float, c), sampler_t s) {}",
+      fixture.handle(), "__kernel void odd(TESSERA_TILE, TESSERA_RESULT(float, c), sampler_t s) {}",
       "odd");
-  const auto event = start(tessera_matrix_apply, rig, odd.handle(), c, nullptr, 0, &one, 1);
+  const auto event = start(tessera_matrix_apply, fixture, odd.handle(), c, nullptr, 0, &one, 1);
   CHECK(message_of(tessera_event_wait(event.handle())) == Contains("argument"));
-  CHECK(rig.report().total(&Device::failures) == 0);
+  CHECK(fixture.report().total(&Device::failures) == 0);
 }
 
 TEST_SUITE_END();

@@ -63,11 +63,11 @@ void through_wrapper(const tessera::Engine& engine, Trial& trial) {
 
 template <class T>
 void expect_routines(const tessera::Engine& engine, tessera_type type) {
-  Dice dice;
+  Rng rng;
   for (int round = 0; round < 5; ++round) {
     for (const tessera_routine routine : routines) {
       if (is_narrow(type) && routine != TESSERA_GEMM) continue;
-      Trial trial(random_call(dice, routine, type, 5, 4, 3));
+      Trial trial(random_call(rng, routine, type, 5, 4, 3));
       INFO(trial.call.text());
       if (trial.c.type() == type) {
         through_wrapper<T>(engine, trial);

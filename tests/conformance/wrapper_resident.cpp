@@ -1,7 +1,7 @@
 // The C++ wrapper of the resident calls and the factorisations hands each argument to its place.
 #include <doctest/doctest.h>
 
-#include "rig.hpp"
+#include "fixture.hpp"
 
 namespace conformance {
 namespace {

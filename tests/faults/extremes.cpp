@@ -26,9 +26,9 @@ bool all_are(const std::vector<double>& values, Int expected) {
 // A resident matrix of ones.
 class Ones {
  public:
-  Ones(const Rig& rig, Int rows, Int columns) {
+  Ones(const Fixture& fixture, Int rows, Int columns) {
     require_ok(
-        tessera_matrix_create(rig.handle(), TESSERA_F64, by_columns, rows, columns, &handle_));
+        tessera_matrix_create(fixture.handle(), TESSERA_F64, by_columns, rows, columns, &handle_));
     std::fill_n(map(TESSERA_WRITE), rows * columns, 1.0);
     require_ok(tessera_matrix_unmap(handle_));
   }
@@ -42,9 +42,10 @@ class Ones {
     require_ok(tessera_matrix_unmap(handle_));
     return value;
   }
-  [[nodiscard]] tessera_status become_product(const Rig& rig, const Ones& a, const Ones& b) const {
-    return tessera_matrix_multiply(rig.handle(), as_it_is, as_it_is, {1, 0}, a.handle_, b.handle_,
-                                   {0, 0}, handle_, nullptr);
+  [[nodiscard]] tessera_status become_product(const Fixture& fixture, const Ones& a,
+                                              const Ones& b) const {
+    return tessera_matrix_multiply(fixture.handle(), as_it_is, as_it_is, {1, 0}, a.handle_,
+                                   b.handle_, {0, 0}, handle_, nullptr);
   }
 
  private:
@@ -58,9 +59,9 @@ class Ones {
   tessera_matrix* handle_ = nullptr;
 };
 
-void expect_peak_within(const Rig& rig, Int bytes) {
-  rig.expect_work_on_target();
-  CHECK(rig.report().total(&Device::peak_bytes) <= bytes);
+void expect_peak_within(const Fixture& fixture, Int bytes) {
+  fixture.expect_work_on_target();
+  CHECK(fixture.report().total(&Device::peak_bytes) <= bytes);
 }
 
 }  // namespace
@@ -71,18 +72,18 @@ TEST_CASE("a thin product takes less device memory than its inputs") {
   constexpr Int deep = 600'000;
   for (const auto& [m, n] : {std::pair<Int, Int>{1, 1}, {3, 2}, {1, 9}}) {
     INFO(m, " by ", n);
-    const Rig rig;
+    const Fixture fixture;
     const std::vector<double> a(m * deep, 1), b(deep * n, 1);
     std::vector<double> c(m * n);
-    require_ok(tessera_dgemm(rig.handle(), by_columns, as_it_is, as_it_is, m, n, deep, 1, a.data(),
-                             m, b.data(), deep, 0, c.data(), m));
+    require_ok(tessera_dgemm(fixture.handle(), by_columns, as_it_is, as_it_is, m, n, deep, 1,
+                             a.data(), m, b.data(), deep, 0, c.data(), m));
     CHECK(all_are(c, deep));
-    expect_peak_within(rig, 8 * deep * (m + n));
+    expect_peak_within(fixture, 8 * deep * (m + n));
   }
 
   const std::vector<double> row(deep, 1);
   std::vector<double> result(1);
-  const Rig of_rank_k;
+  const Fixture of_rank_k;
   require_ok(tessera_syrk(of_rank_k.handle(), TESSERA_F64, by_columns, TESSERA_LOWER, as_it_is, 1,
                           deep, &unit, row.data(), 1, &nought, result.data(), 1));
   CHECK(all_are(result, deep));
@@ -91,46 +92,46 @@ TEST_CASE("a thin product takes less device memory than its inputs") {
 
 TEST_CASE("so does a batch of the smallest products") {
   constexpr Int count = 1'000'000;
-  const Rig rig({{"device-memory", "1GiB"}});
+  const Fixture fixture({{"device-memory", "1GiB"}});
   const std::vector<double> a(count, 1);
   std::vector<double> c(count);
-  require_ok(tessera_gemm_strided_batched(rig.handle(), TESSERA_F64, by_columns, as_it_is, as_it_is,
-                                          1, 1, 1, &unit, a.data(), 1, 1, a.data(), 1, 1, &nought,
-                                          c.data(), 1, 1, count, nullptr));
+  require_ok(tessera_gemm_strided_batched(fixture.handle(), TESSERA_F64, by_columns, as_it_is,
+                                          as_it_is, 1, 1, 1, &unit, a.data(), 1, 1, a.data(), 1, 1,
+                                          &nought, c.data(), 1, 1, count, nullptr));
   CHECK(all_are(c, 1));
   // A few tasks of at most 24 MiB, whatever the count.
-  expect_peak_within(rig, Int{3} * 24 << 20);
+  expect_peak_within(fixture, Int{3} * 24 << 20);
 }
 
 TEST_CASE("a thin resident product takes at most twice its inputs") {
   constexpr Int deep = 600'000;
-  const Rig rig;
-  const Ones a(rig, 1, deep), b(rig, deep, 1), c(rig, 1, 1);
-  require_ok(c.become_product(rig, a, b));
+  const Fixture fixture;
+  const Ones a(fixture, 1, deep), b(fixture, deep, 1), c(fixture, 1, 1);
+  require_ok(c.become_product(fixture, a, b));
   CHECK(c.first() == deep);
-  expect_peak_within(rig, 2 * (2 * 8 * deep));
+  expect_peak_within(fixture, 2 * (2 * 8 * deep));
 }
 
 TEST_CASE("many small matrices do not make as many allocations of shared memory") {
-  const Rig rig;
+  const Fixture fixture;
   std::deque<Ones> matrices;
-  for (int made = 0; made < 1500; ++made) matrices.emplace_back(rig, 3, 3);
+  for (int made = 0; made < 1500; ++made) matrices.emplace_back(fixture, 3, 3);
   // Products of those that came in time and those that did not, into either.
   const auto product_is_right = [&](std::size_t a, std::size_t b, std::size_t c) {
-    require_ok(matrices[c].become_product(rig, matrices[a], matrices[b]));
+    require_ok(matrices[c].become_product(fixture, matrices[a], matrices[b]));
     return matrices[c].first() == 3;
   };
   CHECK(product_is_right(0, 1499, 1));
   CHECK(product_is_right(0, 1499, 1498));
   CHECK(product_is_right(1499, 1499, 1497));
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
   CHECK(layer::live_handles()["svm"] < 1100);
 }
 
 TEST_CASE("tiles that would make billions of tasks are refused at once") {
   constexpr Int n = 1001;
-  const Rig rig({{"tile", "1"}});
-  tessera_engine* engine = rig.handle();
+  const Fixture fixture({{"tile", "1"}});
+  tessera_engine* engine = fixture.handle();
   const std::vector<double> a(n * n, 1);
   std::vector<double> c(n * n, 7);
   std::vector<Int> pivots(n);
@@ -165,7 +166,7 @@ TEST_CASE("tiles that would make billions of tasks are refused at once") {
   tessera_matrix* matrix = nullptr;
   check_refused(tessera_matrix_create(engine, TESSERA_F64, by_columns, n, n, &matrix),
                 "tiles of one matrix, but below an edge of 128 the limit is 1000000");
-  CHECK(rig.report().total(&Device::tasks) == 0);
+  CHECK(fixture.report().total(&Device::tasks) == 0);
 
   const auto unwritten = [&](Int rows, Int columns) {
     tessera_matrix* made = nullptr;

@@ -1,6 +1,6 @@
 // An OpenCL call that fails, anywhere in a routine, costs time and one warning, and nothing else.
-#include "chore.hpp"
 #include "conformance/product.hpp"
+#include "workload.hpp"
 
 namespace conformance {
 namespace {
@@ -11,30 +11,30 @@ std::string handles_text() {
   return text;
 }
 
-// Returns whether the chore made that many calls of the kind.
-bool strikes(const Chore& chore, const std::string& kind, int nth, layer::Spell spell,
+// Returns whether the workload made that many calls of the kind.
+bool strikes(const Workload& workload, const std::string& kind, int nth, layer::Spell spell,
              const std::string& devices) {
-  INFO(chore.text(), " on ", devices, ": ", kind, " ", nth,
+  INFO(workload.text(), " on ", devices, ": ", kind, " ", nth,
        std::string(spell == layer::Spell::once ? " fails once" : " fails for good"));
   const std::string before = handles_text();
   take_warnings();
   layer::fail(kind, nth, spell);
   bool struck = false;
   {
-    const Rig rig(tiny_tiles(devices));
-    const Done done = perform(rig, chore.with_seed(nth));
+    const Fixture fixture(tiny_tiles(devices));
+    const Done done = perform(fixture, workload.with_seed(nth));
     // A resident matrix may lie in coarse-grained SVM, where only a map can reach it.
-    const bool maps_home = chore.resident && kind.starts_with("map");
+    const bool maps_home = workload.resident && kind.starts_with("map");
     if (!maps_home || done.status != TESSERA_DEVICE_FAILED) CHECK(done.error == std::string());
     struck = layer::disarm();
-    const Device device = device_of(rig, "0:0");
+    const Device device = device_of(fixture, "0:0");
     // These may be tried in another way, without the device having failed.
     const bool may_pass = maps_home || kind == "allocate" || kind == "build" || kind == "create";
     if (!struck || !may_pass) CHECK((device.failures > 0) == struck);
     if (!struck) CHECK(device.tasks > 0);
-    CHECK(rig.report().total(&Device::failures) == device.failures);
+    CHECK(fixture.report().total(&Device::failures) == device.failures);
     // The engine carries on.
-    if (struck) CHECK(perform(rig, chore.with_seed(nth + 1)).error == std::string());
+    if (struck) CHECK(perform(fixture, workload.with_seed(nth + 1)).error == std::string());
     expect_warnings("0:0", device.failures > 0 ? 1 : 0, struck ? 1 : 0);
   }
   CHECK(handles_text() == before);
@@ -42,22 +42,23 @@ bool strikes(const Chore& chore, const std::string& kind, int nth, layer::Spell 
 }
 
 // Alone, a device is replaced by the host, and otherwise by the other one.
-void sweep(const std::vector<Chore>& chores, bool everywhere) {
+void sweep(const std::vector<Workload>& workloads, bool everywhere) {
   const bool thorough = is_thorough();
   // Measures both devices, so that the count starts in the routine; and keeps the driver loaded.
-  const Rig measured(tiny_tiles("0:0,0:1"));
-  for (const Chore& chore : chores) REQUIRE(perform(measured, chore).error == std::string());
+  const Fixture measured(tiny_tiles("0:0,0:1"));
+  for (const Workload& workload : workloads)
+    REQUIRE(perform(measured, workload).error == std::string());
   layer::aim("0:0");
   for (const std::string& kind : kinds_of_call()) {
     int positions = 0;
-    for (const Chore& chore : chores) {
+    for (const Workload& workload : workloads) {
       for (int nth = 1;; nth += everywhere || thorough ? 1 : nth, ++positions) {
-        const bool struck = strikes(chore, kind, nth, layer::Spell::once, "0:0");
+        const bool struck = strikes(workload, kind, nth, layer::Spell::once, "0:0");
         if (!struck) break;
-        strikes(chore, kind, nth, layer::Spell::for_good, "0:0");
+        strikes(workload, kind, nth, layer::Spell::for_good, "0:0");
         if (!thorough && nth != 2) continue;
-        strikes(chore, kind, nth, layer::Spell::for_good, "0:0,0:1");
-        if (thorough) strikes(chore, kind, nth, layer::Spell::once, "0:0,0:1");
+        strikes(workload, kind, nth, layer::Spell::for_good, "0:0,0:1");
+        if (thorough) strikes(workload, kind, nth, layer::Spell::once, "0:0,0:1");
       }
     }
     MESSAGE(kind, ": ", positions, " positions");
@@ -76,7 +77,7 @@ std::vector<double> staircase(std::int64_t n) {
 // C = A B, which stays on the device 0:0 alone.
 struct Stranded {
   Stranded() {
-    start_product(rig, a, b, c).wait();
+    start_product(fixture, a, b, c).wait();
     REQUIRE(whereabouts(c).current["host"] == 0);
     take_warnings();
   }
@@ -85,15 +86,15 @@ struct Stranded {
   // Another call finds the device out.
   void lose(const std::string& kind) const {
     layer::fail(kind, 1, layer::Spell::for_good);
-    CHECK(perform(rig, four_routines().front()).error == std::string());
-    CHECK(device_of(rig, "0:0").failures > 0);
+    CHECK(perform(fixture, four_routines().front()).error == std::string());
+    CHECK(device_of(fixture, "0:0").failures > 0);
   }
 
-  Rig rig{tiny_tiles("0:0")};
-  Dice dice;
-  Dense x = random_integers(dice, TESSERA_F32, 20, 20);
-  Dense y = random_integers(dice, TESSERA_F32, 20, 20);
-  Held a{rig, TESSERA_F32, x}, b{rig, TESSERA_F32, y}, c{rig, TESSERA_F32, x};
+  Fixture fixture{tiny_tiles("0:0")};
+  Rng rng;
+  Dense x = random_integers(rng, TESSERA_F32, 20, 20);
+  Dense y = random_integers(rng, TESSERA_F32, 20, 20);
+  ResidentMatrix a{fixture, TESSERA_F32, x}, b{fixture, TESSERA_F32, y}, c{fixture, TESSERA_F32, x};
 };
 
 }  // namespace
@@ -117,19 +118,19 @@ TEST_CASE("a device that runs out of memory carries on in less" *
   const Problem product{.m = n, .n = n, .k = 640, .beta = 3};
   Problem resident = product;
   resident.resident = true;
-  const std::map<std::string, std::function<void(const Rig&)>> works{
-      {"GEMM", [&](const Rig& rig) { expect_exact(rig, product); }},
-      {"resident GEMM", [&](const Rig& rig) { expect_exact(rig, resident); }},
+  const std::map<std::string, std::function<void(const Fixture&)>> works{
+      {"GEMM", [&](const Fixture& fixture) { expect_exact(fixture, product); }},
+      {"resident GEMM", [&](const Fixture& fixture) { expect_exact(fixture, resident); }},
       {"Cholesky",
-       [](const Rig& rig) {
+       [](const Fixture& fixture) {
          std::vector<double> a = staircase(n);
-         rig.engine().potrf(layout, tessera::Uplo::lower, n, a.data(), n);
+         fixture.engine().potrf(layout, tessera::Uplo::lower, n, a.data(), n);
          CHECK(std::ranges::count(a, 1.0) == n * (n + 1) / 2 + n - 1);
        }},
-      {"LU", [](const Rig& rig) {
+      {"LU", [](const Fixture& fixture) {
          std::vector<double> a = staircase(n);
          std::vector<std::int64_t> pivots(n);
-         rig.engine().getrf(layout, n, n, a.data(), n, pivots.data());
+         fixture.engine().getrf(layout, n, n, a.data(), n, pivots.data());
          CHECK(std::ranges::count(a, 1.0) == n * n);
        }}};
   for (const auto& work : works) {
@@ -138,16 +139,16 @@ TEST_CASE("a device that runs out of memory carries on in less" *
     for (const std::string tile : {"128", "auto"}) {
       if (tile == "auto" && work.first != "GEMM") continue;
       INFO(work.first, " with tile ", tile);
-      const Rig rig({{"devices", "0:0"}, {"tile", tile}});
-      for (const tessera_type type : rig.types())
-        expect_right(rig, {.type = type, .m = 2, .n = 2, .k = 2});
+      const Fixture fixture({{"devices", "0:0"}, {"tile", tile}});
+      for (const tessera_type type : fixture.types())
+        expect_right(fixture, {.type = type, .m = 2, .n = 2, .k = 2});
       take_warnings();
       layer::leave_free(room);
-      work.second(rig);
-      const Device squeezed = device_of(rig, "0:0");
-      work.second(rig);
+      work.second(fixture);
+      const Device squeezed = device_of(fixture, "0:0");
+      work.second(fixture);
       layer::leave_free(INT64_MAX);
-      const Device after = device_of(rig, "0:0");
+      const Device after = device_of(fixture, "0:0");
       CHECK(after.state == "working");
       CHECK(after.peak_bytes <= room);
       CHECK(after.flops - squeezed.flops > n * n * n / 5.0);
@@ -167,8 +168,8 @@ TEST_CASE_FIXTURE(Stranded, "a result is fetched from a device that can only be 
 }
 
 TEST_CASE_FIXTURE(Stranded, "a result that cannot be fetched is made again from its inputs") {
-  const Held d(rig, TESSERA_F32, 20, 20);
-  start_product(rig, c, b, d).wait();
+  const ResidentMatrix d(fixture, TESSERA_F32, 20, 20);
+  start_product(fixture, c, b, d).wait();
   lose("read");
   CHECK(difference(d.read(), x * y * y) == std::string());
   CHECK(difference(c.read(), x * y) == std::string());
@@ -176,19 +177,19 @@ TEST_CASE_FIXTURE(Stranded, "a result that cannot be fetched is made again from 
 }
 
 TEST_CASE_FIXTURE(Stranded, "results that went through temporaries are made again too") {
-  const Held half(rig, TESSERA_F16, x);
-  const Held square(rig, TESSERA_F16, 20, 20);
-  start_product(rig, half, half, square);
-  const Held complex(rig, TESSERA_C64, y);
-  const Held turned(rig, TESSERA_C64, 20, 20);
-  start(tessera_matrix_multiply, rig, plain, plain, scalar({0, 1}), complex, complex, scalar(0),
+  const ResidentMatrix half(fixture, TESSERA_F16, x);
+  const ResidentMatrix square(fixture, TESSERA_F16, 20, 20);
+  start_product(fixture, half, half, square);
+  const ResidentMatrix complex(fixture, TESSERA_C64, y);
+  const ResidentMatrix turned(fixture, TESSERA_C64, 20, 20);
+  start(tessera_matrix_multiply, fixture, plain, plain, scalar({0, 1}), complex, complex, scalar(0),
         turned);
-  const Held sums(rig, TESSERA_F32, 20, 1);
-  start(tessera_matrix_row_sums, rig, c, sums);
-  const Held norm(rig, TESSERA_F32, 1, 1);
-  start(tessera_matrix_norm, rig, TESSERA_NORM_MAX, square, norm);
-  rig.engine().wait();
-  for (const Held* result : {&square, &turned, &sums, &norm})
+  const ResidentMatrix sums(fixture, TESSERA_F32, 20, 1);
+  start(tessera_matrix_row_sums, fixture, c, sums);
+  const ResidentMatrix norm(fixture, TESSERA_F32, 1, 1);
+  start(tessera_matrix_norm, fixture, TESSERA_NORM_MAX, square, norm);
+  fixture.engine().wait();
+  for (const ResidentMatrix* result : {&square, &turned, &sums, &norm})
     REQUIRE(whereabouts(*result).current.at("host") == 0);
   lose("read");
   CHECK(norm.read()(0, 0) == largest(x * x));
@@ -200,8 +201,8 @@ TEST_CASE_FIXTURE(Stranded, "results that went through temporaries are made agai
 
 TEST_CASE_FIXTURE(Stranded,
                   "a sum whose input has changed is an error, not the sum of the new one") {
-  const Held sums(rig, TESSERA_F32, 20, 1);
-  start(tessera_matrix_row_sums, rig, a, sums).wait();
+  const ResidentMatrix sums(fixture, TESSERA_F32, 20, 1);
+  start(tessera_matrix_row_sums, fixture, a, sums).wait();
   a.write(y);
   lose("read");
   void* data = nullptr;
@@ -220,9 +221,9 @@ TEST_CASE_FIXTURE(Stranded, "a result whose input has changed is an error until 
     CHECK(message_of(tessera_matrix_map(c, TESSERA_READ, &data, &stride), TESSERA_DEVICE_FAILED) ==
           doctest::Contains("0:0"));
   }
-  const Held d(rig, TESSERA_F32, 20, 20);
-  CHECK(tessera_event_wait(start_product(rig, c, b, d).handle()) == TESSERA_DEVICE_FAILED);
-  start_product(rig, a, b, c);
+  const ResidentMatrix d(fixture, TESSERA_F32, 20, 20);
+  CHECK(tessera_event_wait(start_product(fixture, c, b, d).handle()) == TESSERA_DEVICE_FAILED);
+  start_product(fixture, a, b, c);
   CHECK(difference(c.read(), y * y) == std::string());
   expect_warnings("0:0", 1, 1);
 }

@@ -1,5 +1,5 @@
 # They are part of the conformance program, whose harness they use.
-fault_sources = files('chore.cpp', 'elastic.cpp', 'extremes.cpp', 'failures.cpp',
+fault_sources = files('workload.cpp', 'elastic.cpp', 'extremes.cpp', 'failures.cpp',
   'reproducible.cpp', 'silence.cpp', 'soak.cpp', 'verification.cpp')
 
 executable('lapack_caller', 'lapack_caller.c', link_with: blas_lib)

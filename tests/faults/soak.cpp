@@ -6,8 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "chore.hpp"
 #include "conformance/program.hpp"
+#include "workload.hpp"
 
 namespace conformance {
 namespace {
@@ -18,24 +18,24 @@ using namespace std::chrono_literals;
 const std::vector<std::string> ids{"0:0", "0:1", "0:2"};
 const std::vector<tessera_type> blas_types{TESSERA_F32, TESSERA_F64, TESSERA_C64, TESSERA_C128};
 
-Chore random_chore(Dice& dice) {
-  const auto routine = dice.between(0, 13) == 0
+Workload random_workload(Rng& rng) {
+  const auto routine = rng.between(0, 13) == 0
                            ? TESSERA_GETRF
-                           : static_cast<tessera_routine>(dice.between(0, TESSERA_POTRF));
+                           : static_cast<tessera_routine>(rng.between(0, TESSERA_POTRF));
   const bool is_gemm = routine == TESSERA_GEMM || routine == TESSERA_GEMM_BATCHED;
-  const tessera_type type = is_gemm && dice.toss()
-                                ? dice.one_of<tessera_type>({TESSERA_F16, TESSERA_BF16})
-                                : dice.one_of(blas_types);
+  const tessera_type type = is_gemm && rng.toss()
+                                ? rng.one_of<tessera_type>({TESSERA_F16, TESSERA_BF16})
+                                : rng.one_of(blas_types);
   const std::int64_t most = routine == TESSERA_GEMM_BATCHED ? 12 : 48;
-  Chore chore{random_call(dice, routine > TESSERA_TRSM ? TESSERA_GEMM : routine, type,
-                          dice.size(most), dice.between(1, most), dice.size(most))};
-  chore.call.routine = routine;
-  chore.call.result_type = chore.call.activation = 0;
-  chore.call.column_bias = chore.call.row_bias = false;
-  chore.items = dice.between(1, 20);
-  chore.resident = chore.call.is(TESSERA_GEMM, TESSERA_TRSM, TESSERA_POTRF, TESSERA_GETRF) &&
-                   dice.between(0, 2) == 0;
-  return chore;
+  Workload workload{random_call(rng, routine > TESSERA_TRSM ? TESSERA_GEMM : routine, type,
+                                rng.size(most), rng.between(1, most), rng.size(most))};
+  workload.call.routine = routine;
+  workload.call.result_type = workload.call.activation = 0;
+  workload.call.column_bias = workload.call.row_bias = false;
+  workload.items = rng.between(1, 20);
+  workload.resident = workload.call.is(TESSERA_GEMM, TESSERA_TRSM, TESSERA_POTRF, TESSERA_GETRF) &&
+                      rng.between(0, 2) == 0;
+  return workload;
 }
 
 // The one error that is allowed: a resident result on a lost device that cannot be made again.
@@ -48,19 +48,19 @@ class Soak {
   // Only the checking engine is lied to, and it gets no element-wise calls, which it cannot check.
   void round(int number, Clock::duration length) {
     const bool checked = number % 2 == 1;
-    const Rig& rig = checked ? checking_ : trusting_;
+    const Fixture& fixture = checked ? checking_ : trusting_;
     end_ = Clock::now() + length;
     {
       std::vector<std::jthread> callers(8);
       for (int thread = 0; thread < 8; ++thread) {
         callers[thread] =
-            std::jthread([&, thread] { call(rig, Dice(number * 9 + thread), checked); });
+            std::jthread([&, thread] { call(fixture, Rng(number * 9 + thread), checked); });
       }
-      Dice dice(number * 9 + 8);
-      while (Clock::now() < end_) disturb(rig, dice, checked);
+      Rng rng(number * 9 + 8);
+      while (Clock::now() < end_) disturb(fixture, rng, checked);
     }
     for (const std::string& id : ids) {
-      REQUIRE(eventually([&] { return add(rig, id); }));
+      REQUIRE(eventually([&] { return add(fixture, id); }));
     }
     take_warnings();
     layer::take_traffic();  // The layer keeps the size of every transfer until it is asked.
@@ -68,10 +68,10 @@ class Soak {
 
   // Every kernel is compiled and every device measured before time counts.
   void warm_up() {
-    Dice dice;
-    const Rig patient(settings({{"timeout", ""}}));
+    Rng rng;
+    const Fixture patient(settings({{"timeout", ""}}));
     for (int index = 0; index < 100; ++index)
-      note(perform(patient, random_chore(dice)).error, false);
+      note(perform(patient, random_workload(rng)).error, false);
   }
 
   void summarise() const {
@@ -82,7 +82,7 @@ class Soak {
       (void)std::printf("%s\n", join("  ", what, ": ", count).c_str());
     CHECK(right_ > lost_);
     CHECK(!mishaps_.empty());
-    for (const Rig* rig : {&trusting_, &checking_}) CHECK(rig->report().offloaded > 0);
+    for (const Fixture* fixture : {&trusting_, &checking_}) CHECK(fixture->report().offloaded > 0);
   }
 
  private:
@@ -91,8 +91,8 @@ class Soak {
     return more;
   }
 
-  static bool add(const Rig& rig, const std::string& id) {
-    return tessera_engine_add_device(rig.handle(), id.c_str()) == TESSERA_OK;
+  static bool add(const Fixture& fixture, const std::string& id) {
+    return tessera_engine_add_device(fixture.handle(), id.c_str()) == TESSERA_OK;
   }
 
   void note(const std::string& error, bool may_be_lost) {
@@ -104,37 +104,37 @@ class Soak {
     }
   }
 
-  void call(const Rig& rig, Dice dice, bool checked) {
+  void call(const Fixture& fixture, Rng rng, bool checked) {
     while (Clock::now() < end_) {
-      if (!checked && dice.between(0, 15) == 0) {
-        Program program(rig, dice.between(0, 1 << 30), {dice.one_of(blas_types)}, {24, 9}, false);
+      if (!checked && rng.between(0, 15) == 0) {
+        Program program(fixture, rng.between(0, 1 << 30), {rng.one_of(blas_types)}, {24, 9}, false);
         note(program.run(1), true);
         continue;
       }
-      const Chore chore = random_chore(dice);
-      INFO(chore.text());
-      note(perform(rig, chore).error, chore.resident && !chore.call.is(TESSERA_GEMM));
+      const Workload workload = random_workload(rng);
+      INFO(workload.text());
+      note(perform(fixture, workload).error, workload.resident && !workload.call.is(TESSERA_GEMM));
     }
   }
 
-  void disturb(const Rig& rig, Dice& dice, bool checked) {
-    const std::string id = dice.one_of(ids);
-    const auto spell = dice.toss() ? layer::Spell::once : layer::Spell::for_good;
-    const int nth = static_cast<int>(dice.between(1, 12));
-    const auto pause = [&] { std::this_thread::sleep_for(dice.between(10, 60) * 1ms); };
+  void disturb(const Fixture& fixture, Rng& rng, bool checked) {
+    const std::string id = rng.one_of(ids);
+    const auto spell = rng.toss() ? layer::Spell::once : layer::Spell::for_good;
+    const int nth = static_cast<int>(rng.between(1, 12));
+    const auto pause = [&] { std::this_thread::sleep_for(rng.between(10, 60) * 1ms); };
     const auto count = [&](const char* what, bool happened) {
       if (happened) ++mishaps_[what];
     };
     std::string kind =
-        dice.one_of<std::string>({"kernel", "kernel", "write", "read", "map", "unmap"});
+        rng.one_of<std::string>({"kernel", "kernel", "write", "read", "map", "unmap"});
     layer::aim(id);
-    switch (dice.between(0, 7)) {
+    switch (rng.between(0, 7)) {
       case 0:
         layer::hang(kind, nth);
         pause();
         // Sometimes for long enough to be set aside.
-        if (layer::hanging() > 0 && dice.toss()) std::this_thread::sleep_for(400ms);
-        count("devices set aside as silent", device_of(rig, id).state == "silent");
+        if (layer::hanging() > 0 && rng.toss()) std::this_thread::sleep_for(400ms);
+        count("devices set aside as silent", device_of(fixture, id).state == "silent");
         count("hangs", layer::release());
         break;
       case 1:
@@ -144,7 +144,7 @@ class Soak {
         break;
       case 2:
       case 3:
-        CHECK(tessera_engine_remove_device(rig.handle(), id.c_str()) == TESSERA_OK);
+        CHECK(tessera_engine_remove_device(fixture.handle(), id.c_str()) == TESSERA_OK);
         count("removals", true);
         pause();
         break;
@@ -157,19 +157,19 @@ class Soak {
         count("corruptions", layer::stop_corrupting());
         break;
       default:
-        if (dice.toss()) kind += "-event";
-        layer::fail(dice.between(0, 5) == 0 ? "allocate" : kind, nth, spell);
+        if (rng.toss()) kind += "-event";
+        layer::fail(rng.between(0, 5) == 0 ? "allocate" : kind, nth, spell);
         pause();
         count("failures", layer::disarm());
     }
     layer::aim("");
     for (const std::string& other : ids) {
-      if (dice.between(0, 3) == 0 || device_of(rig, other).state == "working") continue;
-      count("additions", add(rig, other));
+      if (rng.between(0, 3) == 0 || device_of(fixture, other).state == "working") continue;
+      count("additions", add(fixture, other));
     }
   }
 
-  Rig trusting_{settings({{"split", "even"}})}, checking_{settings({{"verify", "1"}})};
+  Fixture trusting_{settings({{"split", "even"}})}, checking_{settings({{"verify", "1"}})};
   Clock::time_point end_;
   std::atomic<std::int64_t> right_ = 0, lost_ = 0;
   std::map<std::string, std::int64_t> mishaps_;

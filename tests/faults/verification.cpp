@@ -1,5 +1,5 @@
 // `verify` catches a result that a device has spoilt, and accuses no device that is right.
-#include "chore.hpp"
+#include "workload.hpp"
 
 namespace conformance {
 namespace {
@@ -14,39 +14,39 @@ layer::Damage adding(tessera_type type, double error) {
 }
 
 // No command reads fine-grained SVM, or a resident result in SVM, so there a kernel is left out.
-void corrupt_first(const Chore& chore) {
+void corrupt_first(const Workload& workload) {
   if (variable("TESSERA_MEMORY") == "svm" &&
-      (variable("CONFORMANCE_SVM") == "fine" || chore.resident)) {
+      (variable("CONFORMANCE_SVM") == "fine" || workload.resident)) {
     layer::corrupt("kernel", 1, layer::Spell::for_good);
   } else {
-    layer::corrupt("read", 1, layer::Spell::once, adding(chore.call.type, 64));
+    layer::corrupt("read", 1, layer::Spell::once, adding(workload.call.type, 64));
   }
 }
 
-void expect_caught(const Rig& rig) {
+void expect_caught(const Fixture& fixture) {
   CHECK(layer::stop_corrupting());
-  CHECK(device_of(rig, "0:0").state == "wrong");
-  CHECK(rig.report().total(&Device::failures) == device_of(rig, "0:0").failures);
+  CHECK(device_of(fixture, "0:0").state == "wrong");
+  CHECK(fixture.report().total(&Device::failures) == device_of(fixture, "0:0").failures);
   expect_warnings("0:0", 1, 1);
 }
 
-std::vector<Chore> every_routine(tessera_type type) {
-  Chore batch = small_batch, chain = resident_chain;
+std::vector<Workload> every_routine(tessera_type type) {
+  Workload batch = small_batch, chain = resident_chain;
   batch.call.type = chain.call.type = type;
-  std::vector<Chore> chores{batch, chain};
-  Dice dice(type);
+  std::vector<Workload> workloads{batch, chain};
+  Rng rng(type);
   for (const tessera_routine routine : routines) {
     if (is_narrow(type) && routine != TESSERA_GEMM) continue;
-    Call call = random_call(dice, routine, type, 19, 18, 17);
+    Call call = random_call(rng, routine, type, 19, 18, 17);
     if (call.alpha == 0.0) call.alpha = 2;
     // An activation could hide the error.
     call.activation = TESSERA_IDENTITY;
-    chores.push_back({call});
+    workloads.push_back({call});
   }
   for (const tessera_routine routine : {TESSERA_POTRF, TESSERA_GETRF}) {
-    if (!is_narrow(type)) chores.push_back({{.routine = routine, .type = type, .n = 40}});
+    if (!is_narrow(type)) workloads.push_back({{.routine = routine, .type = type, .n = 40}});
   }
-  return chores;
+  return workloads;
 }
 
 // What an entry of A or B is, given a random one from -1 to 1.
@@ -99,25 +99,25 @@ std::vector<Hazard> hazards(tessera_type type) {
       {"infinity", with(INFINITY)}};
 }
 
-void expect_no_alarm(const Rig& rig, const Call& call, const Hazard& hazard) {
+void expect_no_alarm(const Fixture& fixture, const Call& call, const Hazard& hazard) {
   INFO(std::string(hazard.name), ": ", call.text());
   Trial trial(call);
-  Dice dice(call.seed);
+  Rng rng(call.seed);
   for (Operand* x : {&trial.a, &trial.b}) {
     const bool in_a = x == &trial.a;
-    const Dense random = random_reals(dice, call.type, x->rows(), x->columns());
+    const Dense random = random_reals(rng, call.type, x->rows(), x->columns());
     for (std::int64_t j = 0; j < x->columns(); ++j) {
       for (std::int64_t i = 0; i < x->rows(); ++i) {
         x->set(i, j, hazard.entry(random(i, j), in_a, in_a ? i : j, in_a ? j : i));
       }
     }
   }
-  const std::int64_t tasks = device_of(rig, "0:0").tasks;
-  trial.run(rig);
-  const Device device = device_of(rig, "0:0");
+  const std::int64_t tasks = device_of(fixture, "0:0").tasks;
+  trial.run(fixture);
+  const Device device = device_of(fixture, "0:0");
   CHECK(device.tasks > tasks);
   CHECK(device.state == "working");
-  if (device.state != "working") rig.engine().add_device("0:0");
+  if (device.state != "working") fixture.engine().add_device("0:0");
 }
 
 }  // namespace
@@ -125,25 +125,25 @@ void expect_no_alarm(const Rig& rig, const Call& call, const Hazard& hazard) {
 TEST_SUITE_BEGIN("verify");
 
 TEST_CASE("a spoilt result is caught in every routine and type, and only with verify") {
-  const Rig trusting(tiny_tiles("0:0")), alone(tiny_tiles("0:0", verified));
-  const Rig paired(tiny_tiles("0:0,0:1", verified));
+  const Fixture trusting(tiny_tiles("0:0")), alone(tiny_tiles("0:0", verified));
+  const Fixture paired(tiny_tiles("0:0,0:1", verified));
   layer::aim("0:0");
   std::uint64_t turn = 0;
   for (const tessera_type type : trusting.all_types()) {
-    for (const Chore& chore : every_routine(type)) {
-      INFO(chore.text());
-      const Rig& checking = ++turn % 3 == 0 ? paired : alone;
+    for (const Workload& workload : every_routine(type)) {
+      INFO(workload.text());
+      const Fixture& checking = ++turn % 3 == 0 ? paired : alone;
       // Other numbers each time, since a kernel that is left out leaves those of the last call.
-      for (const Rig* rig : {&trusting, &checking}) {
-        CHECK(perform(*rig, chore.with_seed(1000 + turn)).error == std::string());
+      for (const Fixture* fixture : {&trusting, &checking}) {
+        CHECK(perform(*fixture, workload.with_seed(1000 + turn)).error == std::string());
       }
-      corrupt_first(chore);
-      CHECK(perform(trusting, chore.with_seed(turn)).error != std::string());
+      corrupt_first(workload);
+      CHECK(perform(trusting, workload.with_seed(turn)).error != std::string());
       CHECK(layer::stop_corrupting());
 
       take_warnings();
-      corrupt_first(chore);
-      CHECK(perform(checking, chore.with_seed(turn)).error == std::string());
+      corrupt_first(workload);
+      CHECK(perform(checking, workload.with_seed(turn)).error == std::string());
       expect_caught(checking);
       checking.engine().add_device("0:0");
     }
@@ -152,16 +152,16 @@ TEST_CASE("a spoilt result is caught in every routine and type, and only with ve
 }
 
 TEST_CASE("a kernel that is left out anywhere is caught") {
-  const Rig rig(tiny_tiles("0:0", verified));
-  for (const Chore& chore : four_routines()) {
-    CHECK(perform(rig, chore).error == std::string());
+  const Fixture fixture(tiny_tiles("0:0", verified));
+  for (const Workload& workload : four_routines()) {
+    CHECK(perform(fixture, workload).error == std::string());
     int nth = 1;
     for (;; ++nth) {
-      INFO(chore.text(), " without kernel ", nth);
+      INFO(workload.text(), " without kernel ", nth);
       layer::corrupt("kernel", nth);
-      CHECK(perform(rig, chore.with_seed(nth + 1)).error == std::string());
+      CHECK(perform(fixture, workload.with_seed(nth + 1)).error == std::string());
       if (!layer::stop_corrupting()) break;
-      rig.engine().add_device("0:0");
+      fixture.engine().add_device("0:0");
     }
     CHECK(nth > 1);
   }
@@ -172,23 +172,23 @@ TEST_SUITE_END();
 TEST_SUITE_BEGIN("verify bounds");
 
 TEST_CASE("no device touches a resident product after its check") {
-  const Rig rig(tiny_tiles("0:0", verified));
-  Chore chain = resident_chain;
+  const Fixture fixture(tiny_tiles("0:0", verified));
+  Workload chain = resident_chain;
   chain.call.type = TESSERA_F16;
-  CHECK(perform(rig, chain).error == std::string());
-  auto device = device_of(rig, "0:0");
+  CHECK(perform(fixture, chain).error == std::string());
+  auto device = device_of(fixture, "0:0");
   CHECK(device.tasks > 0);
   CHECK(device.kernels["elementwise"] == 0);
 }
 
 TEST_CASE("an error just above the bound is caught") {
-  const Rig rig({{"devices", "0:0"}, {"verify", "1"}});
+  const Fixture fixture({{"devices", "0:0"}, {"verify", "1"}});
   const auto size = [](Complex x) { return std::abs(x.real()) + std::abs(x.imag()); };
-  Dice dice;
-  for (const tessera_type type : rig.all_types()) {
+  Rng rng;
+  for (const tessera_type type : fixture.all_types()) {
     for (int round = 0; round < 12; ++round) {
       // One tile, in which the bound is that of the whole product.
-      const std::int64_t m = dice.size(24), n = dice.size(24), k = dice.size(48);
+      const std::int64_t m = rng.size(24), n = rng.size(24), k = rng.size(48);
       Trial trial({.type = type,
                    .m = m,
                    .n = n,
@@ -197,8 +197,8 @@ TEST_CASE("an error just above the bound is caught") {
                    .result_type = scalar_type(type),
                    .seed = round + 1U},
                   true);
-      expect_right(rig, trial);
-      const std::int64_t row = dice.between(0, m - 1), column = dice.between(0, n - 1);
+      expect_right(fixture, trial);
+      const std::int64_t row = rng.between(0, m - 1), column = rng.between(0, n - 1);
       // The error is in a row that is far smaller than the others.
       for (std::int64_t l = 0; l < k; ++l) trial.a.set(row, l, trial.a.at(row, l) / 1024.0);
       std::vector<double> sizes(n);
@@ -213,7 +213,7 @@ TEST_CASE("an error just above the bound is caught") {
           unit_roundoff(scalar_type(type)) *
           std::max(16 * (1 + std::sqrt(1.0 * k / n)) * row_sum, 8.0 * (k + 2) * sizes[column]);
       const std::int64_t index = (row + column * m) * (is_complex(type) ? 2 : 1);
-      const double error = dice.toss() ? 1.1 * bound : -1.1 * bound;
+      const double error = rng.toss() ? 1.1 * bound : -1.1 * bound;
       INFO("an error of ", error, " at ", row, ",", column);
       take_warnings();
       layer::corrupt("read", 1, layer::Spell::once, [&](void* memory, std::size_t bytes) {
@@ -221,57 +221,59 @@ TEST_CASE("an error just above the bound is caught") {
         if (std::cmp_not_equal(bytes, m * n * size_of(scalar_type(type)))) return;
         store_element(real, memory, index, load_element(real, memory, index) + error);
       });
-      expect_right(rig, trial);
-      expect_caught(rig);
-      rig.engine().add_device("0:0");
+      expect_right(fixture, trial);
+      expect_caught(fixture);
+      fixture.engine().add_device("0:0");
     }
   }
 }
 
 TEST_CASE("NaN and infinity from a device are caught, also beside those in the inputs") {
-  const Rig rig(tiny_tiles("0:0", verified));
+  const Fixture fixture(tiny_tiles("0:0", verified));
   for (const double error : {NAN, INFINITY, 1.0F}) {
     Trial trial({.m = 15, .n = 14, .k = 13, .beta = 3}, true);
     trial.a.set(3, 2, NAN);
     trial.b.set(5, 4, INFINITY);
-    expect_right(rig, trial);
+    expect_right(fixture, trial);
     take_warnings();
     layer::corrupt("read", 1, layer::Spell::once, adding(TESSERA_F32, error));
-    expect_right(rig, trial);
-    expect_caught(rig);
-    rig.engine().add_device("0:0");
+    expect_right(fixture, trial);
+    expect_caught(fixture);
+    fixture.engine().add_device("0:0");
   }
 }
 
 TEST_CASE("no false alarm") {
-  const Rig rig({{"devices", "0:0"}, {"verify", "1"}, {"tile", "256"}});
+  const Fixture fixture({{"devices", "0:0"}, {"verify", "1"}, {"tile", "256"}});
   std::uint64_t seed = 0;
-  for (const tessera_type type : rig.all_types()) {
+  for (const tessera_type type : fixture.all_types()) {
     for (const Hazard& hazard : hazards(type)) {
-      expect_no_alarm(rig, {.type = type, .m = 20, .n = 23, .k = 30, .seed = ++seed}, hazard);
+      expect_no_alarm(fixture, {.type = type, .m = 20, .n = 23, .k = 30, .seed = ++seed}, hazard);
       expect_no_alarm(
-          rig, {.type = type, .m = 5, .n = 3, .k = 1500, .alpha = -0.3, .beta = 1, .seed = ++seed},
+          fixture,
+          {.type = type, .m = 5, .n = 3, .k = 1500, .alpha = -0.3, .beta = 1, .seed = ++seed},
           hazard);
-      expect_no_alarm(
-          rig, {.type = type, .m = 4, .n = 250, .k = 2, .alpha = 0x1p40, .seed = ++seed}, hazard);
+      expect_no_alarm(fixture,
+                      {.type = type, .m = 4, .n = 250, .k = 2, .alpha = 0x1p40, .seed = ++seed},
+                      hazard);
       if (is_narrow(type)) continue;
       const tessera_routine other = TESSERA_GEMMT + static_cast<int>(seed / 3 % 7);
-      expect_no_alarm(rig, {.routine = other, .type = type, .m = 20, .n = 20, .k = 20}, hazard);
+      expect_no_alarm(fixture, {.routine = other, .type = type, .m = 20, .n = 20, .k = 20}, hazard);
     }
   }
 }
 
 TEST_CASE("no false alarm in solves and factorisations of random numbers") {
-  const Rig rig(tiny_tiles("0:0,0:1", verified));
-  for (const tessera_type type : rig.all_types()) {
-    for (Chore chore : every_routine(type)) {
-      INFO(chore.text());
-      chore.rounds = true;
-      CHECK(perform(rig, chore).error == std::string());
+  const Fixture fixture(tiny_tiles("0:0,0:1", verified));
+  for (const tessera_type type : fixture.all_types()) {
+    for (Workload workload : every_routine(type)) {
+      INFO(workload.text());
+      workload.rounds = true;
+      CHECK(perform(fixture, workload).error == std::string());
     }
   }
-  CHECK(rig.report().total(&Device::failures) == 0);
-  for (const char* id : {"0:0", "0:1"}) CHECK(device_of(rig, id).tasks > 0);
+  CHECK(fixture.report().total(&Device::failures) == 0);
+  for (const char* id : {"0:0", "0:1"}) CHECK(device_of(fixture, id).tasks > 0);
 }
 
 TEST_SUITE_END();

@@ -1,6 +1,5 @@
 // What the tests of the readers and writers assert with.
-#ifndef TESSERA_TESTS_FORMATS_CHECKS_HPP
-#define TESSERA_TESTS_FORMATS_CHECKS_HPP
+#pragma once
 
 #include <doctest/doctest.h>
 
@@ -77,5 +76,3 @@ class ScratchFolder {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

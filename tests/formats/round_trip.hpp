@@ -1,6 +1,5 @@
 // Writing a matrix to memory and reading it back, for the unit tests and the fuzzer.
-#ifndef TESSERA_TESTS_FORMATS_ROUND_TRIP_HPP
-#define TESSERA_TESTS_FORMATS_ROUND_TRIP_HPP
+#pragma once
 
 #include <cmath>
 #include <memory>
@@ -60,5 +59,3 @@ bool survives(const Dense& matrix, Format format) {
 }
 
 }  // namespace tessera::cli::formats
-
-#endif

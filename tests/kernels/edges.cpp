@@ -4,7 +4,7 @@
 // tile.
 #include <doctest/doctest.h>
 
-#include "../conformance/held.hpp"
+#include "../conformance/resident_matrix.hpp"
 #include "../conformance/trial.hpp"
 #include "layer/layer.hpp"
 
@@ -29,14 +29,14 @@ std::vector<Call> in_each_kernel_type(Call call) {
   return calls;
 }
 
-void expect_right_in_every_order(const Rig& rig, const Call& shape) {
+void expect_right_in_every_order(const Fixture& fixture, const Call& shape) {
   for (Call call : in_each_kernel_type(shape)) {
     for (const tessera_transpose trans_a : {TESSERA_NO_TRANSPOSE, TESSERA_TRANSPOSE}) {
       for (const tessera_transpose trans_b : {TESSERA_NO_TRANSPOSE, TESSERA_TRANSPOSE}) {
         call.trans_a = trans_a;
         call.trans_b = trans_b;
         ++call.seed;
-        expect_right(rig, call);
+        expect_right(fixture, call);
       }
     }
   }
@@ -46,85 +46,85 @@ void expect_right_in_every_order(const Rig& rig, const Call& shape) {
 
 // One engine serves all, since a simulated device takes seconds to start one.
 TEST_CASE("edges, a split k and a batch" * doctest::test_suite("kernel paths brief")) {
-  const Rig rig;
-  expect_right_in_every_order(rig, {.m = 11, .n = 5, .k = 35, .alpha = 2, .beta = -1});
+  const Fixture fixture;
+  expect_right_in_every_order(fixture, {.m = 11, .n = 5, .k = 35, .alpha = 2, .beta = -1});
   for (const Call& call : in_each_kernel_type({.m = 3, .n = 2, .k = 521, .alpha = -1, .beta = 2})) {
-    const std::int64_t tasks = rig.report().total(&Device::tasks);
+    const std::int64_t tasks = fixture.report().total(&Device::tasks);
     layer::take_traffic();
-    expect_right(rig, call);
+    expect_right(fixture, call);
     INFO("the parts of k are added by a launch of their own");
     CHECK(layer::take_traffic().launches.begin()->second >
-          rig.report().total(&Device::tasks) - tasks);
+          fixture.report().total(&Device::tasks) - tasks);
   }
   for (const Call& call : in_each_kernel_type({.m = 5, .n = 3, .k = 33})) {
     Batch batch(call, 3, Batching::strides, false, true);
-    expect_right(rig, batch);
+    expect_right(fixture, batch);
   }
-  expect_all_offloaded(rig);
-  rig.expect_work_on_target();
+  expect_all_offloaded(fixture);
+  fixture.expect_work_on_target();
 }
 
 TEST_SUITE_BEGIN("kernel paths");
 
 TEST_CASE("whole tiles and slices, and bands of tiles with a short last one") {
-  const Rig rig;
+  const Fixture fixture;
   const std::int64_t tile = group_edge();
-  expect_right_in_every_order(rig, {.m = tile, .n = tile, .k = 256});
-  expect_right_in_every_order(rig, {.m = 2 * tile + 8, .n = tile + 24, .k = 136, .alpha = -2});
-  expect_right_in_every_order(rig, {.m = 2 * tile + 1, .n = tile + 3, .k = 131, .beta = 1});
-  rig.expect_work_on_target();
+  expect_right_in_every_order(fixture, {.m = tile, .n = tile, .k = 256});
+  expect_right_in_every_order(fixture, {.m = 2 * tile + 8, .n = tile + 24, .k = 136, .alpha = -2});
+  expect_right_in_every_order(fixture, {.m = 2 * tile + 1, .n = tile + 3, .k = 131, .beta = 1});
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("sums that go on across tasks, whole and split") {
-  const Rig rig({{"tile", "1024"}});
-  expect_right_in_every_order(rig, {.m = group_edge(), .n = 16, .k = 2048 + 40, .beta = 3});
+  const Fixture fixture({{"tile", "1024"}});
+  expect_right_in_every_order(fixture, {.m = group_edge(), .n = 16, .k = 2048 + 40, .beta = 3});
   for (const Call& call : in_each_kernel_type({.m = 7, .n = 5, .k = 900})) {
     Batch batch(call, 2, Batching::pointers);
-    expect_right(rig, batch);
+    expect_right(fixture, batch);
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_CASE("halves cross the link as they are, and resident ones are multiplied where they lie") {
   if (variable("TESSERA_KERNEL") != "matrix-core") return;
   for (const Call& call : in_each_kernel_type({.m = 24, .n = 16, .k = 40})) {
     if (call.result_type == 0) continue;
-    const Rig rig({{"memory", "copy"}});
+    const Fixture fixture({{"memory", "copy"}});
     const std::int64_t bytes = 2 * (call.m + call.n) * call.k;
-    expect_right(rig, call);
-    CHECK(rig.report().total(&Device::bytes_in) == bytes);
+    expect_right(fixture, call);
+    CHECK(fixture.report().total(&Device::bytes_in) == bytes);
 
-    const Held a(rig, call.type, call.m, call.k);
-    const Held b(rig, call.type, call.k, call.n);
-    const Held c(rig, TESSERA_F32, call.m, call.n);
+    const ResidentMatrix a(fixture, call.type, call.m, call.k);
+    const ResidentMatrix b(fixture, call.type, call.k, call.n);
+    const ResidentMatrix c(fixture, TESSERA_F32, call.m, call.n);
     a.change(23, 39, 3);
     b.change(39, 15, -5);
-    const std::int64_t tasks = rig.report().total(&Device::tasks);
-    start_product(rig, a, b, c).wait();
+    const std::int64_t tasks = fixture.report().total(&Device::tasks);
+    start_product(fixture, a, b, c).wait();
     CHECK(c.read()(23, 15) == Complex(-15));
     INFO("widening would be a task of its own");
-    CHECK(rig.report().total(&Device::tasks) == tasks + 1);
-    CHECK(rig.report().total(&Device::bytes_in) == 2 * bytes);
-    rig.expect_work_on_target();
+    CHECK(fixture.report().total(&Device::tasks) == tasks + 1);
+    CHECK(fixture.report().total(&Device::bytes_in) == 2 * bytes);
+    fixture.expect_work_on_target();
   }
 }
 
 TEST_CASE("random shapes and flags") {
-  Dice dice;
-  const Rig rig;
+  Rng rng;
+  const Fixture fixture;
   for (int round = 0; round < 12; ++round) {
     for (const Call& each : in_each_kernel_type({})) {
       // Most sizes are aligned, or the unchecked loop would hardly ever run.
       const auto size = [&](std::int64_t most) {
-        return dice.between(0, 2) == 0 ? dice.between(1, most) : 8 * dice.between(1, most / 8);
+        return rng.between(0, 2) == 0 ? rng.between(1, most) : 8 * rng.between(1, most / 8);
       };
       const std::array sizes{size(3 * group_edge()), size(3 * group_edge()), size(300)};
       const tessera_routine routine =
           each.result_type == 0 && round % 3 == 0 ? TESSERA_GEMMT : TESSERA_GEMM;
-      expect_right(rig, random_call(dice, routine, each.type, sizes[0], sizes[1], sizes[2]));
+      expect_right(fixture, random_call(rng, routine, each.type, sizes[0], sizes[1], sizes[2]));
     }
   }
-  rig.expect_work_on_target();
+  fixture.expect_work_on_target();
 }
 
 TEST_SUITE_END();

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <random>
 
-#include "api/trace.hpp"
 #include "backends/opencl/staging_chunks.hpp"
 #include "core/error.hpp"
-#include "runtime/search.hpp"
+#include "telemetry/trace.hpp"
+#include "tools/search.hpp"
 
 namespace tessera {
 namespace {

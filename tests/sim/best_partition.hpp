@@ -14,7 +14,7 @@
 
 namespace tessera::sim {
 
-inline bool can_end_within(std::span<const Card> cards, double m, double n, double k,
+inline bool can_end_within(std::span<const Gpu> cards, double m, double n, double k,
                            double seconds) {
   constexpr std::size_t steps = 1024;
   constexpr double element = 8;
@@ -22,7 +22,7 @@ inline bool can_end_within(std::span<const Card> cards, double m, double n, doub
   std::vector<std::vector<double>> widths(std::size_t{1} << cards.size(),
                                           std::vector<double>(steps));
   for (std::size_t device = 0; device < cards.size(); ++device) {
-    const Card card = cards[device];
+    const Gpu card = cards[device];
     const double moved = card.bandwidth == 0 ? INFINITY : seconds * card.bandwidth / element;
     const double area = std::min(seconds * card.rate / (2 * k), moved);
     for (std::size_t i = 0; i < steps; ++i) {
@@ -47,13 +47,13 @@ inline bool can_end_within(std::span<const Card> cards, double m, double n, doub
 }
 
 // Errs on the fast side: it returns a time that no partition reaches.
-inline double best_partition_seconds(std::span<const Card> cards, Index m, Index n, Index k) {
+inline double best_partition_seconds(std::span<const Gpu> cards, Index m, Index n, Index k) {
   const auto ends_within = [&](double seconds) {
     return can_end_within(cards, static_cast<double>(m), static_cast<double>(n),
                           static_cast<double>(k), seconds);
   };
   double rates = 0;
-  for (const Card card : cards) rates += card.rate;
+  for (const Gpu card : cards) rates += card.rate;
   double low = shape(m, n, k).box().flops() / rates;
   while (!ends_within(2 * low)) low *= 2;
   double high = 2 * low;

@@ -27,7 +27,7 @@ struct Cost {
 
 Cost cost_of(Index edge) {
   const std::vector<SimulatedDevice> devices =
-      machine_of(std::array{Card{1e13, 8e9}, Card{2e12, 4e9}, Card{2e11, 1e9}});
+      machine_of(std::array{Gpu{1e13, 8e9}, Gpu{2e12, 4e9}, Gpu{2e11, 1e9}});
   const auto before = heap;
   heap.peak_bytes = heap.live_bytes;
   const Outcome outcome = simulate(devices, shape(edge, edge, edge), 2048);

@@ -161,7 +161,7 @@ class Hardware {
       copy(step.operands[0], step.output, region.columns.count);
     } else {
       try {
-        host::run(step, crew_);
+        host::run(step, pool_);
       } catch (const Failure& failure) {
         completion.fail(failure);
       }
@@ -172,7 +172,7 @@ class Hardware {
   std::vector<Frailty> frailties_;
   std::vector<bool> dead_;
   std::map<const Buffer*, std::vector<double>> buffers_;
-  Crew crew_{1};
+  ThreadPool pool_{1};
 };
 
 }  // namespace tessera::sim

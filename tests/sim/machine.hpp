@@ -10,18 +10,18 @@
 #include <vector>
 
 #include "ops/gemm.hpp"
-#include "runtime/plan.hpp"
+#include "plan/plan.hpp"
 #include "runtime/simulator.hpp"
 
 namespace tessera::sim {
 
-struct Card {
+struct Gpu {
   double rate;       // flop/s
   double bandwidth;  // bytes per second, each way; 0 for the host
 };
 
 // Like a real GPU, it needs large tiles to reach its rate, and every command has a latency.
-inline SimulatedDevice device_of(Card card, Index budget = Index{1} << 40) {
+inline SimulatedDevice device_of(Gpu card, Index budget = Index{1} << 40) {
   SimulatedDevice device;
   device.info.kind = card.bandwidth == 0 ? DeviceKind::host : DeviceKind::gpu;
   device.info.memory_bytes = device.info.max_allocation_bytes = device.budget = budget;
@@ -36,9 +36,9 @@ inline SimulatedDevice device_of(Card card, Index budget = Index{1} << 40) {
   return device;
 }
 
-inline std::vector<SimulatedDevice> machine_of(std::span<const Card> cards) {
+inline std::vector<SimulatedDevice> machine_of(std::span<const Gpu> cards) {
   std::vector<SimulatedDevice> devices;
-  for (const Card card : cards) devices.push_back(device_of(card));
+  for (const Gpu card : cards) devices.push_back(device_of(card));
   return devices;
 }
 
@@ -48,8 +48,8 @@ inline double log_uniform(std::mt19937_64& random, double low, double high) {
 }
 
 // Speeds from 0.2 to 10 TFLOP/s, both ends included, on links of 1 to 16 GB/s.
-inline std::vector<Card> random_cards(std::mt19937_64& random, std::size_t count) {
-  std::vector<Card> cards;
+inline std::vector<Gpu> random_gpus(std::mt19937_64& random, std::size_t count) {
+  std::vector<Gpu> cards;
   cards.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     cards.push_back({log_uniform(random, 2e11, 1e13), log_uniform(random, 1e9, 16e9)});
@@ -77,7 +77,7 @@ struct Outcome {
 
   // Whether one device did most of the work, with its uploads taking about as long as its kernels.
   // Transfers cannot then be hidden; docs/performance.md has the argument.
-  [[nodiscard]] bool on_the_knife_edge() const {
+  [[nodiscard]] bool at_the_ridge_point() const {
     const auto most = std::ranges::max_element(flops);
     const auto& lanes = lane_seconds[static_cast<std::size_t>(most - flops.begin())];
     const double ratio = lanes[lane_upload] / lanes[lane_compute];

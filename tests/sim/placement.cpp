@@ -1,9 +1,9 @@
 // How good the plans are, on the virtual clock.
 #include <doctest/doctest.h>
 
-#include "runtime/plan_cache.hpp"
-#include "runtime/repeat.hpp"
-#include "runtime/strips.hpp"
+#include "engine/plan_cache.hpp"
+#include "plan/repeat.hpp"
+#include "plan/strips.hpp"
 #include "survey.hpp"
 
 using namespace tessera;
@@ -17,11 +17,11 @@ constexpr double cube_flops = 2.0 * n * n * n;
 }  // namespace
 
 TEST_CASE("the yardstick agrees with machines that can be worked out by hand") {
-  const auto best = [](std::vector<Card> cards) { return best_partition_seconds(cards, n, n, n); };
+  const auto best = [](std::vector<Gpu> cards) { return best_partition_seconds(cards, n, n, n); };
   const auto about = [](double seconds) { return doctest::Approx(seconds).epsilon(0.003); };
   CHECK(best({{3e12, 1e12}, {1e12, 1e12}}) == about(cube_flops / 4e12));
   // Bound by their links, two take a half each, and four take a quadrant each.
-  const Card starved{1e15, 1e9};
+  const Gpu starved{1e15, 1e9};
   CHECK(best({starved, starved}) == about(1.5 * 8 * n * n / 1e9));
   CHECK(best({starved, starved, starved, starved}) == about(8.0 * n * n / 1e9));
 }
@@ -30,8 +30,8 @@ TEST_CASE("random machines end within 10% of the best partition, and gain from e
   for (std::uint64_t seed = 0; seed < 49; ++seed) {
     CAPTURE(seed);
     const Verdict verdict = judge(seed);
-    // On the knife edge no schedule gets within 12.5%.
-    CHECK(verdict.over_best <= (verdict.on_the_knife_edge ? 1.14 : 1.10));
+    // At the ridge point no schedule gets within 12.5%.
+    CHECK(verdict.over_best <= (verdict.at_the_ridge_point ? 1.14 : 1.10));
     CHECK(verdict.over_fewer <= 1.02);
   }
 }
@@ -40,14 +40,14 @@ TEST_CASE("a device whose uploads take as long as its kernels comes close to the
   const double rate = 1e13;
   const double seconds = cube_flops / rate;
   const Outcome outcome =
-      simulate(machine_of(std::array{Card{rate, 2.0 * 8 * n * n / seconds}}), shape(n, n, n));
+      simulate(machine_of(std::array{Gpu{rate, 2.0 * 8 * n * n / seconds}}), shape(n, n, n));
   CHECK(outcome.seconds / seconds >= 1.125);
   CHECK(outcome.seconds / seconds <= 1.15);
 }
 
 TEST_CASE("devices added one by one never slow a product, whatever its shape") {
-  const std::vector<Card> cards{{1e13, 4e9}, {2e11, 0},   {2e11, 1e9}, {1e13, 5e8},
-                                {3e12, 2e9}, {2e11, 1e8}, {1e13, 4e9}, {5e11, 16e9}};
+  const std::vector<Gpu> cards{{1e13, 4e9}, {2e11, 0},   {2e11, 1e9}, {1e13, 5e8},
+                               {3e12, 2e9}, {2e11, 1e8}, {1e13, 4e9}, {5e11, 16e9}};
   for (const Product& product : {shape(n, n, n), shape(4 * n, n / 4, n), shape(n, n, 512),
                                  shape(256, 256, 64 * n), shape(2048, 2048, 2048)}) {
     double before = INFINITY;
@@ -63,13 +63,13 @@ TEST_CASE("devices added one by one never slow a product, whatever its shape") {
 
 TEST_CASE("a device that could only delay the end stays idle") {
   const Outcome outcome =
-      simulate(machine_of(std::array{Card{1e13, 2e10}, Card{1e9, 1e6}}), shape(4096, 4096, 4096));
+      simulate(machine_of(std::array{Gpu{1e13, 2e10}, Gpu{1e9, 1e6}}), shape(4096, 4096, 4096));
   CHECK(outcome.flops[1] == 0);
 }
 
 TEST_CASE("a result too small to share is split along k") {
   const std::vector<SimulatedDevice> devices =
-      machine_of(std::array{Card{1e12, 1e10}, Card{1e12, 1e10}});
+      machine_of(std::array{Gpu{1e12, 1e10}, Gpu{1e12, 1e10}});
   const Index k = Index{1} << 22;
   const Outcome outcome = simulate(devices, shape(64, 64, k));
   CHECK(outcome.flops[0] == doctest::Approx(outcome.flops[1]).epsilon(0.02));
@@ -78,7 +78,7 @@ TEST_CASE("a result too small to share is split along k") {
 }
 
 TEST_CASE("a device that is slower than believed loses work to the others") {
-  std::vector<SimulatedDevice> devices = machine_of(std::array{Card{1e12, 2e10}, Card{1e12, 2e10}});
+  std::vector<SimulatedDevice> devices = machine_of(std::array{Gpu{1e12, 2e10}, Gpu{1e12, 2e10}});
   devices[1].actual = device_of({2.5e11, 2e10}).actual;
   CHECK(simulate(devices, shape(n, n, n)).seconds <= 1.08 * cube_flops / 1.25e12);
 }
@@ -110,7 +110,7 @@ TEST_CASE("a device that runs out of memory comes back with a smaller budget") {
 }
 
 TEST_CASE("two devices on the host's cores end together, though one is slower than believed") {
-  std::vector<SimulatedDevice> devices = machine_of(std::vector<Card>(2, {1e11, 2e10}));
+  std::vector<SimulatedDevice> devices = machine_of(std::vector<Gpu>(2, {1e11, 2e10}));
   for (SimulatedDevice& device : devices) device.info.kind = DeviceKind::cpu;
   devices[1].actual = device_of({0.8e11, 2e10}).actual;
   const Outcome outcome = simulate(devices, shape(4096, 4096, 4096));
@@ -135,7 +135,7 @@ TEST_CASE(
 }
 
 TEST_CASE("A and B cross the link once while memory lasts") {
-  const Outcome outcome = simulate(machine_of(std::array{Card{1e13, 1e10}}), shape(n, n, n));
+  const Outcome outcome = simulate(machine_of(std::array{Gpu{1e13, 1e10}}), shape(n, n, n));
   CHECK(outcome.bytes_in[0] == n * n * 2 * 8);
   CHECK(outcome.seconds <= 1.03 * cube_flops / 1e13);
   CHECK(outcome.predicted == doctest::Approx(outcome.seconds).epsilon(0.02));
@@ -183,7 +183,7 @@ TEST_CASE("a strip that changes devices takes steps that the new one can") {
 }
 
 TEST_CASE("a plan serves again only for the same form, devices, budgets and speeds") {
-  const Simulator simulator(machine_of(std::vector<Card>(2, {1e13, 8e9})));
+  const Simulator simulator(machine_of(std::vector<Gpu>(2, {1e13, 8e9})));
   PlanCache cache;
   const auto is_new = [&](const Product& product, std::span<const Worker> workers) {
     bool made = false;
@@ -236,7 +236,7 @@ TEST_CASE("tiles on the diagonal of a triangle do not make a device seem faster"
 }
 
 TEST_CASE("eight cards whose links have time to spare still get boxes that move little") {
-  std::vector<Card> cards(8, {3e13, 5e10});
+  std::vector<Gpu> cards(8, {3e13, 5e10});
   cards.push_back({3e12, 0});
   const Outcome outcome = simulate(machine_of(cards), shape(n, n, n));
   // Two rows of four would move 6 matrices, and strips 9.

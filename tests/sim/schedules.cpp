@@ -99,7 +99,7 @@ class Script {
       Twin& other = turns ? c : b;
       const Step sum =
           Step::of(Kernel::add, c.plain, {a.plain.transpose(turns), other.plain}, 1, -1);
-      host::run(sum, crew_);
+      host::run(sum, pool_);
       submit({&a, &other, &c},
              {tiled::each_tile(Step::of(Kernel::add, {}, {}, 1, -1),
                                {a.grid().transpose(turns), other.grid()}, c.grid())});
@@ -185,7 +185,7 @@ class Script {
     REQUIRE(host::cholesky(a.plain) == 0);
     const auto call = factorisations_.emplace_back(&a, std::make_shared<Call>()).second;
     submit({&a},
-           {tiled::cholesky(a.grid(), false, call->finding.get(), 1 + draw(3)),
+           {tiled::cholesky(a.grid(), false, call->info.get(), 1 + draw(3)),
             tiled::fetch(a.grid(), the_host)},
            call);
   }
@@ -208,7 +208,7 @@ class Script {
     pivots.store = std::make_shared<Store>(Matrix::borrow(swaps, Type::f32, rows.count, 1, order_),
                                            edge_, 1, Store::Home{});
     const auto call = factorisations_.emplace_back(&a, std::make_shared<Call>()).second;
-    std::vector parts = tiled::lu(a.grid(), pivots.grid(), swaps, call->finding.get(), 1 + draw(3));
+    std::vector parts = tiled::lu(a.grid(), pivots.grid(), swaps, call->info.get(), 1 + draw(3));
     parts.push_back(tiled::fetch(a.grid(), the_host));
     submit({&a, &pivots}, parts, call);
   }
@@ -236,7 +236,7 @@ class Script {
   std::size_t devices_;
   Index order_;
   Index edge_;
-  Crew crew_{1};
+  ThreadPool pool_{1};
   std::deque<Twin> twins_;
   std::vector<Twin*> live_;
   std::vector<std::pair<Twin*, std::shared_ptr<Call>>> factorisations_;
@@ -244,7 +244,7 @@ class Script {
 
 // Slow enough that products this small are worth sharing, and not as fast as it is believed to be.
 SimulatedDevice random_device(std::mt19937_64& random, bool host) {
-  const Card card{log_uniform(random, 1e5, 5e6), host ? 0 : log_uniform(random, 1e5, 1e7)};
+  const Gpu card{log_uniform(random, 1e5, 5e6), host ? 0 : log_uniform(random, 1e5, 1e7)};
   SimulatedDevice device = device_of(card, static_cast<Index>(log_uniform(random, 1e3, 1e5)));
   device.actual = device_of({card.rate * log_uniform(random, 0.2, 5),
                              card.bandwidth * log_uniform(random, 0.2, 5)})

@@ -8,18 +8,18 @@ namespace tessera::sim {
 struct Verdict {
   double over_best = 0;   // its time over that of the best static partition
   double over_fewer = 0;  // its time over its time without one of its devices
-  bool on_the_knife_edge = false;
+  bool at_the_ridge_point = false;
 };
 
 inline Verdict judge(std::uint64_t seed) {
   std::mt19937_64 random(seed);
-  const std::vector<Card> cards = random_cards(random, 2 + seed % 7);
+  const std::vector<Gpu> cards = random_gpus(random, 2 + seed % 7);
   const Index n = std::array{32768, 32768, 40000, 65536}[seed % 4];
   std::vector<SimulatedDevice> devices = machine_of(cards);
   const Outcome all = simulate(devices, shape(n, n, n));
   devices.erase(devices.begin() + static_cast<Index>(random() % devices.size()));
   return {all.seconds / best_partition_seconds(cards, n, n, n),
-          all.seconds / simulate(devices, shape(n, n, n)).seconds, all.on_the_knife_edge()};
+          all.seconds / simulate(devices, shape(n, n, n)).seconds, all.at_the_ridge_point()};
 }
 
 }  // namespace tessera::sim

@@ -1,5 +1,5 @@
 // The cache's folders, under many processes and beside the drafts of others.
-#include "core/files.hpp"
+#include "sys/files.hpp"
 
 #include <doctest/doctest.h>
 #include <fcntl.h>

@@ -6,10 +6,10 @@
 #include <numeric>
 #include <random>
 
-#include "api/selection.hpp"
+#include "backends/shared/tile_form.hpp"
 #include "core/elements.hpp"
 #include "core/error.hpp"
-#include "core/tile_form.hpp"
+#include "engine/selection.hpp"
 
 using namespace tessera;
 
@@ -64,7 +64,7 @@ TEST_CASE_TEMPLATE("a tile reaches its form, however the copy is cut", T, float,
   const auto up_to = [&](Index most) {
     return 1 + static_cast<Index>(random() % static_cast<std::uint64_t>(most));
   };
-  Crew crew(3);
+  ThreadPool pool(3);
   for (int round = 0; round < 200; ++round) {
     const Index most = round < 6 ? 1500 : 60;
     const Index height = up_to(most);
@@ -98,7 +98,7 @@ TEST_CASE_TEMPLATE("a tile reaches its form, however the copy is cut", T, float,
     for (Index unit = 0; unit < copy.units();) {
       const Index count = up_to(copy.units() - unit);
       copy.gather({unit, count},
-                  reinterpret_cast<std::byte*>(result.data()) + copy.byte_offset(unit), crew);
+                  reinterpret_cast<std::byte*>(result.data()) + copy.byte_offset(unit), pool);
       unit += count;
     }
     CAPTURE(round);
@@ -116,7 +116,7 @@ TEST_CASE("panels hold the encoded elements of a tile, wherever it lies in a str
     const Index first = below(order);
     return Range{first, 1 + below(order - first)};
   };
-  Crew crew(1);
+  ThreadPool pool(1);
   for (int round = 0; round < 1200; ++round) {
     CAPTURE(round);
     const Type type =
@@ -162,7 +162,7 @@ TEST_CASE("panels hold the encoded elements of a tile, wherever it lies in a str
 
       const TileCopy copy(tile, form);
       std::vector<Real> result(static_cast<std::size_t>(copy.bytes()) / sizeof(Real), 999);
-      copy.gather({0, copy.units()}, reinterpret_cast<std::byte*>(result.data()), crew);
+      copy.gather({0, copy.units()}, reinterpret_cast<std::byte*>(result.data()), pool);
       REQUIRE(result == expected);
     });
   }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "api/selection.hpp"
 #include "backends/host/host_device.hpp"
+#include "engine/selection.hpp"
 
 using namespace tessera;
 
@@ -128,9 +128,9 @@ TEST_CASE("ranks write files of their own") {
 }
 
 TEST_CASE("the host BLAS starves cards unless it leaves them cores") {
-  CHECK(!host::starves_cards(16, 16, 0));
+  CHECK(!host::starves_gpus(16, 16, 0));
   for (const auto& [most, cores, cards] : {std::array{12, 16, 1}, {4, 16, 8}, {1, 2, 1}}) {
-    CHECK(!host::starves_cards(most, cores, cards));
-    CHECK(host::starves_cards(most + 1, cores, cards));
+    CHECK(!host::starves_gpus(most, cores, cards));
+    CHECK(host::starves_gpus(most + 1, cores, cards));
   }
 }

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "plan/partition.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/graph.hpp"
-#include "runtime/partition.hpp"
 #include "runtime/written.hpp"
 
 using namespace tessera;

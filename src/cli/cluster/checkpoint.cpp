@@ -15,7 +15,7 @@
 #include "formats/characters.hpp"
 #include "formats/number.hpp"
 #include "process.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli::cluster {
 namespace {

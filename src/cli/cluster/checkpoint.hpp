@@ -1,7 +1,6 @@
 // The checkpoint of a product: its sum over the first columns of op(A), in a file that any number
 // of ranks can read. docs/clusters.md gives the format.
-#ifndef TESSERA_CLI_CLUSTER_CHECKPOINT_HPP
-#define TESSERA_CLI_CLUSTER_CHECKPOINT_HPP
+#pragma once
 
 #include <cstdint>
 #include <map>
@@ -50,5 +49,3 @@ class Checkpoint {
 };
 
 }  // namespace tessera::cli::cluster
-
-#endif

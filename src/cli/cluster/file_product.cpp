@@ -7,13 +7,13 @@
 #include "cluster/checkpoint.hpp"
 #include "cluster/grid_engine.hpp"
 #include "cluster/operand_file.hpp"
+#include "commands/matrix_command.hpp"
+#include "commands/side_output.hpp"
 #include "engine_reports.hpp"
 #include "errors.hpp"
 #include "formats/npy.hpp"
-#include "matrix_command.hpp"
 #include "process.hpp"
-#include "side_output.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli::cluster {
 namespace {

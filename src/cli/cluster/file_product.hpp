@@ -1,13 +1,12 @@
 // `tessera-mpi gemm`: a product of matrix files, in steps along k between which it can be saved.
-#ifndef TESSERA_CLI_CLUSTER_FILE_PRODUCT_HPP
-#define TESSERA_CLI_CLUSTER_FILE_PRODUCT_HPP
+#pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 
 #include "cluster/share.hpp"
-#include "gemm.hpp"
+#include "commands/gemm.hpp"
 #include "settings.hpp"
 
 namespace tessera::cli::cluster {
@@ -24,5 +23,3 @@ void multiply_files(const Job& job, const GemmOptions& options, const LayoutOpti
                     const StepOptions& steps, const SettingValues& flags);
 
 }  // namespace tessera::cli::cluster
-
-#endif

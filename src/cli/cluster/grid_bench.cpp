@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cluster/specimen.hpp"
+#include "bench/timing.hpp"
+#include "cluster/test_problem.hpp"
+#include "commands/side_output.hpp"
 #include "engine_reports.hpp"
 #include "errors.hpp"
 #include "json_text.hpp"
-#include "measure/timing.hpp"
-#include "output.hpp"
 #include "process.hpp"
-#include "side_output.hpp"
-#include "text.hpp"
+#include "terminal/output.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli::cluster {
 namespace {
@@ -107,16 +107,16 @@ struct GridTiming {
 GridTiming time_on_grid(const Job& job, Engine& engine, const Call& call,
                         const LayoutOptions& layout, int rounds) {
   GridTiming timing{call, distribute(job, layout, call.shape.m, call.shape.n), {}, {}, {}};
-  Specimen specimen(job, timing.distribution, call);
+  TestProblem problem(job, timing.distribution, call);
   const GridEngine grid(engine, timing.distribution);
   RankCosts& costs = timing.costs;
   for (int round = 0; round <= rounds && timing.finding.fault.empty(); ++round) {
-    specimen.reset();
+    problem.reset();
     const std::string earlier = engine.stats();
     const tessera_mpi_grid_info before = grid.counts();
     MPI_Barrier(MPI_COMM_WORLD);
     const double start = MPI_Wtime();
-    specimen.run(grid);
+    problem.run(grid);
     const double seconds = job.maximum(MPI_Wtime() - start);
     if (round > 0) timing.seconds.push_back(seconds);
 
@@ -125,11 +125,11 @@ GridTiming time_on_grid(const Job& job, Engine& engine, const Call& call,
     costs.counts.bytes_sent -= before.bytes_sent;
     costs.counts.bytes_received -= before.bytes_received;
     costs.counts.wait_seconds -= before.wait_seconds;
-    timing.finding = specimen.inspect();
+    timing.finding = problem.inspect();
   }
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  costs.share_bytes = specimen.share_bytes();
+  costs.share_bytes = problem.share_bytes();
   costs.peak_bytes = static_cast<double>(usage.ru_maxrss) * 1024;
   return timing;
 }

@@ -1,11 +1,10 @@
 // `tessera-mpi bench`: the rate of a routine on all ranks, and what it costs each of them.
-#ifndef TESSERA_CLI_CLUSTER_GRID_BENCH_HPP
-#define TESSERA_CLI_CLUSTER_GRID_BENCH_HPP
+#pragma once
 
 #include <string>
 
+#include "bench/options.hpp"
 #include "cluster/share.hpp"
-#include "measure/options.hpp"
 #include "settings.hpp"
 
 namespace tessera::cli::cluster {
@@ -15,5 +14,3 @@ void bench_on_grid(const Job& job, const std::string& operations, const MeasureO
                    const LayoutOptions& layout, const SettingValues& flags);
 
 }  // namespace tessera::cli::cluster
-
-#endif

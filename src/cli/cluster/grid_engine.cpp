@@ -3,9 +3,9 @@
 #include <exception>
 #include <optional>
 
-#include "matrix_command.hpp"
+#include "commands/matrix_command.hpp"
 #include "process.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli::cluster {
 namespace {

@@ -1,14 +1,13 @@
 // This rank's engine and its place in the grid: libtessera_mpi, called on shares.
-#ifndef TESSERA_CLI_CLUSTER_GRID_ENGINE_HPP
-#define TESSERA_CLI_CLUSTER_GRID_ENGINE_HPP
+#pragma once
 
 #include <tessera/tessera_mpi.h>
 #include <tessera/tessera.hpp>
 
 #include <complex>
 
+#include "bench/call.hpp"
 #include "cluster/share.hpp"
-#include "measure/call.hpp"
 #include "settings.hpp"
 
 namespace tessera::cli::cluster {
@@ -40,5 +39,3 @@ class GridEngine {
 };
 
 }  // namespace tessera::cli::cluster
-
-#endif

@@ -1,6 +1,5 @@
 // The ranks of an MPI job, and how they agree on what failed.
-#ifndef TESSERA_CLI_CLUSTER_JOB_HPP
-#define TESSERA_CLI_CLUSTER_JOB_HPP
+#pragma once
 
 #include <mpi.h>
 
@@ -62,5 +61,3 @@ class Job {
 std::string node_name();
 
 }  // namespace tessera::cli::cluster
-
-#endif

@@ -7,10 +7,10 @@
 #include "cluster/file_product.hpp"
 #include "cluster/grid_bench.hpp"
 #include "command_line.hpp"
+#include "commands/side_output.hpp"
 #include "formats/number.hpp"
-#include "output.hpp"
 #include "process.hpp"
-#include "side_output.hpp"
+#include "terminal/output.hpp"
 
 namespace tessera::cli::cluster {
 namespace {

@@ -6,7 +6,7 @@ endif
 # Inlined, the hash of one element takes a few nanoseconds, and no library is needed at run time.
 cluster_lib = static_library('cluster',
   'checkpoint.cpp', 'file_product.cpp', 'grid_bench.cpp', 'grid_engine.cpp', 'job.cpp',
-  'operand_file.cpp', 'share.cpp', 'shared_file.cpp', 'specimen.cpp', 'transfer.cpp',
+  'operand_file.cpp', 'share.cpp', 'shared_file.cpp', 'test_problem.cpp', 'transfer.cpp',
   cpp_args: '-DXXH_INLINE_ALL',
   dependencies: [products_dep, tessera_mpi_dep, xxhash_dep.partial_dependency(compile_args: true)])
 

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
+#include "commands/matrix_command.hpp"
 #include "formats/mapped_file.hpp"
 #include "formats/matrix_file.hpp"
-#include "matrix_command.hpp"
 
 namespace tessera::cli::cluster {
 

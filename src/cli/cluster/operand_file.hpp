@@ -1,12 +1,11 @@
 // An operand's file, from which the ranks take parts in the type of the product. They read a plain
 // .npy file together; any other, each has opened for itself.
-#ifndef TESSERA_CLI_CLUSTER_OPERAND_FILE_HPP
-#define TESSERA_CLI_CLUSTER_OPERAND_FILE_HPP
+#pragma once
 
 #include <string>
 
 #include "cluster/transfer.hpp"
-#include "gemm_product.hpp"
+#include "commands/gemm_product.hpp"
 
 namespace tessera::cli::cluster {
 
@@ -36,5 +35,3 @@ class OperandFile {
 };
 
 }  // namespace tessera::cli::cluster
-
-#endif

@@ -6,7 +6,7 @@
 
 #include "errors.hpp"
 #include "formats/number.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli::cluster {
 namespace {

@@ -1,6 +1,5 @@
 // The grid of ranks, and one rank's share of a matrix that is dealt over it in square blocks.
-#ifndef TESSERA_CLI_CLUSTER_SHARE_HPP
-#define TESSERA_CLI_CLUSTER_SHARE_HPP
+#pragma once
 
 #include <tessera/tessera_mpi.h>
 
@@ -117,5 +116,3 @@ std::vector<Share> allocate_shares(const Job& job, const Distribution& distribut
                                    const std::string& name);
 
 }  // namespace tessera::cli::cluster
-
-#endif

@@ -1,6 +1,5 @@
 // Files that all ranks read or write at once, through MPI-IO.
-#ifndef TESSERA_CLI_CLUSTER_SHARED_FILE_HPP
-#define TESSERA_CLI_CLUSTER_SHARED_FILE_HPP
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -61,5 +60,3 @@ class SharedOutput {
 };
 
 }  // namespace tessera::cli::cluster
-
-#endif

@@ -1,7 +1,6 @@
 // Moves a matrix between a shared file and the ranks' shares. Each rank reads or writes long runs
 // of the file, a few megabytes at a time, and trades them with the ranks that own their elements.
-#ifndef TESSERA_CLI_CLUSTER_TRANSFER_HPP
-#define TESSERA_CLI_CLUSTER_TRANSFER_HPP
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -32,5 +31,3 @@ void write_share(const Job& job, const SharedFile& file, const Storage& storage,
                  const Conversion& conversion, const Share& share);
 
 }  // namespace tessera::cli::cluster
-
-#endif

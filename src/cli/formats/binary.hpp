@@ -1,6 +1,5 @@
 // What the binary formats share: little-endian lengths, and shapes given as a list of extents.
-#ifndef TESSERA_CLI_FORMATS_BINARY_HPP
-#define TESSERA_CLI_FORMATS_BINARY_HPP
+#pragma once
 
 #include <fmt/core.h>
 
@@ -54,5 +53,3 @@ inline Shape shape_of(const std::vector<std::int64_t>& extents, const Source& so
 }
 
 }  // namespace tessera::cli::formats
-
-#endif

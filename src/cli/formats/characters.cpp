@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <system_error>
 
-#include "../text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli::formats {
 namespace {

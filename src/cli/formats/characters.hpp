@@ -1,6 +1,5 @@
 // Text as files hold it: its encodings, and how to show a piece of it safely.
-#ifndef TESSERA_CLI_FORMATS_CHARACTERS_HPP
-#define TESSERA_CLI_FORMATS_CHARACTERS_HPP
+#pragma once
 
 #include <string>
 #include <string_view>
@@ -31,5 +30,3 @@ std::string excerpt(std::string_view text, std::size_t limit = 48);
 Source decode_text(const Source& source, const MemoryBudget& budget);
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -1,6 +1,5 @@
 // Delimited text (.csv, .tsv, .txt and .dat), as spreadsheets, R, pandas and NumPy write it.
-#ifndef TESSERA_CLI_FORMATS_CSV_HPP
-#define TESSERA_CLI_FORMATS_CSV_HPP
+#pragma once
 
 #include "labels.hpp"
 #include "sink.hpp"
@@ -18,5 +17,3 @@ Reading read_csv(const Source& text, char usual, const LabelOptions& options,
 void write_csv(const Dense& matrix, char separator, Sink& sink);
 
 }  // namespace tessera::cli::formats
-
-#endif

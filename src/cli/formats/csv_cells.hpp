@@ -1,6 +1,5 @@
 // Cuts delimited text into rows and cells, without storing them.
-#ifndef TESSERA_CLI_FORMATS_CSV_CELLS_HPP
-#define TESSERA_CLI_FORMATS_CSV_CELLS_HPP
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -49,5 +48,3 @@ class Cells {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

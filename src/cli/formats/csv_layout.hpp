@@ -1,6 +1,5 @@
 // Where the numbers lie in delimited text: below any title and header, right of any row names.
-#ifndef TESSERA_CLI_FORMATS_CSV_LAYOUT_HPP
-#define TESSERA_CLI_FORMATS_CSV_LAYOUT_HPP
+#pragma once
 
 #include <cstdint>
 
@@ -28,5 +27,3 @@ struct TableLayout {
 TableLayout find_layout(const Source& text, char usual, const LabelOptions& options);
 
 }  // namespace tessera::cli::formats
-
-#endif

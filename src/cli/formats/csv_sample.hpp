@@ -1,6 +1,5 @@
 // What the first rows of a delimited file look like, under the separator that suits them best.
-#ifndef TESSERA_CLI_FORMATS_CSV_SAMPLE_HPP
-#define TESSERA_CLI_FORMATS_CSV_SAMPLE_HPP
+#pragma once
 
 #include <cstdint>
 #include <span>
@@ -66,5 +65,3 @@ struct Sample {
 Sample take_sample(const Source& source, char usual);
 
 }  // namespace tessera::cli::formats
-
-#endif

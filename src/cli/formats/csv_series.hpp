@@ -1,7 +1,6 @@
 // Whether the numbers of a first row or column could be labels. The reader refuses to guess then,
 // and the writer avoids the question.
-#ifndef TESSERA_CLI_FORMATS_CSV_SERIES_HPP
-#define TESSERA_CLI_FORMATS_CSV_SERIES_HPP
+#pragma once
 
 #include <cstdint>
 #include <string_view>
@@ -60,5 +59,3 @@ bool may_be_names(Rows rows);
 std::int64_t count_fractions(Rows rows, bool named);
 
 }  // namespace tessera::cli::formats
-
-#endif

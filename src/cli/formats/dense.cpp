@@ -8,7 +8,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "../errors.hpp"
+#include "errors.hpp"
 #include "mapped_file.hpp"
 
 namespace tessera::cli::formats {

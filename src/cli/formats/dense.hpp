@@ -1,6 +1,5 @@
 // A matrix in memory, in the element type and order in which its file holds it.
-#ifndef TESSERA_CLI_FORMATS_DENSE_HPP
-#define TESSERA_CLI_FORMATS_DENSE_HPP
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -107,5 +106,3 @@ Dense as_type(const Dense& matrix, Element element, const MemoryBudget& budget,
               std::string_view name);
 
 }  // namespace tessera::cli::formats
-
-#endif

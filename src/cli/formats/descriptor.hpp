@@ -1,6 +1,5 @@
 // An open file descriptor, closed with its owner.
-#ifndef TESSERA_CLI_FORMATS_DESCRIPTOR_HPP
-#define TESSERA_CLI_FORMATS_DESCRIPTOR_HPP
+#pragma once
 
 #include <unistd.h>
 
@@ -30,5 +29,3 @@ class Descriptor {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -1,6 +1,5 @@
 // The element types that matrix files hold.
-#ifndef TESSERA_CLI_FORMATS_ELEMENT_HPP
-#define TESSERA_CLI_FORMATS_ELEMENT_HPP
+#pragma once
 
 #include <array>
 #include <cstddef>
@@ -88,5 +87,3 @@ constexpr Element promote(Element a, Element b) {
 }
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -1,6 +1,5 @@
 // The gzip wrapper, around any format.
-#ifndef TESSERA_CLI_FORMATS_GZIP_HPP
-#define TESSERA_CLI_FORMATS_GZIP_HPP
+#pragma once
 
 #include <functional>
 
@@ -17,5 +16,3 @@ Source gunzip(const Source& source, const MemoryBudget& budget);
 void gzip(const std::function<void(const Sink::Drain&)>& fill, const Sink::Drain& out);
 
 }  // namespace tessera::cli::formats
-
-#endif

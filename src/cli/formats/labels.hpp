@@ -1,6 +1,5 @@
 // The rows and columns of a text table that hold no values: what the user says, and what was found.
-#ifndef TESSERA_CLI_FORMATS_LABELS_HPP
-#define TESSERA_CLI_FORMATS_LABELS_HPP
+#pragma once
 
 #include <cstdint>
 #include <optional>
@@ -31,5 +30,3 @@ struct Reading {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -1,6 +1,5 @@
 // A file that is read through a mapping, and that another program may change meanwhile.
-#ifndef TESSERA_CLI_FORMATS_MAPPED_FILE_HPP
-#define TESSERA_CLI_FORMATS_MAPPED_FILE_HPP
+#pragma once
 
 #include <sys/stat.h>
 
@@ -46,5 +45,3 @@ class MappedFile {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -7,10 +7,9 @@
 #include <array>
 #include <utility>
 
-#include "../errors.hpp"
-#include "../text.hpp"
 #include "characters.hpp"
 #include "csv.hpp"
+#include "errors.hpp"
 #include "gzip.hpp"
 #include "mapped_file.hpp"
 #include "matrix_market.hpp"
@@ -18,6 +17,7 @@
 #include "npz.hpp"
 #include "octave.hpp"
 #include "safetensors.hpp"
+#include "terminal/text.hpp"
 #include "zip_archive.hpp"
 
 namespace tessera::cli::formats {

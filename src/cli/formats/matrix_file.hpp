@@ -1,6 +1,5 @@
 // Matrix files by name: the format follows from the extension.
-#ifndef TESSERA_CLI_FORMATS_MATRIX_FILE_HPP
-#define TESSERA_CLI_FORMATS_MATRIX_FILE_HPP
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -77,5 +76,3 @@ class Destination {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -1,6 +1,5 @@
 // The Matrix Market format (.mtx): arrays and coordinate lists of every field and symmetry.
-#ifndef TESSERA_CLI_FORMATS_MATRIX_MARKET_HPP
-#define TESSERA_CLI_FORMATS_MATRIX_MARKET_HPP
+#pragma once
 
 #include "dense.hpp"
 #include "sink.hpp"
@@ -15,5 +14,3 @@ Dense read_matrix_market(const Source& source, const MemoryBudget& budget);
 void write_matrix_market(const Dense& matrix, Sink& sink);
 
 }  // namespace tessera::cli::formats
-
-#endif

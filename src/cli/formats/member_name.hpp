@@ -1,6 +1,5 @@
 // The NAME of FILE:NAME, in a file that holds several matrices.
-#ifndef TESSERA_CLI_FORMATS_MEMBER_NAME_HPP
-#define TESSERA_CLI_FORMATS_MEMBER_NAME_HPP
+#pragma once
 
 #include <string>
 #include <vector>
@@ -15,5 +14,3 @@ std::size_t choose_member(const std::vector<std::string>& names, const std::stri
                           std::string_view noun, const Source& source);
 
 }  // namespace tessera::cli::formats
-
-#endif

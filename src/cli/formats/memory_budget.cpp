@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "../errors.hpp"
+#include "errors.hpp"
 
 namespace tessera::cli::formats {
 namespace {

@@ -1,6 +1,5 @@
 // The memory that this process may take, counted before it is touched.
-#ifndef TESSERA_CLI_FORMATS_MEMORY_BUDGET_HPP
-#define TESSERA_CLI_FORMATS_MEMORY_BUDGET_HPP
+#pragma once
 
 #include <atomic>
 #include <cstdint>
@@ -47,5 +46,3 @@ class MemoryBudget {
 std::string size_in_words(double bytes);
 
 }  // namespace tessera::cli::formats
-
-#endif

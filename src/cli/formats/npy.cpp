@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "../errors.hpp"
 #include "binary.hpp"
 #include "characters.hpp"
+#include "errors.hpp"
 #include "number.hpp"
 
 namespace tessera::cli::formats {

@@ -1,6 +1,5 @@
 // NumPy's .npy format, versions 1 to 3.
-#ifndef TESSERA_CLI_FORMATS_NPY_HPP
-#define TESSERA_CLI_FORMATS_NPY_HPP
+#pragma once
 
 #include "dense.hpp"
 #include "sink.hpp"
@@ -19,5 +18,3 @@ std::string npy_header(const Dense& matrix);
 void write_npy(const Dense& matrix, Sink& sink);
 
 }  // namespace tessera::cli::formats
-
-#endif

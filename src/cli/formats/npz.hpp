@@ -1,6 +1,5 @@
 // NumPy's .npz format: a zip archive of .npy files. SciPy keeps a sparse matrix in one.
-#ifndef TESSERA_CLI_FORMATS_NPZ_HPP
-#define TESSERA_CLI_FORMATS_NPZ_HPP
+#pragma once
 
 #include <string>
 
@@ -18,5 +17,3 @@ void write_npz(const Dense& matrix, const std::string& name, const Source* old,
                const MemoryBudget& budget, Sink& sink);
 
 }  // namespace tessera::cli::formats
-
-#endif

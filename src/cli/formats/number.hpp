@@ -1,6 +1,5 @@
 // Numbers as text files spell them.
-#ifndef TESSERA_CLI_FORMATS_NUMBER_HPP
-#define TESSERA_CLI_FORMATS_NUMBER_HPP
+#pragma once
 
 #include <complex>
 #include <cstdint>
@@ -53,5 +52,3 @@ std::string_view group_mark(std::string_view text);
 std::string number_fault(std::string_view text);
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -1,6 +1,5 @@
 // The text that Octave's `save` writes, whose comments say what its numbers mean.
-#ifndef TESSERA_CLI_FORMATS_OCTAVE_HPP
-#define TESSERA_CLI_FORMATS_OCTAVE_HPP
+#pragma once
 
 #include "dense.hpp"
 #include "source.hpp"
@@ -14,5 +13,3 @@ bool is_octave_text(std::string_view text);
 Dense read_octave(const Source& text, const MemoryBudget& budget);
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -19,8 +19,8 @@
 #include <system_error>
 #include <utility>
 
-#include "../errors.hpp"
 #include "descriptor.hpp"
+#include "errors.hpp"
 
 namespace tessera::cli::formats {
 namespace {

@@ -1,6 +1,5 @@
 // A file that is written whole or not at all.
-#ifndef TESSERA_CLI_FORMATS_OUTPUT_FILE_HPP
-#define TESSERA_CLI_FORMATS_OUTPUT_FILE_HPP
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -64,5 +63,3 @@ void sync_folder_of(const std::string& path);
 bool names_stream(const std::string& path);
 
 }  // namespace tessera::cli::formats
-
-#endif

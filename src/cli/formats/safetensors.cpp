@@ -8,9 +8,9 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "../errors.hpp"
 #include "binary.hpp"
 #include "characters.hpp"
+#include "errors.hpp"
 #include "member_name.hpp"
 
 namespace tessera::cli::formats {

@@ -1,6 +1,5 @@
 // The safetensors format: named tensors behind a JSON header.
-#ifndef TESSERA_CLI_FORMATS_SAFETENSORS_HPP
-#define TESSERA_CLI_FORMATS_SAFETENSORS_HPP
+#pragma once
 
 #include <string>
 
@@ -25,5 +24,3 @@ void write_safetensors(const Dense& matrix, const std::string& name, const Sourc
                        const MemoryBudget& budget, Sink& sink);
 
 }  // namespace tessera::cli::formats
-
-#endif

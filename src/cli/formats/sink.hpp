@@ -1,6 +1,5 @@
 // Where a writer puts its bytes: a buffer in front of a file, standard output or a string.
-#ifndef TESSERA_CLI_FORMATS_SINK_HPP
-#define TESSERA_CLI_FORMATS_SINK_HPP
+#pragma once
 
 #include <cstdint>
 #include <functional>
@@ -46,5 +45,3 @@ class Digits {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <utility>
 
-#include "../errors.hpp"
 #include "descriptor.hpp"
+#include "errors.hpp"
 #include "mapped_file.hpp"
 
 namespace tessera::cli::formats {

@@ -1,6 +1,5 @@
 // The bytes that a reader parses, and the name under which it reports their faults.
-#ifndef TESSERA_CLI_FORMATS_SOURCE_HPP
-#define TESSERA_CLI_FORMATS_SOURCE_HPP
+#pragma once
 
 #include <cstdint>
 #include <memory>
@@ -33,5 +32,3 @@ struct Source {
 Source open_source(const std::string& path, const MemoryBudget& budget);
 
 }  // namespace tessera::cli::formats
-
-#endif

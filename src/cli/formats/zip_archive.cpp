@@ -8,8 +8,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "../errors.hpp"
 #include "characters.hpp"
+#include "errors.hpp"
 
 namespace tessera::cli::formats {
 namespace {

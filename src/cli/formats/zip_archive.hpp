@@ -1,6 +1,5 @@
 // Zip archives in memory, through libzip.
-#ifndef TESSERA_CLI_FORMATS_ZIP_ARCHIVE_HPP
-#define TESSERA_CLI_FORMATS_ZIP_ARCHIVE_HPP
+#pragma once
 
 #include <initializer_list>
 #include <memory>
@@ -40,5 +39,3 @@ class ZipArchive {
 };
 
 }  // namespace tessera::cli::formats
-
-#endif

@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 namespace {

@@ -1,6 +1,5 @@
 // The kinds of chart that the commands draw, each at the foot of a picture.
-#ifndef TESSERA_CLI_PLOT_CHARTS_HPP
-#define TESSERA_CLI_PLOT_CHARTS_HPP
+#pragma once
 
 #include <optional>
 #include <string>
@@ -38,5 +37,3 @@ void draw_curves(Svg& svg, const std::vector<std::string>& sizes, const std::vec
 void draw_lanes(Svg& svg, const std::vector<Track>& tracks, double seconds);
 
 }  // namespace tessera::cli
-
-#endif

@@ -1,11 +1,11 @@
 // The reports of `compare`, `bench` and `explain`, as pictures.
 #include <fmt/core.h>
 
-#include "bench.hpp"
-#include "compare.hpp"
-#include "explain.hpp"
+#include "commands/bench.hpp"
+#include "commands/compare.hpp"
+#include "commands/explain.hpp"
 #include "plot/charts.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 namespace {
@@ -66,7 +66,7 @@ Svg bench_plot(const BenchReport& report) {
     for (const BenchRow& row : rows) {
       const double seconds = row.timing.median_seconds();
       const std::string bound = row.is_ours() ? row.timing.bottleneck().bound : "";
-      bars.push_back({row.contender + " " + row.on, gflops(call.flops(), seconds),
+      bars.push_back({row.implementation + " " + row.on, gflops(call.flops(), seconds),
                       remark_on(seconds, bound), row.is_ours() ? colour::blue : colour::grey});
     }
     svg.heading(call.title());

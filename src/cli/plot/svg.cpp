@@ -5,9 +5,9 @@
 
 #include <cmath>
 
+#include "commands/side_output.hpp"
 #include "errors.hpp"
-#include "side_output.hpp"
-#include "text.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 namespace {

@@ -1,6 +1,5 @@
 // A picture as one SVG file that needs no other, laid out from the top down.
-#ifndef TESSERA_CLI_PLOT_SVG_HPP
-#define TESSERA_CLI_PLOT_SVG_HPP
+#pragma once
 
 #include <optional>
 #include <string>
@@ -85,5 +84,3 @@ class PlotFile {
 };
 
 }  // namespace tessera::cli
-
-#endif

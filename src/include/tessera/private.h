@@ -9,10 +9,10 @@
 extern "C" {
 #endif
 
-/* Runs a service on the engine's devices: "tune" (src/api/tuner.hpp), "doctor"
- * (src/api/doctor.hpp) or "explain" (src/api/explain.hpp). The request and the reply are JSON, and
- * the reply is freed with tessera_free. `version` is the caller's release, and any other than the
- * library's is refused. */
+/* Runs a service on the engine's devices: "tune" (src/tools/tuner.hpp), "doctor"
+ * (src/tools/doctor.hpp) or "explain" (src/tools/explain.hpp). The request and the reply are JSON,
+ * and the reply is freed with tessera_free. `version` is the caller's release, and any other than
+ * the library's is refused. */
 TESSERA_API tessera_status tessera_private_call(const char* version, tessera_engine* engine,
                                                 const char* service, const char* request,
                                                 char** reply);

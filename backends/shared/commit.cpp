@@ -1,0 +1,143 @@
+#include "backends/shared/commit.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <numbers>
+
+#include "core/elements.hpp"
+
+namespace tessera {
+namespace {
+
+template <class T>
+T finish(T value, const Epilogue& epilogue, Index i, Index j) {
+  if constexpr (!is_complex_v<T>) {
+    if (epilogue.row_bias != nullptr) value += reinterpret_cast<const T*>(epilogue.row_bias)[i];
+    if (epilogue.column_bias != nullptr)
+      value += reinterpret_cast<const T*>(epilogue.column_bias)[j];
+    if (epilogue.activation == Activation::relu) return std::isless(value, T{0}) ? T{0} : value;
+    if (epilogue.activation == Activation::gelu) {
+      // erfc keeps the far negative tail, which 1 + erf would cancel.
+      const T weight = std::erfc(-value / std::numbers::sqrt2_v<T>) / 2;
+      return weight == 0 ? -T{0} : value * weight;
+    }
+  }
+  return value;
+}
+
+bool is_infinite(Float16 half) { return (half.bits & 0x7fff) == 0x7c00; }
+bool is_infinite(BrainFloat16 half) { return (half.bits & 0x7fff) == 0x7f80; }
+
+// Some columns of one matrix of elements T. Each is scanned while it is in the cache.
+template <class T>
+SpecialsMet commit_columns(const Sum<T>* sum, const Product& tile, const Matrix& c, Range columns) {
+  const auto alpha = scalar_as<Sum<T>>(tile.commit_alpha());
+  const auto beta = scalar_as<Sum<T>>(tile.beta);
+  const bool reads = tile.beta != 0.0;
+  const bool has_epilogue = tile.epilogue.any();
+  const Index rows = c.rows();
+  SpecialsMet met;
+  bool overflowed = false;  // in the rounding to a half, which is done on bits
+  const auto put = [&](Index i, Index j, T& out) {
+    Sum<T> value{};
+    if (sum != nullptr) value = times(alpha, sum[i + (j - columns.first) * rows]);
+    if (reads) value = sum != nullptr ? value + times(beta, widen(out)) : times(beta, widen(out));
+    if (has_epilogue) value = finish(value, tile.epilogue, i, j);
+    out = narrow<T>(value);
+    if constexpr (!std::is_same_v<T, Sum<T>>) overflowed |= is_infinite(out) && !std::isinf(value);
+  };
+
+  for (Index j = columns.first; j < columns.end(); ++j) {
+    T* out = c.elements<T>() + j * c.leading_dimension;
+    const Range written = c.stored_rows(j);
+    if (depends_on_old_c(tile))
+      met.before |= specials_in(c.type, out + written.first, written.count);
+    if constexpr (std::is_same_v<T, Sum<T>>) {
+      if (sum != nullptr && !has_epilogue && tile.commit_alpha() == 1.0) {
+        const T* in = sum + (j - columns.first) * rows;
+        if (reads) {
+          for (Index i = written.first; i < written.end(); ++i)
+            out[i] = in[i] + times(beta, out[i]);
+        } else {
+          std::copy_n(in + written.first, written.count, out + written.first);
+        }
+      } else {
+        for (Index i = written.first; i < written.end(); ++i) put(i, j, out[i]);
+      }
+    } else {
+      for (Index i = written.first; i < written.end(); ++i) put(i, j, out[i]);
+    }
+    // Its beta is real, so whatever the imaginary part held has not reached the real one.
+    if constexpr (is_complex_v<T>) {
+      const Index diagonal = c.region.columns.first + j - c.region.rows.first;
+      if (c.structure == Structure::hermitian && diagonal >= 0 && diagonal < rows)
+        out[diagonal].imag(0);
+    }
+    met.after |= specials_in(c.type, out + written.first, written.count);
+  }
+  if (overflowed) std::feraiseexcept(FE_OVERFLOW);
+  return met;
+}
+
+// Only a triangular product or solve has a transposed C, and its sum is the result itself.
+SpecialsMet commit_transposed(const std::byte* sum, const Matrix& c, Range rows, Range columns) {
+  SpecialsMet met;
+  with_element(c.type, [&]<class T>(T) {
+    const Index height = c.rows();
+    for (Index i = rows.first; i < rows.end(); ++i) {
+      const T* in = reinterpret_cast<const T*>(sum) + i;
+      T* out = c.elements<T>() + i * c.leading_dimension + columns.first;
+      met.before |= specials_in(c.type, out, columns.count);
+      for (Index j = 0; j < columns.count; ++j) out[j] = in[j * height];
+      met.after |= specials_in(c.type, out, columns.count);
+    }
+  });
+  return met;
+}
+
+// The columns of a batch are those of its items, one after the other.
+SpecialsMet commit_piece(const std::byte* sum, const Product& tile, Range columns) {
+  SpecialsMet met;
+  const Index width = tile.c.columns();
+  with_element(tile.c.type, [&]<class T>(T) {
+    const auto* in = reinterpret_cast<const Sum<T>*>(sum);
+    for (Index column = columns.first; column < columns.end();) {
+      const Range own{column % width, std::min(width - column % width, columns.end() - column)};
+      met |= commit_columns<T>(in, tile, tile.c.item(column / width), own);
+      if (in != nullptr) in += own.count * tile.c.rows();
+      column += own.count;
+    }
+  });
+  return met;
+}
+
+}  // namespace
+
+SpecialsMet commit(const std::byte* sum, const Product& tile, Range columns, ThreadPool& pool) {
+  std::atomic<Specials> before = 0;
+  std::atomic<Specials> after = 0;
+  const auto note = [&](SpecialsMet met) {
+    before |= met.before;
+    after |= met.after;
+  };
+  const Index column_bytes = tile.sum_column_bytes();
+  if (tile.c.transposed) {
+    // Its rows are contiguous, so it is shared by rows.
+    pool.parallel_for({0, tile.c.rows()}, 256,
+                      [&](Range rows) { note(commit_transposed(sum, tile.c, rows, columns)); });
+  } else {
+    pool.parallel_for(columns, ceil_div(grain_bytes, column_bytes), [&](Range piece) {
+      note(commit_piece(sum + (piece.first - columns.first) * column_bytes, tile, piece));
+    });
+  }
+  return {before, after};
+}
+
+void commit_without_sum(const Product& product) {
+  const Product upright = product.upright();
+  if (upright.beta != 1.0 || upright.epilogue.any())
+    commit_piece(nullptr, upright, upright.box().columns);
+}
+
+}  // namespace tessera

@@ -1,0 +1,20 @@
+// The host's write-back of a finished sum, which also does all that the kernels leave out.
+#pragma once
+
+#include <cstddef>
+
+#include "core/product.hpp"
+#include "core/specials.hpp"
+#include "sys/thread_pool.hpp"
+
+namespace tessera {
+
+// C = activation(commit_alpha sum + beta C + biases) for some of the columns of the tile's box.
+// `sum` starts at the first of them, and is column-major without gaps. With beta = 0, C is not
+// read; of a structured C, only the stored triangle is touched.
+SpecialsMet commit(const std::byte* sum, const Product& tile, Range columns, ThreadPool& pool);
+
+// The same for all of C, with no sum.
+void commit_without_sum(const Product& product);
+
+}  // namespace tessera

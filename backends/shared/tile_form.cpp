@@ -1,0 +1,346 @@
+#include "backends/shared/tile_form.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+
+#include "core/elements.hpp"
+
+namespace tessera {
+namespace {
+
+template <class T>
+using Vector __attribute__((vector_size(16))) = T;
+
+// Clang drops a lowered alignment from an alias template, so a cast would assume 16 bytes.
+template <class T>
+Vector<T> vector_at(const T* from) {
+  Vector<T> vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class T, class V>
+void put_vector(T* to, V vector) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+template <class T>
+constexpr Index lanes = 16 / sizeof(T);
+
+// out(i, p) = in(p, i) for a square of one 16-byte vector a side.
+void transpose_square(const float* in, Index in_stride, float* out, Index out_stride) {
+  const auto row = [&](Index i) { return vector_at(in + i * in_stride); };
+  const auto low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
+  const auto low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
+  const auto high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
+  const auto high23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
+  put_vector(out, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
+  put_vector(out + out_stride, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
+  put_vector(out + 2 * out_stride, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
+  put_vector(out + 3 * out_stride, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
+}
+
+void transpose_square(const double* in, Index in_stride, double* out, Index out_stride) {
+  const Vector<double> row0 = vector_at(in);
+  const Vector<double> row1 = vector_at(in + in_stride);
+  put_vector(out, __builtin_shufflevector(row0, row1, 0, 2));
+  put_vector(out + out_stride, __builtin_shufflevector(row0, row1, 1, 3));
+}
+
+// One panel from a source whose rows are contiguous, four rows at a time.
+template <class T>
+void pack_from_rows(const T* in, Index stride, Index rows, Index depth, Index width, T* out) {
+  const Index whole_rows = rows / 4 * 4;
+  const Index whole_depth = depth / lanes<T> * lanes<T>;
+  for (Index i0 = 0; i0 < whole_rows; i0 += 4) {
+    for (Index p = 0; p < whole_depth; p += lanes<T>) {
+      for (Index i = i0; i < i0 + 4; i += lanes<T>) {
+        transpose_square(in + i * stride + p, stride, out + p * width + i, width);
+      }
+    }
+  }
+  for (Index p = whole_rows == width ? whole_depth : 0; p < depth; ++p) {
+    for (Index i = p < whole_depth ? whole_rows : 0; i < width; ++i) {
+      out[p * width + i] = i < rows ? in[i * stride + p] : T{0};
+    }
+  }
+}
+
+// Adjacent panels from a source whose columns are contiguous. A few columns at a time, across all
+// the panels, keeps the reads in long runs and the writes in whole cache lines.
+template <class T>
+void pack_from_columns(const T* in, Index stride, Index rows, Index depth, Index width, T* out) {
+  constexpr Index run = 8;
+  for (Index p0 = 0; p0 < depth; p0 += run) {
+    for (Index i0 = 0; i0 < rows; i0 += width) {
+      const Index present = std::min(width, rows - i0);
+      for (Index p = p0; p < std::min(p0 + run, depth); ++p) {
+        const T* from = in + i0 + p * stride;
+        T* to = out + i0 * depth + p * width;
+        Index i = 0;
+        for (; i + lanes<T> <= present; i += lanes<T>) {
+          put_vector(to + i, vector_at(from + i));
+        }
+        for (; i < width; ++i) to[i] = i < present ? from[i] : T{0};
+      }
+    }
+  }
+}
+
+// A block that does not touch the diagonal, as a general matrix. Nothing if it is not one.
+std::optional<Matrix> as_general(Matrix block) {
+  const Overlap stored = block.stored_part();
+  if (stored == Overlap::some || (stored == Overlap::none && block.is_triangular())) return {};
+  if (stored == Overlap::none) {
+    const Index below = block.region.rows.first - block.region.columns.first;
+    block.data += below * (block.leading_dimension - 1) * size_of(block.type);
+    std::swap(block.region.rows, block.region.columns);
+    block = block.transpose().conjugate(block.structure == Structure::hermitian);
+  }
+  block.structure = Structure::general;
+  return block;
+}
+
+// Encodes a general matrix into columns that lie `width` apart.
+template <class T, class Out>
+[[gnu::noinline]] void encode(const Matrix& block, Encoding encoding, Index width,
+                              Out* __restrict out) {
+  const Index rows = block.rows();
+  const bool conjugated = block.conjugated;
+  const auto column = [&](const T* in, auto stride, Index p) {
+    if constexpr (std::is_same_v<Out, Sum<T>>) {
+      for (Index i = 0; i < rows; ++i) {
+        const Out value = widen(in[i * stride]);
+        out[p * width + i] = conjugated ? conjugate(value) : value;
+      }
+    } else {
+      const auto* parts = reinterpret_cast<const Out*>(in);
+      Out* even = out + 2 * p * width;
+      Out* odd = even + width;
+      for (Index i = 0; i < rows; ++i) {
+        const Out real = parts[2 * i * stride];
+        const Out imaginary = conjugated ? -parts[2 * i * stride + 1] : parts[2 * i * stride + 1];
+        if (encoding == Encoding::right) {
+          even[i] = real;
+          odd[i] = imaginary;
+        } else {
+          even[2 * i] = real;
+          even[2 * i + 1] = imaginary;
+          odd[2 * i] = -imaginary;
+          odd[2 * i + 1] = real;
+        }
+      }
+    }
+  };
+  for (Index p = 0; p < block.columns(); ++p) {
+    if (block.transposed) {
+      column(block.elements<T>() + p, block.leading_dimension, p);
+    } else {
+      column(block.elements<T>() + p * block.leading_dimension, std::integral_constant<Index, 1>{},
+             p);
+    }
+  }
+}
+
+// Those rows and columns of the encoded matrix, if they can be had without a test at each element.
+template <class T, class Out>
+bool encode_at_once(const Matrix& item, Encoding encoding, Range rows, Range columns, Index width,
+                    Out* out) {
+  constexpr bool split = !std::is_same_v<Out, Sum<T>>;
+  const auto halve = [](Range& range) {
+    const bool even = (range.first | range.count) % 2 == 0;
+    range = {range.first / 2, range.count / 2};
+    return even;
+  };
+  if (split && (!halve(columns) || (encoding == Encoding::left && !halve(rows)))) return false;
+  const std::optional<Matrix> block = as_general(item.block(rows, columns));
+  if (block) encode<T>(*block, encoding, width, out);
+  return block.has_value();
+}
+
+}  // namespace
+
+TileCopy::TileCopy(const Matrix& source, TileForm form)
+    : source_(source),
+      form_(form),
+      rows_(source.rows() * (form.encoding == Encoding::left ? parts_of(source.type) : 1)),
+      columns_(source.columns() * (form.encoding >= Encoding::whole ? 1 : parts_of(source.type))),
+      element_bytes_(size_of(form.encoding == Encoding::stored  ? source.type
+                             : form.encoding == Encoding::whole ? sum_of(source.type)
+                                                                : real_of(source.type))) {
+  if (form.plain()) {
+    units_per_item_ = rows_ * columns_;
+  } else {
+    panels_per_block_ = ceil_div(rows_, form.width);
+    units_per_item_ = panels_per_block_ * ceil_div(columns_, form.depth);
+  }
+}
+
+Index TileCopy::byte_offset(Index unit) const {
+  if (form_.plain()) return unit * element_bytes_;
+  const Index own = unit % units_per_item_;
+  const Index first_column = own / panels_per_block_ * form_.depth;
+  const Index depth = std::min(form_.depth, columns_ - first_column);
+  const Index whole_columns = unit / units_per_item_ * columns_ + first_column;
+  return (whole_columns * panels_per_block_ + own % panels_per_block_ * depth) * form_.width *
+         element_bytes_;
+}
+
+Index TileCopy::units_within(Index bytes) const {
+  return std::max<Index>(1, bytes / byte_offset(1));
+}
+
+void TileCopy::gather(Range units, std::byte* out, ThreadPool& pool) const {
+  const Index origin = byte_offset(units.first);
+  // Panels are read across the source's columns, and want longer runs than a plain copy.
+  pool.parallel_for(
+      units, units_within(form_.plain() || !source_.is_plain() ? grain_bytes : 4 * grain_bytes),
+      [&](Range piece) {
+        for (Index unit = piece.first; unit < piece.end();) {
+          const Index first = unit % units_per_item_;
+          const Range own{first, std::min(units_per_item_ - first, piece.end() - unit)};
+          gather_item(source_.item(unit / units_per_item_), own,
+                      out + (byte_offset(unit) - origin));
+          unit += own.count;
+        }
+      });
+}
+
+void TileCopy::gather_item(const Matrix& item, Range units, std::byte* out) const {
+  if (form_.encoding == Encoding::stored && item.structure == Structure::general)
+    return gather_plain(item, units, out);
+  if (item.is_plain()) {
+    if (form_.plain()) return gather_plain(item, units, out);
+    return with_real(item.type,
+                     [&]<class T>(T) { gather_panels(item, units, reinterpret_cast<T*>(out)); });
+  }
+  // The lambdas hold a copy of the view, which no store to `out` can then be suspected of changing.
+  with_element(item.type, [&]<class T>(T) {
+    if constexpr (is_complex_v<T>) {
+      if (form_.encoding == Encoding::left) {
+        return gather_encoded<T>(
+            item,
+            [item](Index i, Index p) {
+              const T value = element_of<T>(item, i >> 1, p >> 1);
+              return ((i ^ p) & 1) == 0 ? value.real()
+                     : (i & 1) != 0     ? value.imag()
+                                        : -value.imag();
+            },
+            units, out);
+      }
+      if (form_.encoding == Encoding::right) {
+        return gather_encoded<T>(
+            item,
+            [item](Index i, Index p) {
+              const T value = element_of<T>(item, i, p >> 1);
+              return (p & 1) == 0 ? value.real() : value.imag();
+            },
+            units, out);
+      }
+    }
+    gather_encoded<T>(
+        item, [item](Index i, Index p) { return element_of<T>(item, i, p); }, units, out);
+  });
+}
+
+template <class Source, class Element>
+[[gnu::flatten]] void TileCopy::gather_encoded(const Matrix& item, Element element, Range units,
+                                               std::byte* out) const {
+  using T = decltype(element(0, 0));
+  T* to = reinterpret_cast<T*>(out);
+  if (form_.plain()) {
+    const Index height = leading_dimension();
+    const bool transposed = source_.transposed;
+    for (Index unit = units.first; unit < units.end();) {
+      const Index column = unit / height;
+      const Index end = std::min(height, units.end() - column * height);
+      for (Index row = unit % height; row < end; ++row)
+        *to++ = transposed ? element(column, row) : element(row, column);
+      unit = column * height + end;
+    }
+    return;
+  }
+  // As for plain matrices: a few columns at a time across adjacent panels, unless rows are
+  // contiguous.
+  const Index width = form_.width;
+  const Index run = source_.transposed ? 64 : 8;
+  for (Index unit = units.first; unit < units.end();) {
+    const Index panel = unit % panels_per_block_;
+    const Index panels = std::min(panels_per_block_ - panel, units.end() - unit);
+    const Index first_column = unit / panels_per_block_ * form_.depth;
+    const Index depth = std::min(form_.depth, columns_ - first_column);
+    for (Index p0 = 0; p0 < depth; p0 += run) {
+      for (Index q = 0; q < panels; ++q) {
+        const Index first_row = (panel + q) * width;
+        const Index present = std::min(width, rows_ - first_row);
+        const Index count = std::min(run, depth - p0);
+        const bool done = encode_at_once<Source>(item, form_.encoding, {first_row, present},
+                                                 {first_column + p0, count}, width,
+                                                 to + (q * depth + p0) * width);
+        if (done && present == width) continue;
+        for (Index p = p0; p < p0 + count; ++p) {
+          T* column = to + (q * depth + p) * width;
+          for (Index i = done ? present : 0; i < present; ++i)
+            column[i] = element(first_row + i, first_column + p);
+          for (Index i = present; i < width; ++i) column[i] = T{0};
+        }
+      }
+    }
+    to += panels * width * depth;
+    unit += panels;
+  }
+}
+
+void TileCopy::gather_plain(const Matrix& item, Range units, std::byte* out) const {
+  const Index size = size_of(source_.type);
+  const Index height = source_.region.rows.count;
+  for (Index unit = units.first; unit < units.end();) {
+    const Index row = unit % height;
+    const Index count = std::min(height - row, units.end() - unit);
+    std::memcpy(out, item.data + (row + unit / height * source_.leading_dimension) * size,
+                static_cast<std::size_t>(count * size));
+    out += count * size;
+    unit += count;
+  }
+}
+
+template <class T>
+void TileCopy::gather_panels(const Matrix& item, Range units, T* out) const {
+  const Index stride = source_.leading_dimension;
+  for (Index unit = units.first; unit < units.end();) {
+    const Index panel = unit % panels_per_block_;
+    const Index panels =
+        source_.transposed ? 1 : std::min(panels_per_block_ - panel, units.end() - unit);
+    const Index first_row = panel * form_.width;
+    const Index first_column = unit / panels_per_block_ * form_.depth;
+    const Index rows = std::min(panels * form_.width, source_.rows() - first_row);
+    const Index depth = std::min(form_.depth, source_.columns() - first_column);
+    const T* in = item.block({first_row, rows}, {first_column, depth}).template elements<T>();
+    if (source_.transposed) {
+      pack_from_rows(in, stride, rows, depth, form_.width, out);
+    } else {
+      pack_from_columns(in, stride, rows, depth, form_.width, out);
+    }
+    out += panels * form_.width * depth;
+    unit += panels;
+  }
+}
+
+void scatter(const std::byte* in, Range elements, const Matrix& to, ThreadPool& pool) {
+  const Index size = size_of(to.type);
+  const Index height = to.rows();
+  pool.parallel_for(elements, grain_bytes / size, [&](Range piece) {
+    for (Index column = piece.first / height; column * height < piece.end(); ++column) {
+      const Range stored = to.stored_rows(column);
+      const Index first = std::max(stored.first, piece.first - column * height);
+      const Index end = std::min(stored.end(), piece.end() - column * height);
+      if (first >= end) continue;
+      std::memcpy(to.data + (first + column * to.leading_dimension) * size,
+                  in + (first + column * height - elements.first) * size,
+                  static_cast<std::size_t>((end - first) * size));
+    }
+  });
+}
+
+}  // namespace tessera

@@ -1,0 +1,407 @@
+// cuBLAS, cuBLASXt and cuSOLVER, each from pageable memory, from pinned memory, or resident.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <limits>
+
+#include "bench/peers/cuda.hpp"
+#include "bench/peers/peer.hpp"
+
+namespace tessera::cli {
+namespace {
+
+enum class Source : std::uint8_t { pageable, pinned, resident };
+
+// A library with a handle of its own.
+struct Context {
+  cuda::Gpu gpu;
+  cuda::Library library;
+  cuda::Owned handle;
+};
+
+// One matrix of the problem, as a peer has it in the host's memory.
+class HostMatrix {
+ public:
+  HostMatrix(const Context& context, const void* data, Extent extent, Type type, Source source)
+      : own_(const_cast<void*>(data)),
+        bytes_(static_cast<std::size_t>(extent.size()) * size_of(type)) {
+    if (source == Source::pinned) pinned_ = context.gpu.allocate_pinned(bytes_);
+    from_problem();
+  }
+
+  [[nodiscard]] void* data() const { return pinned_ ? pinned_.get() : own_; }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  void from_problem() const {
+    if (pinned_) std::memcpy(pinned_.get(), own_, bytes_);
+  }
+  void to_problem() const {
+    if (pinned_) std::memcpy(own_, pinned_.get(), bytes_);
+  }
+
+ private:
+  void* own_;
+  std::size_t bytes_;
+  cuda::Owned pinned_{nullptr, nullptr};
+};
+
+// The same with its place on the GPU.
+class GpuMatrix : public HostMatrix {
+ public:
+  GpuMatrix(const Context& context, const void* data, Extent extent, Type type, Source source)
+      : HostMatrix(context, data, extent, type, source),
+        gpu_(&context.gpu),
+        memory_(gpu_->allocate(bytes())) {}
+
+  [[nodiscard]] void* on_gpu() const { return memory_.get(); }
+  void upload() const { gpu_->upload(on_gpu(), data(), bytes()); }
+  void download() const { gpu_->download(data(), on_gpu(), bytes()); }
+
+ private:
+  const cuda::Gpu* gpu_;
+  cuda::Owned memory_;
+};
+
+// "Dgemm"
+std::string capitalised(const Call& call) {
+  std::string name = call.blas_name();
+  name.front() = static_cast<char>(std::toupper(name.front()));
+  return name;
+}
+
+template <class Size>
+void multiply(const cuda::Function<cuda::Gemm<Size>>& gemm, void* handle, const Call& call,
+              const void* a, const void* b, void* c) {
+  const auto size = [](std::int64_t value) { return static_cast<Size>(value); };
+  // CUDA's complex types are aligned to their whole size.
+  with_element(call.type, [&]<class T>(T) {
+    alignas(sizeof(T)) const T one = 1;
+    alignas(sizeof(T)) const T zero = 0;
+    gemm(handle, cuda::operation(call.trans_a), cuda::operation(call.trans_b), size(call.shape.m),
+         size(call.shape.n), size(call.shape.k), &one, a, size(call.a().rows), b,
+         size(call.b().rows), &zero, c, size(call.shape.m));
+  });
+}
+
+class CublasCall final : public PeerCall {
+ public:
+  static std::string routine(const Call& call) {
+    return is_half(call.type) ? "cublasGemmEx" : "cublas" + capitalised(call);
+  }
+
+  CublasCall(const Context& context, Problem& problem, Source source)
+      : context_(&context),
+        call_(problem.call()),
+        resident_(source == Source::resident),
+        a_(context, problem.a<void>(), call_.a(), call_.type, source),
+        b_(context, problem.b<void>(), call_.b(), call_.type, source),
+        c_(context, problem.c<void>(), {call_.shape.m, call_.shape.n}, call_.type, source) {
+    if (is_half(call_.type)) {
+      gemm_ex_ = context.library.find<cuda::GemmEx>(routine(call_));
+    } else {
+      gemm_ = context.library.find<cuda::Gemm<int>>(routine(call_) + "_v2");
+    }
+    if (resident_) upload_inputs();
+  }
+
+  void prepare() override {
+    const int mode = is_half(call_.type)                  ? cuda::full_reductions
+                     : call_.precision == Precision::tf32 ? cuda::tf32_math
+                                                          : cuda::default_math;
+    context_->library.find<cuda::SetOption>("cublasSetMathMode")(context_->handle.get(), mode);
+    c_.from_problem();
+    c_.upload();  // the NaNs
+    context_->gpu.wait();
+  }
+
+  void run() override {
+    if (!resident_) upload_inputs();
+    if (is_half(call_.type)) {
+      multiply_halves();
+    } else {
+      multiply(gemm_, context_->handle.get(), call_, a_.on_gpu(), b_.on_gpu(), c_.on_gpu());
+    }
+    if (resident_) {
+      context_->gpu.wait();
+    } else {
+      c_.download();
+    }
+  }
+
+  void collect(Run& run) override {
+    if (resident_) c_.download();
+    c_.to_problem();
+    if (call_.precision == Precision::tf32) run.choices = "TF32";
+  }
+
+ private:
+  void upload_inputs() const {
+    a_.upload();
+    b_.upload();
+  }
+
+  void multiply_halves() const {
+    const auto size = [](std::int64_t value) { return static_cast<int>(value); };
+    const int type = call_.type == Type::f16 ? cuda::real_f16 : cuda::real_bf16;
+    const float one = 1;
+    const float zero = 0;
+    gemm_ex_(context_->handle.get(), cuda::operation(call_.trans_a), cuda::operation(call_.trans_b),
+             size(call_.shape.m), size(call_.shape.n), size(call_.shape.k), &one, a_.on_gpu(), type,
+             size(call_.a().rows), b_.on_gpu(), type, size(call_.b().rows), &zero, c_.on_gpu(),
+             type, size(call_.shape.m), cuda::compute_f32, cuda::default_algorithm);
+  }
+
+  const Context* context_;
+  Call call_;
+  bool resident_;
+  GpuMatrix a_;
+  GpuMatrix b_;
+  GpuMatrix c_;
+  cuda::Function<cuda::Gemm<int>> gemm_;
+  cuda::Function<cuda::GemmEx> gemm_ex_;
+};
+
+class CublasXtCall final : public PeerCall {
+ public:
+  static std::string routine(const Call& call) { return "cublasXt" + capitalised(call); }
+
+  CublasXtCall(const Context& context, Problem& problem, Source source)
+      : context_(&context),
+        call_(problem.call()),
+        a_(context, problem.a<void>(), call_.a(), call_.type, source),
+        b_(context, problem.b<void>(), call_.b(), call_.type, source),
+        c_(context, problem.c<void>(), {call_.shape.m, call_.shape.n}, call_.type, source),
+        gemm_(context.library.find<cuda::Gemm<std::size_t>>(routine(call_))) {
+    const std::int64_t longest = std::max({call_.shape.m, call_.shape.n, call_.shape.k});
+    consider({least_block, false});
+    for (int block = 2 * least_block; block <= most_block && block / 2 < longest; block *= 2) {
+      consider({block, false});
+    }
+    if (source == Source::pageable) consider({best_.block, true});
+  }
+
+  void prepare() override {
+    apply(best_);
+    c_.from_problem();
+  }
+
+  // cuBLASXt returns when the result is in the host's memory.
+  void run() override {
+    multiply(gemm_, context_->handle.get(), call_, a_.data(), b_.data(), c_.data());
+  }
+
+  void collect(Run& run) override {
+    c_.to_problem();
+    run.choices = fmt::format("block {}{}", best_.block, best_.pins ? ", pinning" : "");
+  }
+
+ private:
+  static constexpr int least_block = 1024;
+  static constexpr int most_block = 8192;
+
+  struct Tuning {
+    int block = 0;
+    bool pins = false;  // cuBLASXt pins the caller's memory for the length of each call
+  };
+
+  void apply(Tuning tuning) const {
+    void* const handle = context_->handle.get();
+    context_->library.find<cuda::SetOption>("cublasXtSetBlockDim")(handle, tuning.block);
+    context_->library.find<cuda::SetOption>("cublasXtSetPinningMemMode")(handle,
+                                                                         tuning.pins ? 1 : 0);
+  }
+
+  // Twice, since the first call with a block size allocates. One that fails is only passed over.
+  void consider(Tuning tuning) {
+    try {
+      apply(tuning);
+      for (int i = 0; i < 2; ++i) {
+        const Stopwatch watch;
+        run();
+        if (const double seconds = watch.seconds(); seconds < best_seconds_) {
+          best_seconds_ = seconds;
+          best_ = tuning;
+        }
+      }
+    } catch (const std::runtime_error&) {
+      if (best_.block == 0) throw;
+    }
+  }
+
+  const Context* context_;
+  Call call_;
+  HostMatrix a_;
+  HostMatrix b_;
+  HostMatrix c_;
+  cuda::Function<cuda::Gemm<std::size_t>> gemm_;
+  Tuning best_;
+  double best_seconds_ = std::numeric_limits<double>::infinity();
+};
+
+class CusolverCall final : public PeerCall {
+ public:
+  static std::string routine(const Call& call) { return "cusolverDn" + capitalised(call); }
+
+  CusolverCall(const Context& context, Problem& problem, Source source)
+      : context_(&context),
+        problem_(&problem),
+        resident_(source == Source::resident),
+        m_(static_cast<int>(problem.call().shape.m)),
+        n_(static_cast<int>(problem.call().shape.n)),
+        uplo_(cuda::fill_mode(problem.call().uplo)),
+        a_(context, problem.c<void>(), problem.call().a(), problem.call().type, source),
+        outcome_(problem.pivots().size() + 1),
+        gpu_outcome_(context.gpu.allocate(outcome_.size() * sizeof(int))) {
+    const Call& call = problem.call();
+    if (call.a().size() > std::numeric_limits<int>::max()) {
+      throw PeerUnavailable(routine(call) + " counts its workspace in 32 bits");
+    }
+    const std::string sizer = routine(call) + "_bufferSize";
+    void* const handle = context.handle.get();
+    if (call.routine == TESSERA_GETRF) {
+      getrf_ = context.library.find<cuda::Getrf>(routine(call));
+      context.library.find<cuda::GetrfSize>(sizer)(handle, m_, n_, a_.on_gpu(), m_, &elements_);
+    } else {
+      potrf_ = context.library.find<cuda::Potrf>(routine(call));
+      context.library.find<cuda::PotrfSize>(sizer)(handle, uplo_, n_, a_.on_gpu(), m_, &elements_);
+    }
+    work_ = context.gpu.allocate(std::max(elements_, 1) * size_of(call.type));
+  }
+
+  void prepare() override {
+    a_.from_problem();
+    if (resident_) a_.upload();
+    context_->gpu.wait();
+  }
+
+  void run() override {
+    void* const handle = context_->handle.get();
+    int* const pivots = static_cast<int*>(gpu_outcome_.get());
+    int* const info = pivots + outcome_.size() - 1;
+    if (!resident_) a_.upload();
+    if (getrf_.address != nullptr) {
+      getrf_(handle, m_, n_, a_.on_gpu(), m_, work_.get(), pivots, info);
+    } else {
+      potrf_(handle, uplo_, n_, a_.on_gpu(), m_, work_.get(), elements_, info);
+    }
+    if (resident_) {
+      context_->gpu.wait();
+    } else {
+      download();
+    }
+  }
+
+  void collect(Run& /*run*/) override {
+    if (resident_) download();
+    require_factored(outcome_.back());
+    a_.to_problem();
+    std::copy(outcome_.begin(), outcome_.end() - 1, problem_->pivots().begin());
+  }
+
+ private:
+  void download() {
+    a_.download();
+    context_->gpu.download(outcome_.data(), gpu_outcome_.get(), outcome_.size() * sizeof(int));
+  }
+
+  const Context* context_;
+  Problem* problem_;
+  bool resident_;
+  int m_;
+  int n_;
+  int uplo_;
+  GpuMatrix a_;
+  std::vector<int> outcome_;  // the pivots, and then `info`
+  cuda::Owned gpu_outcome_;
+  int elements_ = 0;
+  cuda::Owned work_{nullptr, nullptr};
+  cuda::Function<cuda::Getrf> getrf_;
+  cuda::Function<cuda::Potrf> potrf_;
+};
+
+template <class Bound>
+class CudaPeer final : public Peer {
+ public:
+  CudaPeer(std::string name, std::string description, std::shared_ptr<const Context> context,
+           Source source)
+      : name_(std::move(name)),
+        description_(std::move(description)),
+        context_(std::move(context)),
+        source_(source) {}
+
+  [[nodiscard]] std::string name() const override {
+    return source_ == Source::pinned ? name_ + "-pinned" : name_;
+  }
+  [[nodiscard]] std::string description() const override { return description_; }
+  [[nodiscard]] std::string routine(const Call& call) const override {
+    return Bound::routine(call);
+  }
+  [[nodiscard]] bool copies_problem() const override { return source_ == Source::pinned; }
+  [[nodiscard]] std::unique_ptr<PeerCall> bind(Problem& problem) const override {
+    return std::make_unique<Bound>(*context_, problem, source_);
+  }
+
+ private:
+  std::string name_;
+  std::string description_;
+  std::shared_ptr<const Context> context_;
+  Source source_;
+};
+
+struct Product {
+  const char* name;
+  const char* title;
+  cuda::Library (cuda::Gpu::*library)() const;
+  const char* get_property;
+  const char* create;
+  const char* destroy;
+};
+
+template <class Bound>
+Peers open(const Product& product, bool resident, void (*set_up)(const Context&) = nullptr) {
+  try {
+    const cuda::Gpu gpu = cuda::Gpu::find();
+    const cuda::Library library = (gpu.*product.library)();
+    const auto context = std::make_shared<const Context>(
+        Context{gpu, library, library.own(product.create, product.destroy)});
+    if (set_up != nullptr) set_up(*context);
+    const std::string description = fmt::format("{} {} on {}", product.title,
+                                                library.version(product.get_property), gpu.name());
+    const auto from = [&](Source source) {
+      return std::make_shared<CudaPeer<Bound>>(product.name, description, context, source);
+    };
+    if (resident) return {from(Source::resident)};
+    return {from(Source::pageable), from(Source::pinned)};
+  } catch (const std::runtime_error& error) {
+    throw PeerUnavailable(error.what());
+  }
+}
+
+}  // namespace
+
+Peers open_cublas(bool resident) {
+  return open<CublasCall>({"cublas", "cuBLAS", &cuda::Gpu::cublas, "cublasGetProperty",
+                           "cublasCreate_v2", "cublasDestroy_v2"},
+                          resident);
+}
+
+Peers open_cublasxt() {
+  const auto select_gpu = [](const Context& context) {
+    int first = 0;
+    context.library.find<cuda::DeviceSelect>("cublasXtDeviceSelect")(context.handle.get(), 1,
+                                                                     &first);
+  };
+  return open<CublasXtCall>({"cublasxt", "cuBLASXt", &cuda::Gpu::cublas, "cublasGetProperty",
+                             "cublasXtCreate", "cublasXtDestroy"},
+                            false, select_gpu);
+}
+
+Peers open_cusolver(bool resident) {
+  return open<CusolverCall>({"cusolver", "cuSOLVER", &cuda::Gpu::cusolver, "cusolverGetProperty",
+                             "cusolverDnCreate", "cusolverDnDestroy"},
+                            resident);
+}
+
+}  // namespace tessera::cli

@@ -1,0 +1,239 @@
+// The host's BLAS and LAPACK, called directly through their Fortran interface.
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <tessera/private_width.hpp>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "bench/peers/peer.hpp"
+#include "terminal/text.hpp"
+
+namespace tessera::cli {
+namespace {
+
+// Fortran takes every argument by address, and then the length of each letter among them. A small
+// 64-bit integer reads alike in both widths.
+template <class... Arguments>
+void fortran(void* routine, Arguments... arguments) {
+  reinterpret_cast<void (*)(Arguments...)>(routine)(arguments...);
+}
+
+char letter(std::int32_t flag) { return static_cast<char>(std::toupper(*word_for(flag))); }
+
+// The real part comes first, so `one` and `zero` also serve where a scalar is real.
+template <class T>
+void call_blas(void* routine, Problem& problem) {
+  const Call& call = problem.call();
+  const std::int64_t m = call.shape.m;
+  const std::int64_t n = call.shape.n;
+  const std::int64_t k = call.shape.k;
+  const std::int64_t lda = call.a().rows;
+  const std::int64_t ldb = call.b().rows;
+  const char side = letter(call.side);
+  const char uplo = letter(call.uplo);
+  const char trans_a = letter(call.trans_a);
+  const char trans_b = letter(call.trans_b);
+  const char diagonal = letter(call.diagonal);
+  constexpr std::size_t length = 1;
+  const T one = 1;
+  const T zero = 0;
+  const T* const a = problem.a<T>();
+  const T* const b = problem.b<T>();
+  T* const c = problem.c<T>();
+  const Form form = call.info().form;
+  if (form == Form::symmetric) {
+    fortran(routine, &side, &uplo, &m, &n, &one, a, &lda, b, &ldb, &zero, c, &m, length, length);
+  } else if (form == Form::rank_k) {
+    fortran(routine, &uplo, &trans_a, &n, &k, &one, a, &lda, &zero, c, &m, length, length);
+  } else if (form == Form::rank_2k) {
+    fortran(routine, &uplo, &trans_a, &n, &k, &one, a, &lda, b, &ldb, &zero, c, &m, length, length);
+  } else if (form == Form::triangular) {
+    fortran(routine, &side, &uplo, &trans_a, &diagonal, &m, &n, &one, a, &lda, c, &m, length,
+            length, length, length);
+  } else if (call.routine == TESSERA_GEMMT) {
+    fortran(routine, &uplo, &trans_a, &trans_b, &n, &k, &one, a, &lda, b, &ldb, &zero, c, &m,
+            length, length, length);
+  } else {
+    for (std::int64_t i = 0; i < call.count; ++i) {
+      fortran(routine, &trans_a, &trans_b, &m, &n, &k, &one, a + i * m * k, &lda, b + i * k * n,
+              &ldb, &zero, c + i * m * n, &m, length, length);
+    }
+  }
+}
+
+class BlasCall final : public PeerCall {
+ public:
+  BlasCall(void* routine, Problem& problem) : routine_(routine), problem_(&problem) {}
+
+  void run() override {
+    with_element(problem_->call().type, [&]<class T>(T) { call_blas<T>(routine_, *problem_); });
+  }
+
+ private:
+  void* routine_;
+  Problem* problem_;
+};
+
+class LapackCall final : public PeerCall {
+ public:
+  LapackCall(void* routine, Problem& problem, bool mixed, bool wide)
+      : routine_(routine),
+        problem_(&problem),
+        mixed_(mixed),
+        wide_(wide),
+        pivots_(problem.pivots().size()) {
+    if (!mixed) return;
+    const auto [m, n, k] = problem.call().shape;
+    const std::int64_t parts = is_complex(problem.call().type) ? 2 : 1;
+    work_.resize(static_cast<std::size_t>(parts * m * n));
+    single_work_.resize(static_cast<std::size_t>(parts * m * (k + n)));
+    real_work_.resize(static_cast<std::size_t>(m));
+  }
+
+  void run() override {
+    const Call& call = problem_->call();
+    const std::int64_t m = call.shape.m;
+    const std::int64_t n = call.shape.n;
+    const char uplo = letter(call.uplo);
+    constexpr std::size_t length = 1;
+    void* const a = problem_->factors<void>();
+    void* const c = problem_->c<void>();
+    if (call.routine == TESSERA_POTRF) {
+      fortran(routine_, &uplo, &n, c, &m, &info_, length);
+    } else if (call.routine == TESSERA_GETRF) {
+      fortran(routine_, &m, &n, c, &m, pivots_.data(), &info_);
+    } else if (call.routine == TESSERA_POSV) {
+      solve([&](auto... rest) { fortran(routine_, &uplo, &m, &n, a, &m, rest..., length); }, m);
+    } else {
+      solve([&](auto... rest) { fortran(routine_, &m, &n, a, &m, pivots_.data(), rest...); }, m);
+    }
+  }
+
+  void collect(Run& run) override {
+    require_factored(static_cast<int>(info_));
+    std::vector<std::int32_t> narrow(pivots_.size());
+    if (!narrow.empty())
+      std::memcpy(narrow.data(), pivots_.data(), narrow.size() * sizeof narrow[0]);
+    for (std::size_t i = 0; i < pivots_.size(); ++i)
+      problem_->pivots()[i] = wide_ ? pivots_[i] : narrow[i];
+    if (mixed_) run.refinements = std::max(static_cast<int>(steps_), -1);
+  }
+
+ private:
+  // From B on, the general and the positive definite solves have the same arguments.
+  template <class Solver>
+  void solve(const Solver& solver, const std::int64_t& order) {
+    const void* const b = problem_->b<void>();
+    void* const x = problem_->c<void>();
+    if (!mixed_) {
+      solver(x, &order, &info_);
+    } else if (is_complex(problem_->call().type)) {
+      solver(b, &order, x, &order, work_.data(), single_work_.data(), real_work_.data(), &steps_,
+             &info_);
+    } else {
+      solver(b, &order, x, &order, work_.data(), single_work_.data(), &steps_, &info_);
+    }
+  }
+
+  void* routine_;
+  Problem* problem_;
+  bool mixed_;
+  bool wide_;
+  std::vector<std::int64_t> pivots_;  // a library with 32-bit integers packs two into each
+  std::vector<double> work_;
+  std::vector<float> single_work_;
+  std::vector<double> real_work_;
+  std::int64_t steps_ = 0;
+  std::int64_t info_ = 0;
+};
+
+template <class Function>
+Function* symbol(void* library, const char* name) {
+  return reinterpret_cast<Function*>(dlsym(library, name));
+}
+
+// The library stays loaded, since its threads outlive every call.
+class HostBlas final : public Peer {
+ public:
+  HostBlas(void* library, std::string file, bool mixed)
+      : library_(library), file_(std::move(file)), mixed_(mixed) {}
+
+  [[nodiscard]] std::string name() const override { return mixed_ ? "blas-mixed" : "blas"; }
+
+  [[nodiscard]] std::string description() const override {
+    auto* const config = symbol<const char*()>(library_, "openblas_get_config");
+    auto* const core = symbol<const char*()>(library_, "openblas_get_corename");
+    auto* const threads = symbol<int()>(library_, "openblas_get_num_threads");
+    if (config == nullptr || core == nullptr || threads == nullptr) return file_;
+    // The configuration starts with the name and version, and goes on with build flags.
+    std::vector<std::string> words = split(config(), ' ');
+    words.resize(2);
+    return fmt::format("{} ({}), core {}, {} thread{}", joined(words, " "), file_, core(),
+                       threads(), threads() == 1 ? "" : "s");
+  }
+
+  // GEMMT is an extension, which not every BLAS has.
+  [[nodiscard]] Call stand_in(const Call& call) const override {
+    if (call.routine != TESSERA_GEMMT || find(call) != nullptr) return widened_to_f32(call);
+    Call syrk = call;
+    syrk.routine = TESSERA_SYRK;
+    return syrk.fitted();
+  }
+
+  [[nodiscard]] std::string routine(const Call& call) const override {
+    if (!mixed_) return call.blas_name();
+    return fmt::format("{}{}", is_complex(call.type) ? "zc" : "ds", call.info().library);
+  }
+
+  [[nodiscard]] bool takes(const Call& call) const override { return !mixed_ || call.can_refine(); }
+
+  [[nodiscard]] std::unique_ptr<PeerCall> bind(Problem& problem) const override {
+    const Call& call = problem.call();
+    void* const found = find(call);
+    if (found == nullptr) throw PeerUnavailable(fmt::format("{} has no {}", file_, routine(call)));
+    if (!call.factors()) return std::make_unique<BlasCall>(found, problem);
+    if (mixed_ && call.shape.m * (call.shape.m + call.shape.n) > std::numeric_limits<int>::max()) {
+      throw PeerUnavailable(routine(call) + " indexes its workspace with 32 bits");
+    }
+    void* const idamax = dlsym(library_, "idamax_");
+    return std::make_unique<LapackCall>(found, problem, mixed_,
+                                        idamax != nullptr && takes_wide_integers(idamax, false));
+  }
+
+ private:
+  [[nodiscard]] void* find(const Call& call) const {
+    return dlsym(library_, (routine(call) + "_").c_str());
+  }
+
+  void* library_;
+  std::string file_;
+  bool mixed_;
+};
+
+}  // namespace
+
+void free_host_blas_kernels() {
+  unsetenv("OPENBLAS_CORETYPE");
+  unsetenv("OPENBLAS_L2_SIZE");
+}
+
+Peers open_host_blas() {
+  const std::vector<std::string> files = split(TESSERA_PEER_BLAS, ',');
+  for (const std::string& file : files) {
+    void* library = file.empty() ? nullptr : dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) continue;
+    if (dlsym(library, "sgemm_") != nullptr && dlsym(library, "dgemm_") != nullptr) {
+      return {std::make_shared<HostBlas>(library, file, false),
+              std::make_shared<HostBlas>(library, file, true)};
+    }
+    dlclose(library);
+  }
+  throw PeerUnavailable(fmt::format("no BLAS library was found (tried: {})", joined(files, ", ")));
+}
+
+}  // namespace tessera::cli

@@ -1,0 +1,180 @@
+// From the arguments of `bench` to the calls that it times.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "commands/bench.hpp"
+#include "errors.hpp"
+#include "terminal/text.hpp"
+
+namespace tessera::cli {
+namespace {
+
+using Texts = std::vector<std::string>;
+using Flags = std::vector<std::int32_t>;
+
+constexpr Shape default_shape{2048, 2048, 2048};
+constexpr Shape default_item{64, 64, 64};
+constexpr double default_batch = 4096;
+
+// Larger items come in fewer, so that the batch keeps its flops.
+std::int64_t default_count(Shape item) {
+  return static_cast<std::int64_t>(
+      std::clamp(default_batch * default_item.flops() / item.flops(), 1.0, default_batch));
+}
+
+bool has_type(const RoutineInfo& routine, Type type) {
+  return !is_half(type) || routine.id == TESSERA_GEMM || routine.id == TESSERA_GEMM_BATCHED;
+}
+
+std::vector<tessera_routine> chosen_routines(const std::string& typed, Type type) {
+  Texts known;
+  for (const RoutineInfo& routine : routines) known.emplace_back(routine.name);
+  std::vector<tessera_routine> chosen;
+  for (const std::string& name : parse_list({typed})) {
+    bool found = false;
+    for (const RoutineInfo& routine : routines) {
+      const bool named = name == routine.name || (name == routine.library && name != "gemm");
+      // In a real type a Hermitian routine would only repeat its twin.
+      const bool among_all =
+          name == "all" && routine.id <= TESSERA_TRSM && (is_complex(type) || !routine.hermitian);
+      found = found || named || among_all;
+      if ((named || among_all) && has_type(routine, type)) chosen.push_back(routine.id);
+    }
+    if (!found) {
+      throw InputError(fmt::format("the operation is '{}', but must be a list of {}, or all", name,
+                                   joined(known, ", ")));
+    }
+  }
+  return chosen;
+}
+
+// What each size stands for. The odd edges differ, so that no tile or vector divides any of them.
+std::vector<Shape> swept(const std::vector<Shape>& sizes, const Texts& typed) {
+  constexpr std::int64_t thin = 128;
+  constexpr std::int64_t flat = 64;
+  std::vector<Shape> shapes;
+  for (const auto [m, n, k] : sizes) {
+    for (const std::string& kind : typed.empty() ? Texts{"square"} : parse_list(typed)) {
+      const std::size_t before = shapes.size();
+      if (kind == "square" || kind == "all") shapes.push_back({m, n, k});
+      if (kind == "odd" || kind == "all") {
+        shapes.push_back({m | 1, std::max<std::int64_t>((n | 1) - 2, 1),
+                          std::max<std::int64_t>((k | 1) - 4, 1)});
+      }
+      if (kind == "skinny" || kind == "all") {
+        shapes.insert(shapes.end(), {{m, n, std::min(k, thin)}, {std::min(m, flat), n, k}});
+      }
+      if (shapes.size() == before) {
+        throw InputError(fmt::format(
+            "--shapes is '{}', but must be a list of square, odd, skinny, or all", kind));
+      }
+    }
+  }
+  return shapes;
+}
+
+// The first of the two is the default.
+Flags chosen_flags(const char* option, const Texts& typed, std::int32_t first,
+                   std::int32_t second) {
+  Flags chosen;
+  for (const std::string& word : parse_list(typed)) {
+    if (word != word_for(first) && word != word_for(second)) {
+      throw InputError(fmt::format("--{} is '{}', but must be {} or {}", option, word,
+                                   word_for(first), word_for(second)));
+    }
+    chosen.push_back(word == word_for(first) ? first : second);
+  }
+  return chosen.empty() ? Flags{first} : chosen;
+}
+
+// Each is that of A and that of B.
+std::vector<std::pair<tessera_transpose, tessera_transpose>> chosen_transposes(const Texts& typed) {
+  constexpr std::string_view letters = "ntc";
+  const auto flag = [&](char letter) {
+    return static_cast<tessera_transpose>(TESSERA_NO_TRANSPOSE + letters.find(letter));
+  };
+  std::vector<std::pair<tessera_transpose, tessera_transpose>> chosen;
+  for (const std::string& word : typed.empty() ? Texts{"n"} : parse_list(typed)) {
+    if (word.empty() || word.size() > 2 || word.find_first_not_of(letters) != std::string::npos) {
+      throw InputError(fmt::format(
+          "--trans is '{}', but must be n, t or c for A, or two of them for A and B, such as nt",
+          word));
+    }
+    chosen.emplace_back(flag(word[0]), flag(word.size() > 1 ? word[1] : 'n'));
+  }
+  return chosen;
+}
+
+// Every combination of the flags, in calls that have nothing else yet.
+std::vector<Call> variants(const BenchOptions& options) {
+  std::vector<Call> calls;
+  for (const auto side : chosen_flags("side", options.side, TESSERA_LEFT, TESSERA_RIGHT)) {
+    for (const auto uplo : chosen_flags("uplo", options.uplo, TESSERA_LOWER, TESSERA_UPPER)) {
+      for (const auto& [trans_a, trans_b] : chosen_transposes(options.trans)) {
+        for (const auto diag : chosen_flags("diag", options.diag, TESSERA_NON_UNIT, TESSERA_UNIT)) {
+          calls.push_back({{}, {}, {}, side, uplo, trans_a, trans_b, diag});
+        }
+      }
+    }
+  }
+  return calls;
+}
+
+void refuse_idle_options(const BenchOptions& options, const std::vector<Call>& calls) {
+  const auto require = [&](bool given, const char* option, const char* users, const auto& applies) {
+    if (!given || std::ranges::any_of(calls, applies)) return;
+    throw InputError(
+        fmt::format("--{} is for {}, but the operation is '{}'", option, users, options.operation));
+  };
+  require(!options.side.empty(), "side", "symm, hemm, trmm and trsm", &Call::side);
+  require(!options.uplo.empty(), "uplo", "routines with a triangle", &Call::uplo);
+  require(!options.trans.empty(), "trans", "products other than symm and hemm, and trsm",
+          &Call::trans_a);
+  require(!options.diag.empty(), "diag", "trmm and trsm", &Call::diagonal);
+  require(options.count.has_value(), "count", "batched",
+          [](const Call& call) { return call.routine == TESSERA_GEMM_BATCHED; });
+  require(options.right_hand_sides.has_value(), "rhs", "solve and spd-solve", &Call::solves);
+}
+
+}  // namespace
+
+std::vector<Series> bench_calls(const BenchOptions& options) {
+  std::vector<Series> all;
+  std::vector<Call> seen;
+  for (const Type type : options.measure.types) {
+    const std::vector<tessera_routine> chosen = chosen_routines(options.operation, type);
+    if (chosen.empty() && options.measure.types.size() < all_types.size()) {
+      throw InputError(fmt::format("{} is for gemm and batched, but the operation is '{}'",
+                                   name_of(type), options.operation));
+    }
+    for (const tessera_routine routine : chosen) {
+      std::vector<Shape> shapes = options.measure.shapes;
+      if (shapes.empty()) shapes = {routine == TESSERA_GEMM_BATCHED ? default_item : default_shape};
+      for (Call call : variants(options)) {
+        call.type = type;
+        call.routine = routine;
+        Series series;
+        for (const Shape shape : swept(shapes, options.shapes)) {
+          call.shape = shape;
+          if (call.solves()) call.shape.n = options.right_hand_sides.value_or(1);
+          call.count = options.count.value_or(default_count(shape));
+          if (std::ranges::count(seen, call.fitted()) > 0) continue;
+          series.push_back(seen.emplace_back(call.fitted()));
+        }
+        if (!series.empty()) all.push_back(series);
+      }
+    }
+  }
+  refuse_idle_options(options, seen);
+  for (const Call& call : seen) {
+    const bool able = call.routine == TESSERA_GEMM || call.info().form == Form::factorisation;
+    if (options.resident && !able) {
+      throw InputError(
+          fmt::format("--resident is for gemm, cholesky and lu, not for {}", call.info().name));
+    }
+  }
+  return all;
+}
+
+}  // namespace tessera::cli

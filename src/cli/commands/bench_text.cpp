@@ -1,0 +1,140 @@
+// The report of `bench`, for people.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "commands/bench.hpp"
+#include "terminal/text.hpp"
+
+namespace tessera::cli {
+namespace {
+
+// The kernels and memory mode on one device, how several shared the work, or a peer's routine.
+std::string how_it_ran(const BenchRow& row, const Call& call) {
+  const Run& run = row.timing.typical();
+  std::vector<std::string> parts;
+  if (run.refinements) {
+    const std::int64_t steps = *run.refinements;
+    parts.push_back(steps < 0 ? "not refined but solved in double precision"
+                              : fmt::format("{} refinement{}", steps, steps == 1 ? "" : "s"));
+  }
+  if (!row.routine.empty()) {
+    parts.push_back((call.routine == TESSERA_GEMM_BATCHED ? "a loop over " : "") + row.routine);
+    if (row.stands_in) {
+      parts.push_back(is_half(call.type) ? fmt::format("in place of {}", name_of(call.type))
+                                         : "as it has no " + call.blas_name());
+    }
+    parts.push_back(run.choices);
+  } else if (row.devices.size() > 1 || call.factors()) {
+    parts.push_back(row.timing.shares());
+  } else {
+    for (const DeviceWork& work : run.work) {
+      for (const auto& [family, tasks] : work.kernels) parts.push_back(family);
+      if (work.id != "host") parts.push_back(work.memory);
+    }
+  }
+  return joined(parts, ", ");
+}
+
+// For a table with no room for a column for each peer.
+std::string ratio_lines(const BenchResult& result, std::size_t label_width) {
+  std::string text;
+  for (const BenchRow& row : result.rows) {
+    std::vector<std::string> ratios;
+    ratios.reserve(row.speedups.size());
+    for (const auto& [peer, ratio] : row.speedups) {
+      ratios.push_back(fmt::format("{} {}", peer, format_number(ratio)));
+    }
+    if (ratios.empty()) continue;
+    text += wrapped(fmt::format("  {:<{}} vs ", row.implementation + " " + row.on, label_width),
+                    joined(ratios, ", "));
+  }
+  return text;
+}
+
+std::string line(const std::string& columns, const std::string& remark) {
+  if (!remark.empty()) return wrapped(columns + "  ", remark);
+  return columns.substr(0, columns.find_last_not_of(' ') + 1) + '\n';
+}
+
+}  // namespace
+
+std::string bench_heading(const BenchReport& report) {
+  std::string text = wrapped(
+      "", fmt::format("Calls {}. Every result is checked. A ratio is Tessera's speed over the "
+                      "peer's, as the median of the rounds.",
+                      report.resident ? "on matrices that are already on the devices"
+                                      : "from the host's memory"));
+  for (const auto& [name, description] : report.peers) {
+    text += wrapped(fmt::format("  {:<10}", name), description);
+  }
+  for (const DeviceInfo& device : report.devices) {
+    text += wrapped(fmt::format("  {:<10}", device.id), device.name);
+  }
+  return text + energy_heading();
+}
+
+Rulings rulings_on(const BenchReport& report) {
+  Rulings rulings;
+  for (const BenchResult& result : report.results) {
+    for (const BenchRow& row : result.rows) {
+      if (row.implementation != "tessera") continue;
+      rulings.emplace_back(fmt::format("{}, {}", result.call.title(), row.on),
+                           row.timing.bottleneck());
+    }
+  }
+  return rulings;
+}
+
+std::string bench_table(const BenchResult& result) {
+  if (result.rows.empty()) return "";
+  std::set<std::string> peers;
+  std::size_t label_width = 17;
+  for (const BenchRow& row : result.rows) {
+    if (!row.is_ours()) peers.insert(row.implementation);
+    label_width = std::max(label_width, row.implementation.size() + 1 + row.on.size());
+  }
+  const bool errors = result.call.factors() || result.call.precision != Precision::strict;
+  const bool ratios_below =
+      errors || std::ranges::any_of(peers, [](const auto& peer) { return peer.starts_with("cu"); });
+  if (ratios_below) peers.clear();
+  constexpr auto layout = "  {:<{}}{:>9}{:>9}{:>9}{:>7}";
+  std::string header = fmt::format(layout, "", label_width, "time", "GFLOP/s", "best", "rounds");
+  if (errors) header += fmt::format("{:>10}", "error");
+  for (const std::string& peer : peers) header += fmt::format("{:>11}", "vs " + peer);
+  std::string text = fmt::format("\n{}\n", result.call.title());
+  text += line(header, "ran as");
+
+  for (const BenchRow& row : result.rows) {
+    const Timing& timing = row.timing;
+    std::string columns = fmt::format(
+        layout, row.implementation + " " + row.on, label_width,
+        format_seconds(timing.median_seconds()),
+        format_number(gflops(result.call.flops(), timing.median_seconds())),
+        format_number(gflops(result.call.flops(), timing.best_seconds())), timing.runs.size());
+    if (errors) columns += fmt::format("{:>10.2e}", timing.typical().error);
+    for (const std::string& peer : peers) {
+      const auto ratio = row.speedups.find(peer);
+      columns +=
+          fmt::format("{:>11}", ratio == row.speedups.end() ? "" : format_number(ratio->second));
+    }
+    text += line(columns, how_it_ran(row, result.call));
+  }
+  if (ratios_below) text += ratio_lines(result, label_width);
+  for (const BenchRow& row : result.rows) {
+    const std::string energy = row.timing.energy_text();
+    if (energy.empty()) continue;
+    text +=
+        fmt::format("  {:<{}} used {}\n", row.implementation + " " + row.on, label_width, energy);
+  }
+  if (result.scaling) {
+    text +=
+        fmt::format("  Scaling: {} times {} alone (the fastest), {:.0f}% of the devices' sum.\n",
+                    format_number(result.scaling->over_fastest), result.scaling->fastest,
+                    100 * result.scaling->of_sum);
+  }
+  return text;
+}
+
+}  // namespace tessera::cli

@@ -1,0 +1,136 @@
+#include "commands/run_summary.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "engine_reports.hpp"
+#include "terminal/text.hpp"
+
+namespace tessera::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::int64_t count_of(const Json& object, const char* key) {
+  return object.value(key, std::int64_t{0});
+}
+
+std::string counted(std::int64_t count, const char* one, const char* several) {
+  return fmt::format("{} {}", count, count == 1 ? one : several);
+}
+
+std::string format_flops(double flops) {
+  constexpr std::array prefixes{"k", "M", "G", "T", "P", "E"};
+  if (flops < 1000) return fmt::format("{:.0f} FLOP", flops);
+  std::size_t prefix = 0;
+  for (flops /= 1000; flops >= 999.5 && prefix + 1 < prefixes.size(); flops /= 1000) ++prefix;
+  return fmt::format("{} {}FLOP", format_number(flops), prefixes[prefix]);
+}
+
+std::string reasons_of(const Json& routine) {
+  static const std::map<std::string, std::string> wording{
+      {"trivial", "with nothing to multiply"},
+      {"small", "too small to gain"},
+      {"no_device", "with no device to use"},
+      {"forked", "in a forked child"},
+      {"host_faster", "faster on the host"},
+      {"failed", "after a device failed"},
+      {"floating_point", "for the floating-point mode or tiny numbers"}};
+  std::vector<std::string> reasons;
+  const Json kept = routine.value("kept", Json::object());
+  for (const auto& [reason, calls] : kept.items()) {
+    const auto words = wording.find(reason);
+    if (calls == 0) continue;
+    reasons.push_back(fmt::format("{} {}", calls.get<std::int64_t>(),
+                                  words != wording.end() ? words->second : printable(reason)));
+  }
+  return joined(reasons, ", ");
+}
+
+std::string routine_table(const Json& routines) {
+  const auto row = [](const auto&... cells) {
+    const std::string line = fmt::format("{:<8} {:>9} {:>11} {:>10} {:>11}  {}", cells...);
+    return "  " + trimmed(line) + '\n';
+  };
+  std::multimap<double, std::string, std::greater<>> by_flops;
+  for (const auto& [name, routine] : routines.items()) {
+    const double flops = routine.value("flops", 0.0);
+    by_flops.emplace(flops,
+                     row(printable(name), count_of(routine, "calls"), format_flops(flops),
+                         count_of(routine, "offloaded"),
+                         format_flops(routine.value("offloaded_flops", 0.0)), reasons_of(routine)));
+  }
+  std::string table = row("routine", "calls", "flops", "offloaded", "flops", "not offloaded");
+  for (const auto& entry : by_flops) table += entry.second;
+  return table;
+}
+
+std::string device_line(const Json& device) {
+  const std::int64_t failures = count_of(device, "failures");
+  if (count_of(device, "tasks") == 0 && failures == 0) return "";
+  const std::string id = device.value("id", "");
+  std::string line = fmt::format(
+      "  {} {}: {} in {}", printable(id), shortened(printable(device.value("name", "")), 40),
+      format_flops(device.value("flops", 0.0)), format_seconds(device.value("busy_seconds", 0.0)));
+  if (id != "host") {
+    line +=
+        fmt::format(", {} mode, {} moved", printable(device.value("memory", "")),
+                    format_bytes(device.value("bytes_in", 0.0) + device.value("bytes_out", 0.0)));
+  }
+  if (failures > 0) line += ", " + counted(failures, "failure", "failures");
+  return line + '\n';
+}
+
+}  // namespace
+
+std::string run_totals(const std::vector<ProcessTotals>& processes) {
+  std::vector<std::string> documents;
+  std::int64_t incomplete = 0;
+  for (const ProcessTotals& process : processes) {
+    const bool readable = Json::accept(process.stats);
+    if (readable) documents.push_back(process.stats);
+    if (!readable || !process.complete) ++incomplete;
+  }
+  Json totals = Json::parse(merged_stats(documents));
+  for (Json& routine : totals.at("routines")) routine.emplace("kept", Json::object());
+  totals["processes"] = processes.size();
+  totals["incomplete_processes"] = incomplete;
+  return tidy_json(totals.dump());
+}
+
+std::string run_summary(const std::string& totals) {
+  const Json document = Json::parse(totals);
+  const std::int64_t processes = count_of(document, "processes");
+  if (processes == 0) {
+    return "tessera: no level-3 BLAS or LAPACK calls were seen (those linked statically are out of "
+           "reach)\n";
+  }
+  double flops = 0;
+  double offloaded_flops = 0;
+  bool lacks_device = false;
+  for (const Json& routine : document.at("routines")) {
+    flops += routine.value("flops", 0.0);
+    offloaded_flops += routine.value("offloaded_flops", 0.0);
+    lacks_device |= count_of(routine.at("kept"), "no_device") > 0;
+  }
+  std::string text = fmt::format(
+      "tessera: {}{}, {}; {} offloaded, with {:.0f}% of the flops\n",
+      counted(count_of(document, "calls"), "BLAS or LAPACK call", "BLAS and LAPACK calls"),
+      processes > 1 ? fmt::format(" in {} processes", processes) : "", format_flops(flops),
+      count_of(document, "offloaded"), flops > 0 ? 100 * offloaded_flops / flops : 0.0);
+  if (!document.at("routines").empty()) text += routine_table(document.at("routines"));
+  for (const Json& device : document.at("devices")) text += device_line(device);
+  if (lacks_device) text += "  `tessera devices` says why no device was used.\n";
+  if (const std::int64_t incomplete = count_of(document, "incomplete_processes"); incomplete > 0) {
+    text += fmt::format("  The latest calls of {} that did not exit normally may be missing.\n",
+                        counted(incomplete, "process", "processes"));
+  }
+  return text;
+}
+
+}  // namespace tessera::cli

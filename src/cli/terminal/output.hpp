@@ -1,0 +1,11 @@
+// Standard output, where a failed write is an error.
+#pragma once
+
+#include <string_view>
+
+namespace tessera::cli {
+
+// Writes and flushes. Throws std::system_error if this or any earlier write failed.
+void print(std::string_view text);
+
+}  // namespace tessera::cli

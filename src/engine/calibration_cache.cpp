@@ -1,0 +1,153 @@
+#include "engine/calibration_cache.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <ctime>
+
+#include "core/json.hpp"
+#include "kernel_sources.hpp"
+#include "sys/threads.hpp"
+
+namespace tessera {
+namespace {
+
+using json = SortedJson;
+
+constexpr int format_version = 1;
+
+// A device that is believed far slower than it is gets no work, and so no chance to show better.
+constexpr double least_correction = 0.5;
+constexpr double most_correction = 2;
+
+// An entry also vouches for the kernels' results, so it must not outlive their source.
+std::uint64_t gemm_source_checksum() {
+  static std::atomic<std::uint64_t> sum{0};  // No lock, which a forked child could find held.
+  if (sum == 0)
+    sum = checksum(fmt::format("{}{}{}", kernel_sources::packed, kernel_sources::gemm,
+                               kernel_sources::gemm_steps));
+  return sum;
+}
+
+std::string text_of(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+double within(const json& value, double low, double high) {
+  const auto number = value.get<double>();
+  if (!(number >= low && number <= high)) throw std::out_of_range("absurd value");
+  return number;
+}
+
+Profile read_profile(const json& entry, const std::vector<Family>& allowed) {
+  const auto name = entry.at("family").get<std::string>();
+  const auto family =
+      std::ranges::find_if(allowed, [&](Family one) { return name_of(one) == name; });
+  if (family == allowed.end() || entry.at("rates").empty())
+    throw std::out_of_range("unusable profile");
+  Profile profile{.family = *family,
+                  .launch_seconds = within(entry.at("launch_seconds"), 0, 100),
+                  .rates = {},
+                  .transfer_latency = within(entry.at("transfer_latency"), 0, 100),
+                  .upload_bandwidth = within(entry.at("upload_bandwidth"), 1e2, 1e15),
+                  .download_bandwidth = within(entry.at("download_bandwidth"), 1e2, 1e15),
+                  .start_seconds = within(entry.at("start_seconds"), 0, 1e4)};
+  double edge = 0;
+  for (const json& point : entry.at("rates")) {
+    edge = within(point.at(0), edge + 1, 1e6);
+    profile.rates.push_back({edge, within(point.at(1), 1e2, 1e17)});
+  }
+  return profile;
+}
+
+}  // namespace
+
+Index CalibrationCache::measuring_budget(Index budget) {
+  Index bytes = Index{1} << 30;
+  while (bytes > budget) bytes /= 8;
+  return bytes;
+}
+
+std::string CalibrationCache::key_of(const Device& device, Type type, std::optional<Family> family,
+                                     Index budget) {
+  const DeviceInfo& info = device.info();
+  // Which families there are depends on a self-test, and what they do with f32 on the precision.
+  std::string kernels = info.emulates_matrix_cores ? info.architecture + ' ' : "";
+  if (type == Type::f32) kernels += fmt::format("{} ", name_of(info.precision));
+  kernels += family ? "only" : "any of";
+  for (const Family one : family ? std::vector{*family} : device.families(type))
+    kernels += fmt::format(" {}", name_of(one));
+  return fmt::format(
+      "{} | {} | {} | {} | {:016x} | {} units | {} cores | {} {} | {} | {} | {} bytes | {}",
+      TESSERA_VERSION, info.platform, info.name, info.driver, gemm_source_checksum(),
+      info.compute_units, usable_cores(), name_of(device.memory_mode()),
+      name_of(device.svm_in_use()), name_of(type), kernels, measuring_budget(budget),
+      device.tuning(type));
+}
+
+std::optional<CostModel> CalibrationCache::load(const std::string& key,
+                                                const std::vector<Family>& allowed) {
+  if (const auto found = known_.find(key); found != known_.end()) return found->second.model;
+  const std::optional<std::string> text = folder_.load(key);
+  if (!text) return std::nullopt;
+  try {
+    const auto shallow = [](int depth, json::parse_event_t, const json&) {
+      return depth < 8 ? true : throw std::out_of_range("too deep");
+    };
+    const json file = json::parse(*text, shallow);
+    const json& body = file.at("model");
+    if (file.at("version") != format_version ||
+        file.at("checksum") != checksum(key + text_of(body))) {
+      return std::nullopt;
+    }
+    CostModel model;
+    model.correction = within(body.at("correction"), least_correction, most_correction);
+    for (const json& entry : body.at("profiles"))
+      model.profiles.push_back(read_profile(entry, allowed));
+    const auto expires = body.at("expires").get<std::int64_t>();
+    if (model.profiles.empty() || (expires != 0 && expires < std::time(nullptr)))
+      return std::nullopt;
+    known_[key] = {model, expires};
+    return model;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+void CalibrationCache::store(const std::string& key, const CostModel& model, bool complete) {
+  constexpr std::int64_t day = 86400;
+  write(key, known_[key] = {model, complete ? 0 : std::time(nullptr) + day});
+}
+
+void CalibrationCache::write(const std::string& key, const Entry& entry) {
+  const CostModel& model = entry.model;
+  json body{{"expires", entry.expires},
+            {"correction", std::clamp(model.correction, least_correction, most_correction)}};
+  for (const Profile& profile : model.profiles) {
+    json rates;
+    for (const RatePoint& point : profile.rates) rates.push_back({point.edge, point.rate});
+    body["profiles"].push_back({{"family", name_of(profile.family)},
+                                {"launch_seconds", profile.launch_seconds},
+                                {"rates", rates},
+                                {"transfer_latency", profile.transfer_latency},
+                                {"upload_bandwidth", profile.upload_bandwidth},
+                                {"download_bandwidth", profile.download_bandwidth},
+                                {"start_seconds", profile.start_seconds}});
+  }
+  folder_.store(key, text_of({{"version", format_version},
+                              {"device", key},
+                              {"model", body},
+                              {"checksum", checksum(key + text_of(body))}}));
+}
+
+void CalibrationCache::correct(const std::string& key, double correction) {
+  const auto found = known_.find(key);
+  if (found == known_.end()) return;
+  CostModel& model = found->second.model;
+  correction = std::clamp(correction, least_correction, most_correction);
+  if (std::abs(std::log(correction / model.correction)) < 0.05) return;
+  model.correction = correction;
+  write(key, found->second);
+}
+
+}  // namespace tessera

@@ -1,0 +1,102 @@
+// The engine, which joins everything else. Its calls are thread-safe.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/cancellation.hpp"
+#include "engine/device_set.hpp"
+#include "sys/process.hpp"
+#include "telemetry/metrics.hpp"
+#include "telemetry/routing.hpp"
+
+namespace tessera {
+
+class MatrixRegistry;
+
+class Engine {
+ public:
+  explicit Engine(Configuration configuration);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  // One call of a routine, as the products that it comes down to.
+  void call(Routine routine, std::span<const Product> passes);
+  // The same as part of a call that is counted apart, and may have `begun` to change its output.
+  Route run(std::span<const Product> passes, const Cancellation& cancellation, bool begun = false);
+  Route route(Type type, double flops);
+  void count(Routine routine, Type type, Route route, double flops) {
+    calls_.record(routine, type, route, flops);
+  }
+  // For a call on resident matrices in which no OpenCL device took part.
+  [[nodiscard]] Route why_kept(Type type, double flops) const;
+  [[nodiscard]] bool sends_everything() const { return configuration_.min_flops == 0; }
+  DeviceTotals& host_totals() { return host_totals_; }
+  BatchTotals& batch_totals() { return batch_totals_; }
+
+  // For a caller that has a BLAS of its own. Where these say no, they count the call.
+  bool declines_at_once(Routine routine, Type type, double flops) noexcept;
+  bool wants(Routine routine, Type type, double flops);
+
+  // That of this process.
+  MatrixRegistry& registry();
+  // Waits for the asynchronous calls so far.
+  void wait();
+
+  void add_device(const std::string& id);
+  void remove_device(const std::string& id);
+  void cancel();
+  [[nodiscard]] Cancellation cancellation() const { return Cancellation(cancellations_); }
+  [[nodiscard]] const Configuration& configuration() const { return configuration_; }
+
+  void set_progress(Progress progress);
+  void report(const std::string& stage, double fraction);
+  std::string describe();
+  [[nodiscard]] std::string stats() const;
+  // See tuner.hpp.
+  std::string tune(const std::string& request);
+  // See doctor.hpp.
+  std::string doctor(const std::string& request);
+  // See explain.hpp.
+  std::string explain(const std::string& request);
+  // Waits, and writes the files that the settings name.
+  void finish();
+
+ private:
+  DeviceSet& device_set();
+  DeviceSet& changeable_device_set();
+  Route route_by_devices(Type type, double flops);
+  void open_files();
+  void write_files() const;
+  // Counting is most of the cost of declining a call, so it is done only if somebody will read it.
+  [[nodiscard]] bool counts_declined() const { return metrics_ || !configuration_.stats.empty(); }
+  [[nodiscard]] std::optional<Route> evident_route(Type type, double flops) const noexcept;
+
+  Configuration configuration_;
+  std::shared_ptr<Trace> trace_;
+  std::shared_ptr<MetricsFile> metrics_;
+  CallTotals calls_;
+  BatchTotals batch_totals_;
+  std::atomic<std::uint64_t> cancellations_{0};
+  std::atomic<double> flops_before_start_{0};
+  PerReal<std::atomic<bool>> lacks_device_;
+  DeviceTotals host_totals_;
+  const Progress reporter_ = [this](const std::string& stage, double fraction) {
+    report(stage, fraction);
+  };
+
+  std::mutex progress_mutex_;
+  Progress progress_;
+
+  std::mutex starting_;
+  std::atomic<DeviceSet*> device_set_{nullptr};     // owned; null until a call needs the devices
+  std::atomic<MatrixRegistry*> registry_{nullptr};  // owned; null until a call needs it
+  std::optional<ExitAction> file_writer_;
+};
+
+}  // namespace tessera

@@ -1,0 +1,39 @@
+// Keeps one product in the caller's memory to the caller's floating-point rules, on any device.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/shared/subnormals.hpp"
+#include "core/specials.hpp"
+#include "runtime/scheduler.hpp"
+
+namespace tessera {
+
+class FloatWatch {
+ public:
+  explicit FloatWatch(const Product& product) : product_(product) {}
+
+  // Leaves out the devices on which subnormal numbers could change the result, and all workers if
+  // that leaves only the host. It reads the operands only if there is a device to decide on.
+  void keep_suitable(std::vector<Worker>& workers);
+  [[nodiscard]] bool left_out_all() const { return left_out_all_; }
+
+  void before(Job& job) const;
+  void after(const Job& job);
+  // Before the calling thread overwrites the old elements of that part, while jobs do the others.
+  void note_old_elements(const Product& part);
+  [[nodiscard]] bool has_met_specials() const { return met_.after != 0; }
+
+  // For what jobs have done, once all of C is written. The calling thread raises its own.
+  void raise_flags() const;
+
+ private:
+  Product product_;
+  std::optional<Smallness> smallness_;
+  bool declined_ = false;  // by a device, for the unknowns that it found
+  bool left_out_all_ = false;
+  SpecialsMet met_;
+};
+
+}  // namespace tessera

@@ -1,0 +1,21 @@
+// Plans whose tiles do not depend on which device does them.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "plan/plan.hpp"
+
+namespace tessera {
+
+// For workers that are alike and have one kernel family each. The tiles and the order of k depend
+// only on the product, the kind of device and `tile`, unless the budget holds under a few tiles.
+Plan plan_repeatably(const Product& product, std::span<const Worker> workers,
+                     std::optional<Index> tile);
+
+// The chains that a plan has left undone, in the same tiles, dealt to the workers. Unless it is to
+// give the `same_bits`, on like devices, a triangular product's steps are cut to suit its new one.
+Plan plan_resumption(const Product& product, const Plan& first, std::span<const Box> undone,
+                     std::span<const Worker> workers, bool same_bits);
+
+}  // namespace tessera

@@ -1,0 +1,52 @@
+// How one device should cut and order a box of work, and how long it will then take.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "core/device.hpp"
+#include "core/error.hpp"
+#include "core/operation.hpp"
+#include "plan/cost_model.hpp"
+
+namespace tessera {
+
+// A device as planning and placement see it.
+struct Worker {
+  std::size_t index = 0;
+  const Device* device = nullptr;
+  Index budget = 0;
+  CostModel model;
+  double weight = 1;            // under a fixed split
+  bool starves_others = false;  // it is the host, whose threads leave too few cores for copies
+};
+
+struct TimedShare {
+  Share share;
+  double seconds = 0;
+};
+
+struct TilingRules {
+  std::optional<Index> tile;  // the setting of that name
+  bool shared = false;  // others work too, so large chains would leave them waiting at the end
+};
+
+// The family, tiles, blocks and lead with the shortest pipeline. Throws if the budget holds no
+// tile.
+TimedShare tile_box(const Product& product, const Box& box, const Worker& worker,
+                    TilingRules rules);
+
+Failure budget_too_small(const Worker& worker);
+
+// The same work in pieces that halve, the other edges of its tiles unchanged. A device on the
+// host's cores is fastest with few large tasks, yet only small ones let several devices end
+// together.
+// Adds what that costs to the time.
+std::vector<Share> taper(const Product& product, TimedShare& timed, const CostModel& model);
+
+// Another device's chain as a share for this one. Its tiles stay as they are if they fit, since
+// this device may hold some of them already.
+std::optional<Share> adopt_chain(const Product& product, Share chain, const Worker& worker);
+
+}  // namespace tessera

@@ -1,0 +1,271 @@
+#include "sys/files.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <ctime>
+#include <filesystem>
+#include <memory>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "core/error.hpp"
+
+namespace tessera {
+namespace {
+
+constexpr std::size_t largest_entry = std::size_t{256} << 20;
+constexpr std::string_view draft_prefix = ".tessera-";
+constexpr std::string_view draft_suffix = ".part";
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// Another user could have had a hand in a file or a folder.
+struct Exposed : Failure {
+  using Failure::Failure;
+};
+
+std::string in_words(int error) { return std::generic_category().message(error); }
+
+[[noreturn]] void cannot_write(const std::string& path, int error) {
+  throw Failure(Fault::io, "cannot write {}: {}", path, in_words(error));
+}
+
+// These return 0, or the error's number.
+int write_all(const Descriptor& file, std::string_view contents) {
+  if (file.number() < 0) return errno;
+  while (!contents.empty()) {
+    const ssize_t written = write(file.number(), contents.data(), contents.size());
+    if (written < 0 && errno != EINTR) return errno;
+    if (written > 0) contents.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return 0;
+}
+
+int fill_draft(const Descriptor& draft, std::string_view contents) {
+  if (draft.number() < 0) return errno;
+  // The lock ends with this process, which is how others know a draft that was left behind.
+  flock(draft.number(), LOCK_EX | LOCK_NB);
+  // Past `ulimit -f` a write would end the calling program with SIGXFSZ.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && contents.size() > limit.rlim_cur)
+    return EFBIG;
+  if (const int error = write_all(draft, contents)) return error;
+  // A network file system reports a full disk only when a descriptor is closed.
+  return close(fcntl(draft.number(), F_DUPFD_CLOEXEC, 0)) == 0 ? 0 : errno;
+}
+
+// The file has no name until it is whole, so a kill leaves nothing. Where the file system cannot do
+// that, it is written under a draft's name.
+int replace_file(int folder, const std::string& name, std::string_view contents,
+                 unsigned permissions) {
+  const std::string draft =
+      fmt::format("{}{}-{:x}{}", draft_prefix, getpid(), std::random_device()(), draft_suffix);
+  const auto publish = [&](int error) {
+    if (error == 0 && renameat(folder, draft.c_str(), folder, name.c_str()) != 0) error = errno;
+    if (error != 0) unlinkat(folder, draft.c_str(), 0);
+    return error;
+  };
+  if (const Descriptor file(openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, permissions));
+      file.number() >= 0) {
+    if (const int error = fill_draft(file, contents)) return error;
+    const std::string self = fmt::format("/proc/self/fd/{}", file.number());
+    const auto link_as = [&](const std::string& to) {
+      return linkat(AT_FDCWD, self.c_str(), folder, to.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (link_as(name)) return 0;
+    if (link_as(draft)) return publish(0);
+  }
+  const Descriptor file(
+      openat(folder, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions));
+  return publish(fill_draft(file, contents));
+}
+
+void remove_abandoned_drafts(int folder, const std::string& path) {
+  constexpr std::time_t hour = 3600;
+  for (const std::string& name : names_in(path)) {
+    if (!name.starts_with(draft_prefix) || !name.ends_with(draft_suffix)) continue;
+    const Descriptor draft(openat(folder, name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    struct stat status{};
+    if (draft.number() < 0 || fstat(draft.number(), &status) != 0) continue;
+    // An empty one may be about to be locked. Without locks, only the age tells.
+    if (status.st_mtime + hour < std::time(nullptr) ||
+        (status.st_size > 0 && flock(draft.number(), LOCK_SH | LOCK_NB) == 0)) {
+      unlinkat(folder, name.c_str(), 0);
+    }
+  }
+}
+
+// Root can write anything, so trusting it gives nothing away.
+void require_private(const Descriptor& opened, const std::string& path) {
+  struct stat status{};
+  if (fstat(opened.number(), &status) != 0) throw Failure(Fault::io, "{}", in_words(errno));
+  if (status.st_uid != geteuid() && status.st_uid != 0) {
+    throw Exposed(Fault::io, "{} belongs to another user ({}); give a cache-dir of your own", path,
+                  status.st_uid);
+  }
+  if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    throw Exposed(Fault::io, "other users can write {} (mode {:o}); remove it, or `chmod go-w` it",
+                  path, status.st_mode & 0777);
+  }
+}
+
+// All that follows goes through the descriptor, so it does not matter who can rename the parents.
+// It is negative if the folder cannot be opened.
+Descriptor open_private_folder(const std::string& path) {
+  Descriptor folder(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  if (folder.number() < 0) return folder;
+  struct stat status{};
+  if (fstat(folder.number(), &status) == 0 && !S_ISDIR(status.st_mode))
+    throw Exposed(Fault::io, "{} is a link or a file, and not a folder; remove it", path);
+  require_private(folder, path);
+  return folder;
+}
+
+// With its parents, for this user alone. Returns 0, or the error's number.
+int make_folder(const std::filesystem::path& folder) {
+  const auto make = [&] { return mkdir(folder.c_str(), 0700) == 0 || errno == EEXIST ? 0 : errno; };
+  const int error = make();
+  if (error != ENOENT || !folder.has_relative_path() || folder.parent_path().empty()) return error;
+  const int above = make_folder(folder.parent_path());
+  return above != 0 ? above : make();
+}
+
+Descriptor make_and_open(const std::string& path) {
+  if (const int error = make_folder(path)) cannot_write(path, error);
+  Descriptor folder = open_private_folder(path);
+  if (folder.number() < 0) cannot_write(path, errno);
+  return folder;
+}
+
+}  // namespace
+
+void make_private_folder(const std::string& path) { make_and_open(path); }
+
+std::string read_private_file(const std::string& path, std::size_t largest) {
+  const std::filesystem::path whole(path);
+  const Descriptor folder = open_private_folder(whole.parent_path());
+  if (folder.number() < 0) throw Failure(Fault::io, "{}", in_words(errno));
+  const std::string name = whole.filename();
+  const Descriptor file(openat(folder.number(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (file.number() < 0 || fstat(file.number(), &status) != 0)
+    throw Failure(Fault::io, "{}", in_words(errno));
+  if (!S_ISREG(status.st_mode)) throw Failure(Fault::io, "it is not a file");
+  require_private(file, path);
+  if (std::cmp_greater(status.st_size, largest)) throw Failure(Fault::io, "it is too large");
+  std::string contents(static_cast<std::size_t>(status.st_size), '\0');
+  if (read(file.number(), contents.data(), contents.size()) != status.st_size)
+    throw Failure(Fault::io, "it cannot be read whole");
+  return contents;
+}
+
+void write_private_file(const std::string& path, std::string_view contents) {
+  const std::filesystem::path whole(path);
+  const Descriptor folder = make_and_open(whole.parent_path());
+  remove_abandoned_drafts(folder.number(), whole.parent_path());
+  if (const int error = replace_file(folder.number(), whole.filename(), contents, 0600))
+    cannot_write(path, error);
+}
+
+void write_whole_file(const std::string& path, std::string_view contents, unsigned permissions) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    // /dev/stdout may lead to a file that the program is writing too.
+    const int flags = path.starts_with("/dev/") ? O_APPEND : O_TRUNC;
+    const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, permissions));
+    if (const int error = write_all(file, contents)) cannot_write(path, error);
+    return;
+  }
+  const std::string name = std::filesystem::path(path).filename();
+  const std::string parent = std::filesystem::path(path).replace_filename(".");
+  const Descriptor folder(open(parent.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (folder.number() < 0) cannot_write(path, errno);
+  if (const int error = replace_file(folder.number(), name, contents, permissions))
+    cannot_write(path, error);
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  std::vector<std::string> names;
+  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+void check_writable(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0) {
+    if (S_ISDIR(status.st_mode)) cannot_write(path, EISDIR);
+    if (access(path.c_str(), W_OK) != 0) cannot_write(path, errno);
+    return;
+  }
+  const std::string folder = std::filesystem::path(path).replace_filename(".");
+  if (access(folder.c_str(), W_OK | X_OK) != 0) cannot_write(path, errno);
+}
+
+std::uint64_t checksum(std::string_view bytes) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
+}
+
+CacheFolder::CacheFolder(const std::string& root, std::string_view folder,
+                         std::string_view extension, Log log)
+    : folder_(root.empty() ? "" : fmt::format("{}/{}", root, folder)),
+      extension_(extension),
+      log_(log) {}
+
+std::string CacheFolder::path_of(std::string_view key) const {
+  return fmt::format("{}/{:016x}.{}", folder_, checksum(key), extension_);
+}
+
+std::optional<std::string> CacheFolder::load(std::string_view key) const {
+  if (folder_.empty()) return std::nullopt;
+  try {
+    return read_private_file(path_of(key), largest_entry);
+  } catch (const Failure&) {
+    return std::nullopt;
+  }
+}
+
+void CacheFolder::store(std::string_view key, std::string_view contents) const {
+  if (folder_.empty()) return;
+  try {
+    write_private_file(path_of(key), contents);
+  } catch (const Exposed& error) {
+    static std::atomic<bool> warned{false};
+    log_(warned.exchange(true) ? LogLevel::info : LogLevel::warn, "the cache is not used: {}",
+         error.what());
+  } catch (const std::exception& error) {
+    log_(LogLevel::info, "not cached: {}", error.what());
+  }
+}
+
+void CacheFolder::check() const {
+  // Under a draft's name, so that the next writer removes it if this process cannot.
+  const std::string path = fmt::format("{}/{}check{}", folder_, draft_prefix, draft_suffix);
+  write_private_file(path, std::string(std::size_t{64} << 10, ' '));
+  unlink(path.c_str());
+}
+
+}  // namespace tessera

@@ -1,0 +1,104 @@
+#include "sys/threads.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <chrono>
+#include <csignal>
+#include <exception>
+#include <utility>
+
+#include "sys/last_thread.hpp"
+#include "sys/loaded_objects.hpp"
+
+namespace tessera {
+namespace {
+
+// A new thread inherits its maker's signal mask.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : fault_signals) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+template <class Body>
+std::thread own_thread(const char* name, Body body) {
+  const SignalsBlocked blocked;
+  return std::thread([name, body = std::move(body)]() mutable {
+    claim_thread_storage();
+    mark_as_own_thread(name);
+    std::fesetenv(FE_DFL_ENV);
+    body();
+  });
+}
+
+}  // namespace
+
+void claim_thread_storage() {
+  // One variable brings all of its library's.
+  [[maybe_unused]] thread_local volatile int exceptions = 0;
+  exceptions = std::uncaught_exceptions();
+}
+
+int usable_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+Affinity on_core(int core) {
+  return [core] {
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) != 0) return;
+    for (int cpu = 0, before = core; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &cores) && before-- != 0) CPU_CLR(cpu, &cores);
+    }
+    sched_setaffinity(0, sizeof cores, &cores);
+  };
+}
+
+std::thread start_thread(const char* name, std::function<void()> body, Affinity affinity) {
+  return own_thread(name, [body = std::move(body), affinity = std::move(affinity)] {
+    const LastThreadWatch watch;
+    if (affinity) affinity();
+    body();
+  });
+}
+
+Aside::Aside(const char* name, std::function<void()> work, Loads loads) {
+  std::packaged_task<void()> task(std::move(work));
+  outcome_ = task.get_future();
+  if (loads == Loads::nothing || !holds_dynamic_linker()) {
+    thread_ = own_thread(name, std::move(task));
+    return;
+  }
+  const SignalsBlocked blocked;
+  const PosingAsOwnThread posing;
+  std::fenv_t callers;
+  std::fegetenv(&callers);
+  std::fesetenv(FE_DFL_ENV);
+  task();
+  std::fesetenv(&callers);
+}
+
+Aside::~Aside() {
+  if (thread_.joinable()) thread_.join();
+}
+
+bool Aside::ends_within(double seconds) const {
+  return outcome_.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
+}
+
+}  // namespace tessera

@@ -1,0 +1,15 @@
+// `tessera tune`: searches the kernels of an engine's devices, or shows or removes what is stored.
+#pragma once
+
+#include <string>
+
+#include "engine/device_set.hpp"
+
+namespace tessera {
+
+// The request is {"action": "search" | "show" | "reset", "types": ["f32", ...], "seconds": LIMIT},
+// and the reply is the document of docs/tuning.md. A kernel that fails is an entry, not an error.
+std::string tune(const std::string& request, DeviceSet& device_set,
+                 const Configuration& configuration, const Progress& progress);
+
+}  // namespace tessera
