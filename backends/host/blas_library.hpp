@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/types.hpp"
 #include "core/host_blas.hpp"
-#include "core/types.hpp"
 
 namespace tessera::host {
 

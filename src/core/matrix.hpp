@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/types.hpp"
+#include "common/types.hpp"
 
 namespace tessera {
 

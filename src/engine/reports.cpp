@@ -213,7 +213,7 @@ std::string stats_json(const CallTotals& calls, const DeviceTotals& host,
   Json by_routine = Json::object();
   Index all_calls = 0;
   Index all_offloaded = 0;
-  for (std::size_t index = 0; index < routine_names.size() * type_count; ++index) {
+  for (std::size_t index = 0; index < routine_table.size() * type_count; ++index) {
     const auto routine = static_cast<Routine>(index / type_count);
     const auto type = static_cast<Type>(index % type_count);
     const Json entry = routine_json(calls.of(routine, type));
@@ -242,7 +242,7 @@ std::string stats_json(const CallTotals& calls, const DeviceTotals& host,
 void add_metrics(Sample& sample, const CallTotals& calls, const BatchTotals& batches,
                  const DeviceTotals& host, const DeviceSet* device_set,
                  const Configuration& configuration) {
-  for (std::size_t index = 0; index < routine_names.size() * type_count; ++index) {
+  for (std::size_t index = 0; index < routine_table.size() * type_count; ++index) {
     const auto routine = static_cast<Routine>(index / type_count);
     const auto type = static_cast<Type>(index % type_count);
     for (std::size_t route = 0; route < route_names.size(); ++route) {

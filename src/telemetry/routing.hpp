@@ -1,50 +1,14 @@
-// The routines by name, and the counts of where their calls went.
+// The counts of where the calls of each routine went.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <string>
 #include <string_view>
 
-#include "core/types.hpp"
+#include "common/routines.hpp"
 
 namespace tessera {
-
-// In the order of the C interface's tessera_routine, which ends with trtrs.
-enum class Routine : std::uint8_t {
-  gemm,
-  gemmt,
-  symm,
-  hemm,
-  syrk,
-  herk,
-  syr2k,
-  her2k,
-  trmm,
-  trsm,
-  gemm_batched,
-  potrf,
-  potrs,
-  posv,
-  getrf,
-  getrs,
-  gesv,
-  trtrs,
-  gesv_mixed,
-  posv_mixed,
-  elementwise
-};
-inline constexpr std::array<std::string_view, 21> routine_names{
-    "gemm",  "gemmt", "symm", "hemm",         "syrk",       "herk",       "syr2k",
-    "her2k", "trmm",  "trsm", "gemm_batched", "potrf",      "potrs",      "posv",
-    "getrf", "getrs", "gesv", "trtrs",        "gesv_mixed", "posv_mixed", "elementwise"};
-
-// Such as "zherk".
-inline std::string name_of(Routine routine, Type type) {
-  return "sdczhb"[static_cast<std::size_t>(type)] +
-         std::string(routine_names[static_cast<std::size_t>(routine)]);
-}
 
 // All but the first are reasons why a call stayed on the host.
 enum class Route : std::uint8_t {
@@ -81,7 +45,7 @@ class CallTotals {
   }
 
  private:
-  std::array<std::array<RoutineTotals, type_count>, routine_names.size()> totals_;
+  std::array<std::array<RoutineTotals, type_count>, routine_table.size()> totals_;
 };
 
 }  // namespace tessera

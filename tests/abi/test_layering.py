@@ -9,18 +9,30 @@ from support.runtimes import ROOT
 
 PUBLIC = "src/include"
 # Each part may include itself and these. The public header holds the status codes and type codes.
+COMMON = {PUBLIC, "src/common"}
+CORE = COMMON | {"src/core"}
+BACKEND = CORE | {"src/sys", "backends/shared"}
+ENGINE = BACKEND | {"src/ops", "src/plan", "src/runtime", "src/telemetry"}
+ENGINE |= {"backends/host", "backends/opencl"}
 MAY_INCLUDE = {
     PUBLIC: set(),
-    "src/core": {PUBLIC},
-    "src/ops": {"src/core"},
-    "src/runtime": {"src/core"},
-    "backends/host": {"src/core"},
-    "backends/opencl": {"src/core"},
-    "src/api": {PUBLIC, "src/core", "src/ops", "src/runtime", "backends/host", "backends/opencl"},
-    "src/blas": {PUBLIC},
-    "src/cli": {PUBLIC},
-    "src/python": {PUBLIC},
-    "src/mpi": {PUBLIC},
+    "src/common": {PUBLIC},
+    "src/core": COMMON | {"src/sys"},
+    "src/sys": CORE,
+    "src/ops": CORE,
+    "src/plan": CORE | {"src/runtime"},
+    "src/runtime": CORE | {"src/plan", "src/sys"},
+    "src/telemetry": CORE | {"src/sys", "src/engine"},
+    "backends/shared": BACKEND,
+    "backends/host": BACKEND,
+    "backends/opencl": BACKEND,
+    "src/engine": ENGINE | {"src/api", "src/tools"},
+    "src/tools": ENGINE | {"src/engine", "src/api"},
+    "src/api": ENGINE | {"src/engine", "src/tools"},
+    "src/blas": COMMON,
+    "src/cli": COMMON,
+    "src/python": COMMON,
+    "src/mpi": COMMON,
 }
 # `tessera bench` runs plain CLBlast as a peer.
 MAY_USE_OPENCL = ("backends/opencl/", "src/cli/bench/peers/")

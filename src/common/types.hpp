@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "common/table.hpp"
+
 namespace tessera {
 
 using Index = std::int64_t;
@@ -13,28 +15,40 @@ using Index = std::int64_t;
 constexpr Index ceil_div(Index value, Index step) { return (value + step - 1) / step; }
 constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
 
+// In the order of the C interface's tessera_type.
 enum class Type : std::uint8_t { f32, f64, c64, c128, f16, bf16 };
-inline constexpr std::size_t type_count = 6;
+
+struct TypeRow {
+  Type type;
+  std::string_view name;
+  char letter;  // that starts a routine's name
+  Index size;
+  Type real;  // of its arithmetic
+  Type sum;   // in which its sums are kept
+};
+
+inline constexpr std::array type_table{
+    TypeRow{Type::f32, "f32", 's', 4, Type::f32, Type::f32},
+    TypeRow{Type::f64, "f64", 'd', 8, Type::f64, Type::f64},
+    TypeRow{Type::c64, "c64", 'c', 8, Type::f32, Type::c64},
+    TypeRow{Type::c128, "c128", 'z', 16, Type::f64, Type::c128},
+    TypeRow{Type::f16, "f16", 'h', 2, Type::f32, Type::f32},
+    TypeRow{Type::bf16, "bf16", 'b', 2, Type::f32, Type::f32},
+};
+static_assert(has_row_for_each(type_table, &TypeRow::type, Type::bf16));
+
+inline constexpr std::size_t type_count = type_table.size();
 inline constexpr std::array real_types{Type::f32, Type::f64};
 
-constexpr bool is_complex(Type type) { return type == Type::c64 || type == Type::c128; }
-constexpr bool is_half(Type type) { return type == Type::f16 || type == Type::bf16; }
-
-// The type of the arithmetic, and that in which sums are kept.
-constexpr Type real_of(Type type) {
-  return type == Type::f64 || type == Type::c128 ? Type::f64 : Type::f32;
-}
-constexpr Type sum_of(Type type) { return is_half(type) ? Type::f32 : type; }
-
+constexpr const TypeRow& row_of(Type type) { return type_table[static_cast<std::size_t>(type)]; }
+constexpr std::string_view name_of(Type type) { return row_of(type).name; }
+constexpr Index size_of(Type type) { return row_of(type).size; }
+constexpr Type real_of(Type type) { return row_of(type).real; }
+constexpr Type sum_of(Type type) { return row_of(type).sum; }
+constexpr bool is_complex(Type type) { return sum_of(type) != real_of(type); }
+constexpr bool is_half(Type type) { return sum_of(type) != type; }
 // The real numbers in one element.
 constexpr Index parts_of(Type type) { return is_complex(type) ? 2 : 1; }
-
-constexpr Index size_of(Type type) {
-  return std::array<Index, type_count>{4, 8, 8, 16, 2, 2}[static_cast<std::size_t>(type)];
-}
-constexpr std::string_view name_of(Type type) {
-  return std::array{"f32", "f64", "c64", "c128", "f16", "bf16"}[static_cast<std::size_t>(type)];
-}
 
 // Calls `function` with a zero of the type's arithmetic, which is how one template serves both.
 template <class Function>
