@@ -1,34 +1,19 @@
 """What was built for the first release works with today's libraries, without being built again."""
 
 import re
+import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+from interface import code_of, describe, functions_in
 
 from support.runtimes import ROOT
 
 HERE = Path(__file__).parent
-FIRST, TODAY = HERE / "first_release", ROOT / "src/include"
+FIRST, TODAY = HERE / "first_release/interface.abi", ROOT / "src/include"
 LIBRARIES = {"tessera.h": "src/libtessera.so", "tessera_mpi.h": "src/mpi/libtessera_mpi.so"}
 FIRST_VERSIONS = {"tessera.h": "TESSERA_0", "tessera_mpi.h": "TESSERA_MPI_0"}
-COMPILERS = {"tessera.h": "cc", "tessera_mpi.h": "mpicc"}
-
-
-def code_of(folder, header):
-    return re.sub(
-        r"/\*.*?\*/|^#.*?$", "", (folder / "tessera" / header).read_text(), flags=re.S | re.M
-    )
-
-
-def prototypes_in(code):
-    """By the function's name."""
-    found = re.findall(r"^TESSERA_API ([^(]*?(\w+)\(.*?;)", code, re.S | re.M)
-    return {name: prototype for prototype, name in found}
-
-
-def structs_in(code):
-    bodies = re.findall(r"typedef struct (\w+) \{(.*?)\}", code, re.S)
-    return {name: re.findall(r"\s*(.*?) ?(\w+);", body) for name, body in bodies}
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +36,7 @@ def test_the_exports_are_those_of_the_list(exports):
 def test_the_exports_are_those_of_the_header(exports, header):
     names = {symbol.split("@")[0] for symbol in exports(header) if "_PRIVATE" not in symbol}
     undeclared = {f"p{letter}gemm_" for letter in "sdcz"}
-    assert names - undeclared == set(prototypes_in(code_of(TODAY, header)))
+    assert names - undeclared == functions_in(code_of(TODAY, header))
 
 
 @pytest.mark.parametrize("header", LIBRARIES)
@@ -59,34 +44,70 @@ def test_the_first_functions_keep_their_version_and_no_other_takes_it(exports, h
     symbols = [re.split("@+", symbol) for symbol in exports(header)]
     first = {name for name, version in symbols if version == FIRST_VERSIONS[header]}
     own = {name for name in first if name.startswith("tessera_")}
-    assert own == set(prototypes_in(code_of(FIRST, header)))
+    declared = set(re.findall(r"'function_(\w+)'", FIRST.read_text()))
+    assert own == declared & functions_in(code_of(TODAY, header))
 
 
-@pytest.mark.parametrize("header", LIBRARIES)
-def test_types_constants_and_layouts_are_as_they_were(output, tmp_path, header):
-    """One program asks both headers. C refuses a second declaration that differs from the first."""
-    code = code_of(FIRST, header)
-    structs = structs_in(code)
-    questions = re.findall(r"\b(TESSERA_\w+) =", code)
-    declarations = [*re.findall(r"^typedef [^{;]*;", code, re.M), *prototypes_in(code).values()]
-    for name, members in structs.items():
-        # One that starts with its size may grow.
-        if members[0][1] != "size":
-            questions.append(f"sizeof({name})")
-        for kind, member in members:
-            questions.append(f"offsetof({name}, {member})")
-            declarations.append(f"extern {kind} {name}_{member};")
-            declarations.append(f"extern __typeof__((({name}*)0)->{member}) {name}_{member};")
-    assert structs and prototypes_in(code)
-    prints = [f'printf("{question} %lld\\n", (long long){question});' for question in questions]
-    lines = ["#include <stdio.h>", f"#include <tessera/{header}>", *declarations]
-    (tmp_path / "ask.c").write_text("\n".join([*lines, "int main(void) {", *prints, "}\n"]))
+def without_growth(description):
+    """Cuts each struct that starts with its size back to where it ended in the first release.
 
-    def answers(folder):
-        output(COMPILERS[header], "-std=c11", "-Werror", "-I", folder, "ask.c", cwd=tmp_path)
-        return output(tmp_path / "a.out").splitlines()
+    abidiff's own suppression for a member at the end would also hide a change to the others.
+    """
+    today = ElementTree.fromstring(description)
+    for first in ElementTree.parse(FIRST).iter("class-decl"):
+        if first.find("data-member[1]/var-decl[@name='size']") is None:
+            continue
+        end = int(first.get("size-in-bits"))
+        for struct in today.iterfind(f".//class-decl[@name='{first.get('name')}']"):
+            struct.set("size-in-bits", str(min(end, int(struct.get("size-in-bits")))))
+            for member in struct.findall("data-member"):
+                if int(member.get("layout-offset-in-bits")) >= end:
+                    struct.remove(member)
+    return ElementTree.tostring(today, encoding="unicode").replace('"', "'")
 
-    assert answers(TODAY) == answers(FIRST)
+
+@pytest.fixture
+def changes(run, tmp_path):
+    """What abidiff finds changed in these headers since the first release, or nothing."""
+
+    def changes(include):
+        today = tmp_path / "today.abi"
+        today.write_text(without_growth(describe(include)))
+        done = run("abidiff", "--harmless", "--no-added-syms", FIRST, today)
+        assert done.returncode & 3 == 0, done.stderr  # these bits are abidiff's own errors
+        return done.stdout if done.returncode else ""
+
+    return changes
+
+
+def test_types_constants_and_layouts_are_as_they_were(changes):
+    assert changes(TODAY) == ""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("describe(size_t index", "describe(int index", "tessera_setting_describe"),
+        ("const char* tessera_last_error", "char* tessera_last_error", "tessera_last_error"),
+        ("tessera_setting_count(", "tessera_count_settings(", "tessera_setting_count"),
+        ("create(MPI_Comm ", "create(MPI_Comm* ", "tessera_mpi_grid_create"),
+        ("const char* stage, double", "const char* stage, float", "tessera_progress"),
+        ("TESSERA_LOWER = 122", "TESSERA_LOWER = 123", "TESSERA_LOWER"),
+        ("int32_t tessera_side", "uint32_t tessera_side", "tessera_side"),
+        ("double max_delay;", "int64_t max_delay;", "max_delay"),
+        ("double max_delay;", "double longest_delay;", "max_delay"),
+        ("double max_delay;", "double added, max_delay;", "max_delay"),
+        ("} tessera_scalar;", "double added; } tessera_scalar;", "tessera_scalar"),
+        ("} tessera_epilogue;", "double added; } tessera_epilogue;", None),
+        ("TESSERA_LOWER = 122", "TESSERA_LOWER = 122, TESSERA_ADDED = 123", None),
+    ],
+)
+def test_a_break_would_be_seen_and_growth_would_not(changes, tmp_path, old, new, named):
+    include = shutil.copytree(TODAY, tmp_path / "include")
+    (header,) = (include / "tessera" / name for name in LIBRARIES if old in code_of(TODAY, name))
+    header.write_text(header.read_text().replace(old, new))
+    report = changes(include)
+    assert named in report if named else report == ""
 
 
 def test_a_program_of_the_first_release_runs(on_a_device, build_dir):

@@ -1,4 +1,5 @@
-/* A program of the first release, compiled against the header of that time. It never changes. */
+/* A program of the first release, with the structs' sizes of that time. abidiff shows that all else
+ * which it takes from the header is as it was. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,9 @@ static void require(int holds, int line) {
     type value;              \
     unsigned char fence[64]; \
   }
-#define PREPARE(fenced) prepare(&(fenced), sizeof((fenced).value), sizeof(fenced))
+#define END_OF(fenced, member) ((unsigned char*)(&(fenced).value.member + 1))
+#define PREPARE(fenced, last_member) \
+  prepare(&(fenced), END_OF(fenced, last_member) - (unsigned char*)&(fenced), sizeof(fenced))
 
 static void prepare(void* fenced, size_t size, size_t with_fence) {
   memset(fenced, 0xA5, with_fence);
@@ -31,10 +34,10 @@ static const double a[] = {1, 2, 3, 4}, one = 1, zero = 0;
 static void list_settings(void) {
   int found = 0;
   FENCED(tessera_setting_info) info;
-  PREPARE(info);
+  PREPARE(info, help);
   for (size_t index = 0; index < tessera_setting_count(); ++index) {
     OK(tessera_setting_describe(index, &info.value));
-    REQUIRE(info.fence[0] == 0xA5);
+    REQUIRE(*END_OF(info, help) == 0xA5);
     found += strcmp(info.value.variable, "TESSERA_DEVICE_MEMORY") == 0;
   }
   REQUIRE(found == 1);
@@ -45,7 +48,7 @@ static void compute_in_own_memory(tessera_engine* engine) {
   double c[4], indefinite[] = {1, 2, 2, 1};
   int64_t info = 0;
   FENCED(tessera_epilogue) epilogue;
-  PREPARE(epilogue);
+  PREPARE(epilogue, row_bias);
   epilogue.value.activation = TESSERA_RELU;
   epilogue.value.column_bias = bias;
   OK(tessera_gemm_fused(engine, TESSERA_F64, TESSERA_ROW_MAJOR, TESSERA_NO_TRANSPOSE,
@@ -66,7 +69,7 @@ static void compute_on_resident_matrices(tessera_engine* engine) {
   int64_t leading_dimension;
   double y[4];
   FENCED(tessera_batcher_options) options;
-  PREPARE(options);
+  PREPARE(options, queue_timeout);
   OK(tessera_matrix_create(engine, TESSERA_F64, TESSERA_COLUMN_MAJOR, 2, 2, &w));
   OK(tessera_matrix_create(engine, TESSERA_F64, TESSERA_ROW_MAJOR, 2, 2, &square));
   OK(tessera_matrix_fill(engine, three, w, NULL));
