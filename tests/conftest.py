@@ -8,7 +8,7 @@ import pytest
 
 from support import runtimes
 
-pytest_plugins = ["support.installed"]
+pytest_plugins = ["support.installed", "support.selection"]
 
 
 @pytest.fixture(scope="session")
@@ -78,7 +78,7 @@ def minilm():
             "sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"
         )
     except Exception as error:  # the hub's client has no one class for being offline
-        pytest.skip(f"cannot download the model: {error}")
+        runtimes.unavailable(f"cannot download the model: {error}")
 
 
 @pytest.fixture(scope="session")

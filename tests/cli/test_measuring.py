@@ -213,7 +213,7 @@ def test_bench_beside_clblast(tessera):
     result = tessera("bench", "gemm,syrk", "--trans", "tn", *arguments)
     if "built without CLBlast" in result.stderr:
         assert result.returncode == 2
-        pytest.skip("built without CLBlast")
+        runtimes.unavailable("built without CLBlast")
     rows, syrk_rows = map(rows_of, report(result)["results"])
     assert list(syrk_rows) == [("tessera", "0:1")]
     assert list(rows) == [("tessera", "0:1"), ("clblast", "0:1")]

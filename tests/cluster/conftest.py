@@ -47,7 +47,7 @@ def script(cluster_command, run):
         env = jobs.ON_THE_HOST | {"TESSERA_BUILD_DIR": testbed.BUILD, "LD_PRELOAD": jobs.NAPS}
         done = run(sys.executable, SCRIPTS / name, env=env)
         if done.returncode == testbed.CANNOT_RUN:
-            pytest.skip(done.stderr)
+            runtimes.unavailable(done.stderr)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from support import jobs
+from support import jobs, runtimes
 
 MIB = 1 << 20
 
@@ -15,7 +15,7 @@ MIB = 1 << 20
 def limited(launch, cluster_command, tmp_path):
     """Multiplies ones on two ranks, which see a made-up group with a limit of 24 MiB."""
     if subprocess.run([*jobs.own_network(), "unshare", "--mount", "true"]).returncode != 0:
-        pytest.skip("this machine allows no mount namespace")
+        runtimes.unavailable("this machine allows no mount namespace")
     groups = tmp_path / "groups"
     (groups / "memory").mkdir(parents=True)
     for name in ("memory.max", "memory/memory.limit_in_bytes"):

@@ -91,7 +91,6 @@ TEST_CASE("norms are accurate at both ends of the range") {
 
 TEST_CASE("the f64 norm of f32 values does not overflow between tiles") {
   const Fixture fixture({{"tile", "16"}, {"split", "even"}});
-  if (std::ranges::count(fixture.all_types(), TESSERA_F64) == 0) return;
   const ResidentMatrix a(fixture, TESSERA_F32, constant(40, 40, 0x1p126));
   CHECK(norm_of(fixture, TESSERA_NORM_ONE, a, TESSERA_F64) == 40 * 0x1p126);
 }

@@ -37,7 +37,7 @@ def test_matrix_outlives_its_engine(conformance, on, mode):
 
 @pytest.mark.parametrize("mode", ["copy", "svm"])
 def test_fork(conformance, on, mode):
-    conformance(case="fork", env=on("packed", mode))
+    conformance(case="fork,a forked child cuts new matrices*", env=on("packed", mode))
 
 
 def test_thread_cancellation(conformance, on):

@@ -12,6 +12,9 @@ TARGETS = [
     for mode in backend.modes
 ]
 
+# Fine-grained SVM has no transfer or map that could fail.
+FAULTS = {"copy": "faults,copy faults", "svm": "faults", "strict": "faults,strict faults"}
+
 # Oclgrind always checks bounds, and exits 0 whatever it finds. Its findings are read from standard
 # error, because each engine's new context would empty a log file.
 RACES = {"OCLGRIND_DATA_RACES": 1}
@@ -96,7 +99,7 @@ def test_handles(conformance, on, family, mode):
     ("family", "mode"), [("packed", mode) for mode in MODES] + [("clblast", "copy")]
 )
 def test_faults(conformance, on, family, mode):
-    conformance(suite=f"faults,{mode} faults", env=on("pthread", family, mode))
+    conformance(suite=FAULTS[mode], env=on("pthread", family, mode))
 
 
 SANITIZED = [
@@ -112,4 +115,4 @@ SANITIZED = [
 def test_sanitized(conformance, sanitized, vendors, sanitizer, family, mode):
     build, options = sanitized(sanitizer)
     env = target(vendors, build, "pthread", family, mode) | options | {"CONFORMANCE_EDGE": 64}
-    conformance(suite=f"gemm,faults,{mode} faults", env=env, build=build)
+    conformance(suite=f"gemm,{FAULTS[mode]}", env=env, build=build)

@@ -85,8 +85,8 @@ TEST_CASE("sums that go on across tasks, whole and split") {
   fixture.expect_work_on_target();
 }
 
-TEST_CASE("halves cross the link as they are, and resident ones are multiplied where they lie") {
-  if (variable("TESSERA_KERNEL") != "matrix-core") return;
+TEST_CASE("halves cross the link as they are, and resident ones are multiplied where they lie" *
+          doctest::skip(variable("TESSERA_KERNEL") != "matrix-core")) {
   for (const Call& call : in_each_kernel_type({.m = 24, .n = 16, .k = 40})) {
     if (call.result_type == 0) continue;
     const Fixture fixture({{"memory", "copy"}});

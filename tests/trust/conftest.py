@@ -6,10 +6,12 @@ import subprocess
 
 import pytest
 
+from support import runtimes
+
 
 def usable(prefix, reason):
     if not shutil.which(prefix[0]) or subprocess.run([*prefix, "true"]).returncode != 0:
-        pytest.skip(reason)
+        runtimes.unavailable(reason)
     return prefix
 
 
