@@ -3,11 +3,20 @@ project('tessera', 'c', 'cpp',
   license: 'Apache-2.0',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'c_std=c99', 'buildtype=release', 'warning_level=2',
-                    'libdir=lib'])
+                    'libdir=lib', 'unity=on', 'unity_size=20'])
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-DCL_TARGET_OPENCL_VERSION=300', '-DCL_HPP_TARGET_OPENCL_VERSION=300',
                       '-DCL_HPP_MINIMUM_OPENCL_VERSION=110', language: ['c', 'cpp'])
+
+# GCC takes each source of a unity file for a header, where this warning would be right.
+add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+
+# Optimising takes most of a build's time, so only the library's calls get all of it. Loops over a
+# command's matrices are warm, and what reads settings or writes text and JSON is cold.
+optimises = get_option('optimization') in ['2', '3']
+warm_code = optimises ? ['optimization=2'] : []
+cold_code = optimises ? ['optimization=1'] : []
 
 threads_dep = dependency('threads')
 dl_dep = dependency('dl')

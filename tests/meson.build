@@ -4,9 +4,7 @@ doctest_main_dep = declare_dependency(
     dependencies: doctest_dep, override_options: ['optimization=0']),
   dependencies: [doctest_dep, threads_dep])
 
-# Meson's unity files compile only through that script, which keeps clashing private names apart.
-together = ' '.join(cpp.cmd_array()).contains('together.py') ? ['unity=on'] : []
-unoptimised = together + 'optimization=0'
+unoptimised = ['optimization=0']
 
 subdir('support')
 subdir('unit')

@@ -27,6 +27,11 @@ std::string_view without_stop(std::string_view text) {
 
 }  // namespace
 
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 std::vector<tessera_setting_info> setting_table() {
   std::vector<tessera_setting_info> table(tessera_setting_count());
   for (std::size_t i = 0; i < table.size(); ++i) {

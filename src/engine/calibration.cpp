@@ -14,12 +14,12 @@ namespace {
 
 // Cubes grow until one takes this long, by when a kernel has shown its rate.
 constexpr double long_enough = 0.008;
-constexpr Index largest_edge = 4096;
+constexpr Index largest_trial_edge = 4096;
 constexpr Index link_edge = 1024;
 constexpr int repeats = 3;
 // Transfers are short and decide the memory mode, so one busy moment must not cover all the runs.
 constexpr int link_repeats = 12;
-constexpr double least_seconds = 1e-7;
+constexpr double least_transfer_seconds = 1e-7;
 
 // Runs the whole product, checks it, and returns the kernel's time.
 double time_kernel(TestProduct& trial) {
@@ -52,7 +52,8 @@ void measure_link(Device& device, Type type, Index budget, Profile& profile) {
     const double down = tiles.time(lane_download, role_c, link_repeats);
     const auto bandwidth = [&](double seconds, Type of) {
       const auto bytes = static_cast<double>(edge * edge * size_of(of));
-      return bytes / std::max({seconds - profile.transfer_latency, seconds / 2, least_seconds});
+      return bytes /
+             std::max({seconds - profile.transfer_latency, seconds / 2, least_transfer_seconds});
     };
     profile.upload_bandwidth = bandwidth(up, type);
     profile.download_bandwidth = bandwidth(down, sum_of(type));
@@ -70,7 +71,7 @@ Profile measure(Device& device, Type type, Family family, Index budget) {
   time_kernel(ragged);
 
   const DeviceInfo& info = device.info();
-  for (Index edge = 32; edge <= largest_edge; edge *= 2) {
+  for (Index edge = 32; edge <= largest_trial_edge; edge *= 2) {
     const Box box{{0, edge}, {0, edge}, {0, std::min(edge, info.max_depth)}};
     TestProduct cube(device, type, family, {edge, edge, box.depth.count});
     const double seconds = time_kernel(cube);

@@ -12,9 +12,7 @@
 namespace tessera {
 namespace {
 
-using json = SortedJson;
-
-constexpr int format_version = 1;
+constexpr int cache_version = 1;
 
 // A device that is believed far slower than it is gets no work, and so no chance to show better.
 constexpr double least_correction = 0.5;
@@ -29,17 +27,17 @@ std::uint64_t gemm_source_checksum() {
   return sum;
 }
 
-std::string text_of(const json& value) {
-  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+std::string compact_text(const SortedJson& value) {
+  return value.dump(-1, ' ', false, SortedJson::error_handler_t::replace);
 }
 
-double within(const json& value, double low, double high) {
+double within(const SortedJson& value, double low, double high) {
   const auto number = value.get<double>();
   if (!(number >= low && number <= high)) throw std::out_of_range("absurd value");
   return number;
 }
 
-Profile read_profile(const json& entry, const std::vector<Family>& allowed) {
+Profile read_profile(const SortedJson& entry, const std::vector<Family>& allowed) {
   const auto name = entry.at("family").get<std::string>();
   const auto family =
       std::ranges::find_if(allowed, [&](Family one) { return name_of(one) == name; });
@@ -53,7 +51,7 @@ Profile read_profile(const json& entry, const std::vector<Family>& allowed) {
                   .download_bandwidth = within(entry.at("download_bandwidth"), 1e2, 1e15),
                   .start_seconds = within(entry.at("start_seconds"), 0, 1e4)};
   double edge = 0;
-  for (const json& point : entry.at("rates")) {
+  for (const SortedJson& point : entry.at("rates")) {
     edge = within(point.at(0), edge + 1, 1e6);
     profile.rates.push_back({edge, within(point.at(1), 1e2, 1e17)});
   }
@@ -91,18 +89,18 @@ std::optional<CostModel> CalibrationCache::load(const std::string& key,
   const std::optional<std::string> text = folder_.load(key);
   if (!text) return std::nullopt;
   try {
-    const auto shallow = [](int depth, json::parse_event_t, const json&) {
+    const auto shallow = [](int depth, SortedJson::parse_event_t, const SortedJson&) {
       return depth < 8 ? true : throw std::out_of_range("too deep");
     };
-    const json file = json::parse(*text, shallow);
-    const json& body = file.at("model");
-    if (file.at("version") != format_version ||
-        file.at("checksum") != checksum(key + text_of(body))) {
+    const SortedJson file = SortedJson::parse(*text, shallow);
+    const SortedJson& body = file.at("model");
+    if (file.at("version") != cache_version ||
+        file.at("checksum") != checksum(key + compact_text(body))) {
       return std::nullopt;
     }
     CostModel model;
     model.correction = within(body.at("correction"), least_correction, most_correction);
-    for (const json& entry : body.at("profiles"))
+    for (const SortedJson& entry : body.at("profiles"))
       model.profiles.push_back(read_profile(entry, allowed));
     const auto expires = body.at("expires").get<std::int64_t>();
     if (model.profiles.empty() || (expires != 0 && expires < std::time(nullptr)))
@@ -121,10 +119,10 @@ void CalibrationCache::store(const std::string& key, const CostModel& model, boo
 
 void CalibrationCache::write(const std::string& key, const Entry& entry) {
   const CostModel& model = entry.model;
-  json body{{"expires", entry.expires},
-            {"correction", std::clamp(model.correction, least_correction, most_correction)}};
+  SortedJson body{{"expires", entry.expires},
+                  {"correction", std::clamp(model.correction, least_correction, most_correction)}};
   for (const Profile& profile : model.profiles) {
-    json rates;
+    SortedJson rates;
     for (const RatePoint& point : profile.rates) rates.push_back({point.edge, point.rate});
     body["profiles"].push_back({{"family", name_of(profile.family)},
                                 {"launch_seconds", profile.launch_seconds},
@@ -134,10 +132,10 @@ void CalibrationCache::write(const std::string& key, const Entry& entry) {
                                 {"download_bandwidth", profile.download_bandwidth},
                                 {"start_seconds", profile.start_seconds}});
   }
-  folder_.store(key, text_of({{"version", format_version},
-                              {"device", key},
-                              {"model", body},
-                              {"checksum", checksum(key + text_of(body))}}));
+  folder_.store(key, compact_text({{"version", cache_version},
+                                   {"device", key},
+                                   {"model", body},
+                                   {"checksum", checksum(key + compact_text(body))}}));
 }
 
 void CalibrationCache::correct(const std::string& key, double correction) {

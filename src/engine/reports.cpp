@@ -6,8 +6,6 @@
 namespace tessera {
 namespace {
 
-using Json = OrderedJson;
-
 constexpr int batcher_version = 1;
 constexpr int kernel_version = 1;
 constexpr int devices_version = 1;
@@ -15,15 +13,17 @@ constexpr int matrix_version = 1;
 constexpr int stats_version = 1;
 
 // A driver's names need not be UTF-8.
-std::string text_of(const Json& document) {
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+std::string text_of(const OrderedJson& document) {
+  return document.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + '\n';
 }
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+OrderedJson or_null(const std::string& text) {
+  return text.empty() ? OrderedJson() : OrderedJson(text);
+}
 
-Json totals_json(const DeviceInfo& info, std::string_view memory, SvmLevel svm,
-                 const DeviceTotals& totals) {
-  Json kernels = Json::object();
+OrderedJson totals_json(const DeviceInfo& info, std::string_view memory, SvmLevel svm,
+                        const DeviceTotals& totals) {
+  OrderedJson kernels = OrderedJson::object();
   Index tasks = 0;
   for (std::size_t family = 0; family < family_names.size(); ++family) {
     const Index count = totals.tasks[family];
@@ -49,8 +49,8 @@ Json totals_json(const DeviceInfo& info, std::string_view memory, SvmLevel svm,
           {"kernels", kernels}};
 }
 
-Json matrix_cores_json(const DeviceInfo& info, const Configuration& configuration) {
-  Json entries = Json::array();
+OrderedJson matrix_cores_json(const DeviceInfo& info, const Configuration& configuration) {
+  OrderedJson entries = OrderedJson::array();
   for (const opencl::MatrixCores& cores :
        opencl::matrix_cores_of(info, configuration.cache_dir, configuration.log)) {
     entries.push_back({{"type", name_of(cores.type)},
@@ -62,10 +62,10 @@ Json matrix_cores_json(const DeviceInfo& info, const Configuration& configuratio
   return entries;
 }
 
-Json routine_json(const RoutineTotals& totals) {
+OrderedJson routine_json(const RoutineTotals& totals) {
   const Index offloaded = totals.calls.front();
   Index calls = offloaded;
-  Json kept = Json::object();
+  OrderedJson kept = OrderedJson::object();
   for (std::size_t route = 1; route < route_names.size(); ++route) {
     const Index count = totals.calls[route];
     if (count > 0) kept[std::string(route_names[route])] = count;
@@ -86,8 +86,8 @@ std::string_view memory_of(const DeviceInfo& info, const DeviceSet::Member& memb
   return mode ? name_of(*mode) : "undecided";
 }
 
-Json member_json(const DeviceInfo& info, const DeviceSet::Member& member,
-                 const Configuration& configuration) {
+OrderedJson member_json(const DeviceInfo& info, const DeviceSet::Member& member,
+                        const Configuration& configuration) {
   const Device* device = member.device;
   return totals_json(info, memory_of(info, member, configuration),
                      device != nullptr ? device->svm_in_use() : SvmLevel::none, *member.totals);
@@ -129,13 +129,13 @@ void add_load(Sample& sample, std::string_view id, const Load::OfDevice& load) {
 }  // namespace
 
 std::string valid_utf8(std::string_view text) {
-  return Json::parse(text_of(std::string(text))).get<std::string>();
+  return OrderedJson::parse(text_of(std::string(text))).get<std::string>();
 }
 
 std::string devices_json(const opencl::Discovery& discovery, const std::vector<DeviceInfo>& found,
                          const NumaNodes& numa_nodes, const Selection& selection,
                          const Configuration& configuration) {
-  Json platforms = Json::array();
+  OrderedJson platforms = OrderedJson::array();
   for (const opencl::Platform& platform : discovery.platforms) {
     platforms.push_back({{"index", platforms.size()},
                          {"name", platform.name},
@@ -143,32 +143,32 @@ std::string devices_json(const opencl::Discovery& discovery, const std::vector<D
                          {"version", platform.version},
                          {"error", or_null(platform.error)}});
   }
-  Json devices = Json::array();
+  OrderedJson devices = OrderedJson::array();
   for (const DeviceInfo& info : found) {
     const std::string& reason = selection.reasons[devices.size()];
     const std::optional<host::NumaNode>& place = numa_nodes[devices.size()];
     const bool has_state = !selection.states.empty() && selection.states[devices.size()];
-    devices.push_back(
-        {{"id", info.id},
-         {"platform", info.platform},
-         {"name", info.name},
-         {"vendor", info.vendor},
-         {"driver", info.driver},
-         {"kind", name_of(info.kind)},
-         {"compute_units", info.compute_units},
-         {"memory_bytes", info.memory_bytes},
-         {"max_allocation_bytes", info.max_allocation_bytes},
-         {"fp16", info.fp16},
-         {"fp64", info.fp64},
-         {"svm", name_of(info.svm)},
-         {"shares_host_memory", info.shares_host_memory},
-         {"pci", or_null(info.pci)},
-         {"numa_node", place ? Json(place->node) : Json()},
-         {"architecture", or_null(info.architecture)},
-         {"matrix_cores", matrix_cores_json(info, configuration)},
-         {"state", has_state ? Json(name_of(*selection.states[devices.size()])) : Json()},
-         {"used", reason.empty()},
-         {"reason", reason}});
+    devices.push_back({{"id", info.id},
+                       {"platform", info.platform},
+                       {"name", info.name},
+                       {"vendor", info.vendor},
+                       {"driver", info.driver},
+                       {"kind", name_of(info.kind)},
+                       {"compute_units", info.compute_units},
+                       {"memory_bytes", info.memory_bytes},
+                       {"max_allocation_bytes", info.max_allocation_bytes},
+                       {"fp16", info.fp16},
+                       {"fp64", info.fp64},
+                       {"svm", name_of(info.svm)},
+                       {"shares_host_memory", info.shares_host_memory},
+                       {"pci", or_null(info.pci)},
+                       {"numa_node", place ? OrderedJson(place->node) : OrderedJson()},
+                       {"architecture", or_null(info.architecture)},
+                       {"matrix_cores", matrix_cores_json(info, configuration)},
+                       {"state", has_state ? OrderedJson(name_of(*selection.states[devices.size()]))
+                                           : OrderedJson()},
+                       {"used", reason.empty()},
+                       {"reason", reason}});
   }
   return text_of({{"version", devices_version},
                   {"opencl_error", or_null(discovery.error)},
@@ -193,7 +193,7 @@ std::string batcher_json(const BatchCounts& counts) {
 std::string matrix_json(const MatrixReport& report) {
   constexpr std::array placements{"automatic", "pinned", "replicated", "row-shards",
                                   "column-shards"};
-  Json current{{"host", report.current.back()}};
+  OrderedJson current{{"host", report.current.back()}};
   for (std::size_t device = 0; device < report.devices.size(); ++device) {
     if (!report.devices[device].empty()) current[report.devices[device]] = report.current[device];
   }
@@ -210,19 +210,19 @@ std::string matrix_json(const MatrixReport& report) {
 
 std::string stats_json(const CallTotals& calls, const DeviceTotals& host,
                        const DeviceSet* device_set, const Configuration& configuration) {
-  Json by_routine = Json::object();
+  OrderedJson by_routine = OrderedJson::object();
   Index all_calls = 0;
   Index all_offloaded = 0;
   for (std::size_t index = 0; index < routine_table.size() * type_count; ++index) {
     const auto routine = static_cast<Routine>(index / type_count);
     const auto type = static_cast<Type>(index % type_count);
-    const Json entry = routine_json(calls.of(routine, type));
+    const OrderedJson entry = routine_json(calls.of(routine, type));
     if (entry["calls"] == 0) continue;
     by_routine[name_of(routine, type)] = entry;
     all_calls += entry["calls"].get<Index>();
     all_offloaded += entry["offloaded"].get<Index>();
   }
-  Json devices = Json::array();
+  OrderedJson devices = OrderedJson::array();
   devices.push_back(totals_json(host::describe(configuration.host_blas), name_of(MemoryMode::host),
                                 SvmLevel::none, host));
   if (device_set != nullptr) {

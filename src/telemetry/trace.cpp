@@ -17,8 +17,6 @@
 namespace tessera {
 namespace {
 
-using Json = OrderedJson;
-
 constexpr int format_version = 1;
 constexpr std::size_t most_errors = 256;
 constexpr std::size_t longest_error = 1000;
@@ -30,8 +28,8 @@ constexpr std::size_t most_rows = 1000;
 std::size_t thread_of(std::size_t lane, std::size_t row) { return (lane + 1) * most_rows + row; }
 
 // Drivers' words need not be UTF-8.
-std::string line_of(const Json& value) {
-  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
+std::string line_of(const OrderedJson& value) {
+  return value.dump(-1, ' ', true, OrderedJson::error_handler_t::replace);
 }
 
 std::string host_name() {
@@ -94,8 +92,8 @@ void Trace::record(std::size_t device, const Event& event, double time) noexcept
 std::string Trace::text_of(const Span& span, std::size_t thread) const {
   const bool kernel = span.lane == lane_compute;
   const std::string_view name = kernel ? name_of(span.family) : lane_names[span.lane];
-  Json event = Json::object();
-  event.get_ref<Json::object_t&>().reserve(8);
+  OrderedJson event = OrderedJson::object();
+  event.get_ref<OrderedJson::object_t&>().reserve(8);
   event["ph"] = "X";
   event["name"] = span.error != 0 ? "failed" : name;
   event["cat"] = lane_names[span.lane];
@@ -103,7 +101,7 @@ std::string Trace::text_of(const Span& span, std::size_t thread) const {
   event["tid"] = thread;
   event["ts"] = span.start;
   event["dur"] = span.end - span.start;
-  Json& arguments = event["args"];
+  OrderedJson& arguments = event["args"];
   if (kernel) {
     arguments["flops"] = std::llround(span.flops);
   } else {
@@ -132,16 +130,16 @@ std::string Trace::json() const {
   std::ranges::stable_sort(spans, {}, &Span::start);
   const std::string host = host_name();
   const bool in_job = rank_.count > 1;
-  const Json about{{"tessera", TESSERA_VERSION},
-                   {"host", host},
-                   {"rank", in_job ? Json(rank_.number) : Json()},
-                   {"dropped_events", dropped_}};
+  const OrderedJson about{{"tessera", TESSERA_VERSION},
+                          {"host", host},
+                          {"rank", in_job ? OrderedJson(rank_.number) : OrderedJson()},
+                          {"dropped_events", dropped_}};
   const std::string title =
       in_job ? fmt::format("Tessera rank {} on {}", rank_.number, host) : "Tessera on " + host;
   // The events go into the open list one by one, since a tree of all would be ten times the text.
   constexpr std::string_view closing = "]}";
-  std::string text =
-      line_of({{"version", format_version}, {"otherData", about}, {"traceEvents", Json::array()}});
+  std::string text = line_of(
+      {{"version", format_version}, {"otherData", about}, {"traceEvents", OrderedJson::array()}});
   text.resize(text.size() - closing.size());
   text +=
       '\n' +

@@ -106,7 +106,7 @@ def test_cmake_refuses_what_is_not_there(run, prefix, tmp_path, asked, complaint
 def test_meson_subproject(output, on_a_device, project, build_dir, copy_checkout):
     copy_checkout(project / "subprojects/tessera")
     options = json.loads(output("meson", "introspect", "--buildoptions", build_dir))
-    (werror,) = (str(option["value"]).lower() for option in options if option["name"] == "werror")
+    same = {option["name"]: str(option["value"]).lower() for option in options}
     built, env = project / "build", {"CXX": f"'{ROOT}/tests/abi/same_paths' ccache c++"}
     output(
         "meson",
@@ -114,13 +114,15 @@ def test_meson_subproject(output, on_a_device, project, build_dir, copy_checkout
         built,
         project,
         "--force-fallback-for=tessera",
-        f"-Dtessera:werror={werror}",
+        f"-Dtessera:werror={same['werror']}",
+        "-Dunity=subprojects",
+        f"-Dunity_size={same['unity_size']}",
         env=env,
     )
     targets = json.loads(output("meson", "introspect", "--targets", built))
     brought = {one["name"] for one in targets if one["subproject"] and one["build_by_default"]}
     assert brought <= {"kernel_sources", "tessera_internal", "tessera", "tessera_blas"}
-    output("ninja", "-C", built, *PROGRAMS)
+    output("ninja", "-C", built, *PROGRAMS, env={"CCACHE_BASEDIR": project})
     for name, printed in PROGRAMS.items():
         assert on_a_device(built / name) == printed
     assert "subprojects/tessera/src/libtessera.so" in output("ldd", built / "product")

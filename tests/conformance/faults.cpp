@@ -8,7 +8,7 @@
 namespace conformance {
 namespace {
 
-constexpr Problem warm_up{.m = 8, .n = 8, .k = 8};
+constexpr Problem tiny_product{.m = 8, .n = 8, .k = 8};
 
 // Returns whether the product made as many calls of the kind, so that the fault took place.
 template <class WarmUp, class Work>
@@ -30,7 +30,7 @@ bool survive(const std::string& kind, int nth, const Overrides& settings, WarmUp
 
 bool survive(const std::string& kind, int nth, const Overrides& settings, const Problem& problem) {
   return survive(
-      kind, nth, settings, [](const Fixture& fixture) { expect_exact(fixture, warm_up); },
+      kind, nth, settings, [](const Fixture& fixture) { expect_exact(fixture, tiny_product); },
       [&](const Fixture& fixture) { expect_exact(fixture, problem); });
 }
 

@@ -13,4 +13,4 @@ conformance = executable('conformance',
   include_directories: '..',
   dependencies: [tessera_dep, test_layer_dep, json_dep, doctest_main_dep],
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
-  override_options: together + 'optimization=1')
+  override_options: cold_code)

@@ -15,13 +15,13 @@ namespace {
 // It checks its result.
 using Work = std::function<void(const Fixture&)>;
 
-struct Cost {
+struct FirstUse {
   std::int64_t launches = 0;
   std::int64_t buffers = 0;
   Report report;
 };
 
-Cost cost_of(const Work& work, const Work& prepare, const char* spoilt = nullptr, int nth = 0) {
+FirstUse cost_of(const Work& work, const Work& prepare, const char* spoilt = nullptr, int nth = 0) {
   const Fixture fixture;
   expect_exact(fixture, {.type = TESSERA_F32, .m = 8, .n = 8, .k = 8});  // calibrates
   if (prepare) prepare(fixture);
@@ -30,7 +30,7 @@ Cost cost_of(const Work& work, const Work& prepare, const char* spoilt = nullptr
   work(fixture);
   require_ok(tessera_engine_wait(fixture.handle()));
   CHECK(layer::stop_corrupting() == (spoilt != nullptr));
-  Cost cost{.buffers = layer::live_handles()["buffer"], .report = fixture.report()};
+  FirstUse cost{.buffers = layer::live_handles()["buffer"], .report = fixture.report()};
   for (const auto& [device, count] : layer::take_traffic().launches) cost.launches += count;
   return cost;
 }
@@ -39,8 +39,8 @@ Cost cost_of(const Work& work, const Work& prepare, const char* spoilt = nullptr
 void expect_self_test(const Work& work, int launch = 1, const Work& prepare = {}) {
   CHECK(cost_of(work, prepare, "kernel", launch).report.total(&Device::failures) > 0);
   CHECK(cost_of(work, prepare, "read", 2).report.total(&Device::failures) > 0);
-  const Cost first = cost_of(work, prepare);
-  const Cost later = cost_of(work, prepare);
+  const FirstUse first = cost_of(work, prepare);
+  const FirstUse later = cost_of(work, prepare);
   CHECK(first.report.total(&Device::failures) == 0);
   CHECK(later.launches > 0);
   CHECK(first.launches > later.launches);

@@ -1,5 +1,7 @@
 executable('programs', 'programs.cpp', kernel_sources,
   include_directories: include_directories('../../src'),
-  dependencies: internal_dep)
+  dependencies: internal_dep,
+  override_options: unoptimised)
 
-test('designs', executable('designs', 'designs.cpp', dependencies: [doctest_main_dep, internal_dep]))
+test('designs', executable('designs', 'designs.cpp',
+  dependencies: [doctest_main_dep, internal_dep], override_options: unoptimised))

@@ -5,7 +5,7 @@ executable('ranks', 'failures.cpp', 'resources.cpp', 'results.cpp', 'scattered.c
   dependencies: [tessera_mpi_dep, doctest_main_dep, dl_dep],
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   export_dynamic: true,
-  override_options: together + 'optimization=1')
+  override_options: cold_code)
 
 # Python loads it locally, as it does an extension module.
 if scalapack_dep.found()

@@ -64,6 +64,8 @@ def pip(checked, fresh_python, build_dir, tmp_path):
     log = tmp_path / "ccache.log"
     pins = ROOT / "tests/requirements.txt"
     variables = {"MESON": shutil.which("meson"), "CCACHE_STATSLOG": log, "PIP_COMPILE": 0}
+    # Unity files name their sources by absolute paths, and pip clones into a temporary folder.
+    variables |= {"CCACHE_BASEDIR": tmp_path, "TMPDIR": tmp_path}
     variables |= {"PIP_CONSTRAINT": pins, "PIP_BUILD_CONSTRAINT": pins}
 
     def pip(verb, *arguments, builds=True):
@@ -71,7 +73,7 @@ def pip(checked, fresh_python, build_dir, tmp_path):
         checked(*command, *(flags if builds else []), env=variables)
         if builds:
             outcomes = dict(re.findall(r"^# (\.\./.*|src/.*)\n([^#]*)", log.read_text(), re.M))
-            assert len(outcomes) > 80
+            assert any("tessera_internal-unity" in name for name in outcomes)
             assert [name for name, words in outcomes.items() if "_cache_hit" not in words] == []
 
     return pip

@@ -97,6 +97,10 @@ inline constexpr std::array<RoutineInfo, 15> routines{{
 }};
 
 // Of a matrix as it is stored.
+inline std::size_t element_count(std::int64_t rows, std::int64_t columns = 1) {
+  return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
+}
+
 struct Extent {
   std::int64_t rows = 0;
   std::int64_t columns = 0;

@@ -13,10 +13,6 @@
 namespace tessera::cli {
 namespace {
 
-std::size_t count(std::int64_t rows, std::int64_t columns = 1) {
-  return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
-}
-
 // Uniform in [-1, 1) with every bit of the significand in use, so that a lower precision shows.
 template <class Part, class Real = Part>
 void fill(std::vector<std::byte>& matrix, std::mt19937_64& random) {
@@ -66,7 +62,7 @@ void make_positive_definite(T* a, std::size_t order) {
 // A matrix of f16 or bf16 as floats, without padding.
 std::vector<float> widened(Type type, const void* data, Extent extent, std::int64_t items,
                            std::int64_t leading_dimension) {
-  std::vector<float> wide(count(extent.size(), items));
+  std::vector<float> wide(element_count(extent.size(), items));
   const auto convert = [&]<class Narrow>(const Narrow* narrow) {
     for (std::int64_t j = 0; j < extent.columns * items; ++j) {
       std::transform(narrow + j * leading_dimension, narrow + j * leading_dimension + extent.rows,
@@ -83,18 +79,18 @@ std::vector<float> widened(Type type, const void* data, Extent extent, std::int6
 
 Problem::Problem(const Call& call)
     : call_(call),
-      a_(count(call.a().size(), call.count) * size_of(call.type)),
-      b_(count(call.b().size(), call.count) * size_of(call.type)),
-      c_(count(call.shape.m * call.shape.n, call.count) * size_of(call.type)),
+      a_(element_count(call.a().size(), call.count) * size_of(call.type)),
+      b_(element_count(call.b().size(), call.count) * size_of(call.type)),
+      c_(element_count(call.shape.m * call.shape.n, call.count) * size_of(call.type)),
       factors_(call.solves() ? a_.size() : 0),
-      pivots_(call.factors() ? count(call.shape.k) : 0) {
-  std::mt19937_64 random(count(call.shape.m + call.shape.n + call.shape.k));
+      pivots_(call.factors() ? element_count(call.shape.k) : 0) {
+  std::mt19937_64 random(element_count(call.shape.m + call.shape.n + call.shape.k));
   fill(call.type, a_, random);
   fill(call.type, b_, random);
   with_element(call.type, [&]<class T>(T) {
     T* const a = reinterpret_cast<T*>(a_.data());
-    if (call.routine == TESSERA_TRSM) condition(a, count(call.shape.k));
-    if (call.factors() && call.uplo != 0) make_positive_definite(a, count(call.shape.k));
+    if (call.routine == TESSERA_TRSM) condition(a, element_count(call.shape.k));
+    if (call.factors() && call.uplo != 0) make_positive_definite(a, element_count(call.shape.k));
   });
   if (is_half(call.type)) {
     check_ = product_check(
@@ -106,10 +102,10 @@ Problem::Problem(const Call& call)
 }
 
 void Problem::reset(void* result, std::int64_t leading_dimension) const {
-  const std::size_t bytes = count(call_.shape.m) * size_of(call_.type);
-  const std::size_t stride = count(leading_dimension) * size_of(call_.type);
+  const std::size_t bytes = element_count(call_.shape.m) * size_of(call_.type);
+  const std::size_t stride = element_count(leading_dimension) * size_of(call_.type);
   const std::vector<std::byte>& input = call_.info().form == Form::factorisation ? a_ : b_;
-  for (std::size_t j = 0; j < count(call_.shape.n, call_.count); ++j) {
+  for (std::size_t j = 0; j < element_count(call_.shape.n, call_.count); ++j) {
     std::byte* const column = static_cast<std::byte*>(result) + j * stride;
     if (call_.in_place()) {
       std::memcpy(column, input.data() + j * bytes, bytes);

@@ -14,13 +14,9 @@ namespace {
 
 constexpr std::size_t sample_count = 64;
 
-std::size_t count(std::int64_t rows, std::int64_t columns = 1) {
-  return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
-}
-
 template <class T>
 Factor<T> factor(const T* data, Extent extent, tessera_transpose trans) {
-  const Factor<T> stored{data, count(extent.rows), count(extent.columns)};
+  const Factor<T> stored{data, element_count(extent.rows), element_count(extent.columns)};
   return transposes(trans) ? stored.transpose(trans == TESSERA_CONJUGATE_TRANSPOSE) : stored;
 }
 
@@ -66,8 +62,8 @@ std::vector<Wide<T>> triangle_times(const Term<T>& term, bool lower,
 
 // The first row that the routine writes in a column, and the one after the last.
 std::pair<std::size_t, std::size_t> written_rows(const Call& call, std::size_t column) {
-  if (!call.writes_triangle()) return {0, count(call.shape.m)};
-  if (call.uplo == TESSERA_LOWER) return {column, count(call.shape.m)};
+  if (!call.writes_triangle()) return {0, element_count(call.shape.m)};
+  if (call.uplo == TESSERA_LOWER) return {column, element_count(call.shape.m)};
   return {0, column + 1};
 }
 
@@ -109,12 +105,12 @@ class ProductCheck {
 template <class T>
 ProductCheck<T>::ProductCheck(const Call& call, const T* a, const T* b)
     : call_(call), signs_(random_signs<double>(call.shape.n)) {
-  const std::size_t m = count(call_.shape.m);
-  const std::size_t n = count(call_.shape.n);
+  const std::size_t m = element_count(call_.shape.m);
+  const std::size_t n = element_count(call_.shape.n);
   std::mt19937_64 random(m + n);
 
   // One entry of a solution costs as much as all its sums.
-  const std::size_t last = count(call_.count) - 1;
+  const std::size_t last = element_count(call_.count) - 1;
   if (call_.routine != TESSERA_TRSM) {
     samples_ = {{0, 0, 0, {}}, {0, m - 1, 0, {}}, {last, 0, n - 1, {}}, {last, m - 1, n - 1, {}}};
     while (samples_.size() < sample_count) {
@@ -125,9 +121,10 @@ ProductCheck<T>::ProductCheck(const Call& call, const T* a, const T* b)
     const auto [first, end] = written_rows(call_, sample.column);
     if (sample.row < first || sample.row >= end) std::swap(sample.row, sample.column);
   }
-  sums_.resize(count(call_.shape.m, call_.count));
+  sums_.resize(element_count(call_.shape.m, call_.count));
   for (std::size_t item = 0; item <= last; ++item) {
-    expect(item, a + item * count(call_.a().size()), b + item * count(call_.b().size()));
+    expect(item, a + item * element_count(call_.a().size()),
+           b + item * element_count(call_.b().size()));
   }
 }
 
@@ -170,9 +167,9 @@ void ProductCheck<T>::expect(std::size_t item, const T* a, const T* b) {
 template <class T>
 Finding ProductCheck<T>::operator()(const Result& given) const {
   const T* const result = static_cast<const T*>(given.data);
-  const std::size_t leading_dimension = count(given.leading_dimension);
-  const std::size_t m = count(call_.shape.m);
-  const std::size_t n = count(call_.shape.n);
+  const std::size_t leading_dimension = element_count(given.leading_dimension);
+  const std::size_t m = element_count(call_.shape.m);
+  const std::size_t n = element_count(call_.shape.n);
   const auto name = [this](std::size_t item) {
     return call_.count > 1 ? fmt::format("C[{}]", item) : call_.in_place() ? "B" : "C";
   };
@@ -191,7 +188,7 @@ Finding ProductCheck<T>::operator()(const Result& given) const {
   std::vector<Wide<T>> sums;
   long double error_square = 0;
   long double square = 0;
-  for (std::size_t item = 0; item < count(call_.count); ++item) {
+  for (std::size_t item = 0; item < element_count(call_.count); ++item) {
     sums.assign(m, 0);
     for (std::size_t j = 0; j < n; ++j) {
       const T* const column = result + (item * n + j) * leading_dimension;

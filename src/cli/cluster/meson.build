@@ -8,7 +8,8 @@ cluster_lib = static_library('cluster',
   'checkpoint.cpp', 'file_product.cpp', 'grid_bench.cpp', 'grid_engine.cpp', 'job.cpp',
   'operand_file.cpp', 'share.cpp', 'shared_file.cpp', 'test_problem.cpp', 'transfer.cpp',
   cpp_args: '-DXXH_INLINE_ALL',
-  dependencies: [products_dep, tessera_mpi_dep, xxhash_dep.partial_dependency(compile_args: true)])
+  dependencies: [products_dep, tessera_mpi_dep, xxhash_dep.partial_dependency(compile_args: true)],
+  override_options: warm_code)
 
 # main.cpp only parses, and optimising CLI11 would double the time to build all of this.
 tessera_mpi_exe = executable('tessera-mpi', 'main.cpp',

@@ -15,7 +15,7 @@
 namespace tessera::cli {
 namespace {
 
-constexpr int default_rounds = 7;
+constexpr int default_bench_rounds = 7;
 constexpr double default_time_limit = 20;
 
 // Plain CLBlast is so slow on a CPU that a full set of rounds would take minutes.
@@ -116,7 +116,7 @@ class Bench {
     for (const Series& series : calls_) {
       for (const Call& call : series) require_memory(call, copies(call));
     }
-    const int rounds = measure.rounds.value_or(default_rounds);
+    const int rounds = measure.rounds.value_or(default_bench_rounds);
     if (!measure.json) print(bench_heading(report_));
     for (const Series& series : calls_) {
       std::vector<Lane> lanes = lanes_for(series.front());

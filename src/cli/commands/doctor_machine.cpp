@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "settings.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli {
@@ -46,11 +47,6 @@ constexpr std::array gpu_vendors{
         "i915 or xe",
         "Install Intel's compute runtime (intel-opencl-icd on Debian and Ubuntu). Start a "
         "container with --device /dev/dri."}};
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 Texts matches(const std::string& pattern) {
   glob_t found{};

@@ -18,6 +18,7 @@
 #include "commands/run_summary.hpp"
 #include "errors.hpp"
 #include "formats/output_file.hpp"
+#include "settings.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli {
@@ -41,11 +42,6 @@ fs::path find_drop_in() {
   }
   throw std::runtime_error(fmt::format("there is no {} in {}; build and install all of Tessera",
                                        drop_in, folder.c_str()));
-}
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 void set_variable(const char* name, const std::string& value) {

@@ -23,9 +23,9 @@ using Keywords = std::initializer_list<std::pair<std::string_view, T>>;
 // The real and the imaginary part.
 using Value = std::array<double, 2>;
 
-class Reader {
+class MarketReader {
  public:
-  Reader(const Source& source, const MemoryBudget& budget)
+  MarketReader(const Source& source, const MemoryBudget& budget)
       : source_(source), budget_(budget), rest_(source.bytes) {}
 
   Dense read() {
@@ -262,7 +262,7 @@ class Reader {
 
 Dense read_matrix_market(const Source& source, const MemoryBudget& budget) {
   const Source text = decode_text(source, budget);
-  return Reader(text, budget).read();
+  return MarketReader(text, budget).read();
 }
 
 void write_matrix_market(const Dense& matrix, Sink& sink) {

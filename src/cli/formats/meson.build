@@ -9,6 +9,6 @@ formats_libraries = [fmt_dep, json_dep, zlib_dep, zip_dep]
 
 formats_dep = declare_dependency(
   link_with: static_library('formats', formats_sources, include_directories: formats_include,
-    dependencies: formats_libraries),
+    dependencies: formats_libraries, override_options: warm_code + 'unity_size=32'),
   include_directories: formats_include,
   dependencies: [fmt_dep, json_dep])
