@@ -121,7 +121,8 @@ def test_meson_subproject(output, on_a_device, project, build_dir, copy_checkout
     )
     targets = json.loads(output("meson", "introspect", "--targets", built))
     brought = {one["name"] for one in targets if one["subproject"] and one["build_by_default"]}
-    assert brought <= {"kernel_sources", "tessera_internal", "tessera", "tessera_blas"}
+    installed = {"tessera", "tessera-probe", "tessera_blas"}
+    assert brought <= {"kernel_sources", "tessera_internal", *installed}
     output("ninja", "-C", built, *PROGRAMS, env={"CCACHE_BASEDIR": project})
     for name, printed in PROGRAMS.items():
         assert on_a_device(built / name) == printed

@@ -9,4 +9,6 @@ executable('ordinary', 'ordinary.c', dependencies: guest_dep,
 executable('process_life', 'process_life.c', dependencies: guest_dep)
 executable('process_state', 'process_state.c', dependencies: guest_dep)
 shared_module('constructor', 'constructor.c', dependencies: guest_dep)
+# The tests link it with each BLAS. This target gives the linter its flags.
+shared_module('plug_in', 'plug_in.c', c_args: '-DINTEGER=int32_t', build_by_default: false)
 executable('exhausted', 'exhausted.c', dependencies: guest_dep)

@@ -36,9 +36,9 @@ def tiles_built(log, layout):
 
 @pytest.mark.parametrize(("items", "tile"), [(100, (32, 32)), (40, (32, 16)), (3, (4, 4))])
 def test_tiled_falls_back(multiply, limited, items, tile):
-    # Two tiles are so few that k is split.
+    # Two tiles are so few that k is split, if the planner leaves it in one task.
     a, b = A[: min(tile) + 3], B[:, : min(tile) - 1]
-    c, device, log = multiply(a, b, on=None, env=limited(items))
+    c, device, log = multiply(a, b, "--tile", 1024, on=None, env=limited(items))
     assert np.array_equal(c, a @ b)
     assert set(device["kernels"]) == {"tiled"}
     assert tiles_built(log, "FMA")[-1] == tile
