@@ -78,6 +78,16 @@ def test_pandas_row_of_missing_values(attempt, tmp_path, row, index):
     assert re.search(f"line {row + 2}: .*cell is empty.* nan", attempt("a.csv", 3))
 
 
+@pytest.mark.parametrize("place", [np.s_[0, :], np.s_[1, :], np.s_[:, 0], np.s_[:, 1], np.s_[:, 2]])
+@pytest.mark.parametrize("name", ["words", "fractions"])
+def test_pandas_missing_values_between_spaces(attempt, tmp_path, name, place):
+    frame = FRAMES[name].copy()
+    frame.iloc[place] = np.nan
+    for index in True, False:
+        frame.to_csv(tmp_path / "a.txt", sep=" ", index=index)
+        assert re.search(" is empty.* nan", attempt("a.txt", 3, "--header")), index
+
+
 @pytest.mark.parametrize("options", [{}, {"fmt": "%g"}, {"fmt": "%d", "delimiter": ","}])
 @pytest.mark.parametrize("matrix", [WHOLE, np.eye(3), np.arange(9).reshape(3, 3)])
 def test_numpy_savetxt(attempt, tmp_path, matrix, options):

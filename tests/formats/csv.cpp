@@ -172,6 +172,32 @@ TEST_CASE("CSV: a row of bare separators within the table is a row of missing va
   check_reads(clean, {",\n,\na,b\n\n1.5,-2\n\n3,4000\n,\n,\n", "Title,\n,\n1.5,-2\n3,4000\n"});
 }
 
+TEST_CASE("CSV: missing values between single spaces, as pandas writes them") {
+  for (const auto& [file, part] : Cases{
+           {"a b c\n1.5 2 3\n  \n7 8 9\n", "line 3: every cell is empty"},
+           {"a b c\r\n\r\n  \r\n7 8 9\r\n", "line 3: every cell is empty"},
+           {"1.5 2\n\n \n7 8\n", "line 3: every cell is empty"},
+           {"a b c\n1.5  3\n4  6\n", "line 2: with one space between cells"},
+           {"a b c\n 2 3\n 5 6\n", "under 'a' is empty"},
+           {"a b c\n1.5 2 \n4 5 \n", "under 'c' is empty"},
+           {"a b c\n1.5  3\n4 5 \n", "under 'b' is empty"},
+           {"a b\n1.5 \n4 \n", "under 'b' is empty"},
+           {"a \"b c\" d\n1.5  3\n", "under '\"b c\"' is empty"},
+           {" a b c\np 1.5  3\nq 4  6\n", "under 'b' is empty"},
+           {" a b\np  \nq 4 6\n", "under 'a' is empty"},
+           {" 0 1 2\n0 1.5  3\n1 4  6\n", "under '1' is empty"},
+       }) {
+    CAPTURE(file);
+    check_says(outcome(file, Format::text), part);
+    check_says(outcome(file, Format::csv), part);
+  }
+  check_reads(clean,
+              {"1.5  -2\n3  4000\n", "a b\n1.5  -2\n3  4000\n", " a b\n 1.5 -2\n 3 4000\n",
+               "a b \n1.5 -2 \n3 4000 \n", "a  b\n1.5  -2\n 3 4000\n", "1.5 -2\n    \n3 4000\n \n",
+               "# a b c\n1.5  -2\n3  4000\n"},
+              Format::text);
+}
+
 TEST_CASE("CSV: in .txt and .dat, only the content tells the separator") {
   check_reads("1.5 2 3|4 5 6", {"1.5 2 3\n4 5 6\n", "1.5,2,3\n4,5,6\n", "1,5\t2\t3\n4\t5\t6\n"},
               Format::text);

@@ -164,8 +164,9 @@ class Reader {
 
   // That is how pandas writes a row of NaNs.
   void refuse_gap() const {
-    if (cells_.gap() == 0) return;
-    source_.fail(cells_.gap(),
+    const std::int64_t line = cells_.gap(layout_.names + layout_.columns);
+    if (line == 0) return;
+    source_.fail(line,
                  "every cell is empty, so this row's values are missing; write a number or nan in "
                  "each, or remove the row");
   }

@@ -37,7 +37,9 @@ bool Cells::next_row() {
   if (started_) finish_row();
   started_ = true;
   gap_ = 0;
-  for (; !rest_.empty(); finish_row()) {
+  passed_line_ = line_;
+  for (const std::string_view start = rest_; !rest_.empty(); finish_row()) {
+    passed_ = start.substr(0, start.size() - rest_.size());
     more_cells_ = !is_comment(rest_.substr(skip_padding(0)));
     Cells probe = *this;
     std::size_t count = 0;
@@ -53,6 +55,17 @@ bool Cells::next_row() {
   }
   more_cells_ = false;
   return false;
+}
+
+std::int64_t Cells::gap(std::int64_t width) const {
+  if (gap_ != 0 || separator_ != ' ' || width < 2) return gap_;
+  std::int64_t number = passed_line_;
+  for (std::string_view rest = passed_; !rest.empty(); ++number) {
+    const std::string_view line = take_line(rest);
+    if (std::ssize(line) + 1 == width && line.find_first_not_of(' ') == std::string_view::npos)
+      return number;
+  }
+  return 0;
 }
 
 // Of a cell without quotes. Looking ahead is bounded, or passes one word.

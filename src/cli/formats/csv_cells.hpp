@@ -23,8 +23,9 @@ class Cells {
   // Moves to the start of the next row that is neither empty nor a "# " comment.
   bool next_row();
 
-  // The first line of bare separators that the last move has passed, or 0.
-  [[nodiscard]] std::int64_t gap() const { return gap_; }
+  // The first line of bare separators that the last move has passed, or 0. Spaces count only if
+  // there is just one between each two of `width` cells.
+  [[nodiscard]] std::int64_t gap(std::int64_t width) const;
 
   // Null at the end of the row.
   std::optional<Cell> next_cell();
@@ -43,6 +44,8 @@ class Cells {
   char separator_;
   std::int64_t line_;
   std::int64_t gap_ = 0;
+  std::string_view passed_;  // by the last move
+  std::int64_t passed_line_ = 0;
   bool started_ = false;
   bool more_cells_ = false;
 };

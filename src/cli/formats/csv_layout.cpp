@@ -36,6 +36,61 @@ Corner corner_of(const RowSummary& row, const RowSummary& below) {
   return id ? Corner::id : Corner::filled;
 }
 
+// These also head the coordinates of a sparse matrix or vector, which are values.
+bool may_head_coordinates(const RowSummary& row) {
+  return std::ranges::any_of(std::array{"idx", "index", "row"}, [&](const char* word) {
+    return equals_in_any_case(row.first.text, word);
+  });
+}
+
+// Removes a cell from a line in which each single space is a separator.
+std::string_view take_spaced_cell(std::string_view& line) {
+  std::size_t end = 0;
+  for (bool quoted = false; end < line.size() && (quoted || line[end] != ' '); ++end)
+    quoted = quoted != (line[end] == '"');
+  const std::string_view cell = line.substr(0, end);
+  line.remove_prefix(std::min(end + 1, line.size()));
+  return cell;
+}
+
+std::int64_t count_spaces(const RowSummary& row) {
+  std::int64_t count = 0;
+  bool quoted = false;
+  for (const char letter : row.text()) {
+    quoted = quoted != (letter == '"');
+    count += letter == ' ' && !quoted ? 1 : 0;
+  }
+  return count;
+}
+
+// pandas puts one space between cells, and nothing for a NaN, which a run of spaces hides. It shows
+// where the header and all rows have as many spaces, and a label has nothing below it.
+void refuse_hidden_cells(const Source& source, const Sample& sample) {
+  if (sample.rows.empty() || (sample.separator != ' ' && sample.width > 1)) return;
+  const std::int64_t spaces = count_spaces(sample.rows.back());
+  std::size_t count = 1;
+  while (count < sample.rows.size() &&
+         count_spaces(sample.rows[sample.rows.size() - 1 - count]) == spaces) {
+    ++count;
+  }
+  const Rows table = Rows(sample.rows).last(count);
+  const RowSummary& header = table.front();
+  if (!header.is_wording() && !series_of(header, 0, 0).counts_from(0)) return;
+  if (header.text().find("  ") != std::string_view::npos) return;  // The table is aligned.
+  for (const RowSummary& row : table.subspan(1)) {
+    std::string_view cells = row.text();
+    for (std::string_view labels = header.text(); !labels.empty();) {
+      const std::string_view label = take_spaced_cell(labels);
+      if (!take_spaced_cell(cells).empty() || label.empty()) continue;
+      source.fail(row.start.line(),
+                  fmt::format("with one space between cells, as in line {0}, the cell under {1} is "
+                              "empty, so its value is missing; write a number or nan there. If "
+                              "line {0} is no header, put '# ' before it or align it",
+                              header.start.line(), excerpt(label)));
+    }
+  }
+}
+
 class Finder {
  public:
   Finder(const Source& source, const Sample& sample, const LabelOptions& options)
@@ -160,7 +215,8 @@ class Finder {
     if (only_first_column_is_quoted(body_)) return labels_if(numbered || !header_.empty());
     if (corner != Corner::filled) {
       const RowSummary& header = header_.front();
-      const bool confirmed = numbered || header.first.text == "V1" ||
+      const bool counted = numbered && std::ranges::none_of(header_, may_head_coordinates);
+      const bool confirmed = counted || header.first.text == "V1" ||
                              header.first.text == "Unnamed: 0";  // R's and pandas' own words
       return labels_if(confirmed && (corner == Corner::id || !short_by_chance(header)));
     }
@@ -233,6 +289,7 @@ class Finder {
 
 TableLayout find_layout(const Source& text, char usual, const LabelOptions& options) {
   const Sample sample = take_sample(text, usual);
+  refuse_hidden_cells(text, sample);
   return Finder(text, sample, options).find();
 }
 
