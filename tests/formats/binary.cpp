@@ -76,6 +76,24 @@ TEST_CASE("safetensors: types, and damaged and lying headers") {
   check_says(read(to_little_endian(~std::uint64_t{0}, 8) + "{}"), "claims a header");
 }
 
+TEST_CASE("safetensors: the header's length is never taken for a signature") {
+  // Those of gzip, without and with its method, and of UTF-16.
+  for (const std::size_t length : {0x8b1f, 0x088b1f, 0xfeff}) {
+    CAPTURE(length);
+    std::string header = R"({"w":{"dtype":"I8","shape":[1,2],"data_offsets":[0,2]}})";
+    header.resize(length, ' ');
+    const std::string file = safetensors(header, "\1\2");
+    CHECK(outcome(file, Format::safetensors) == "1 2");
+    CHECK(outcome(gzipped(file), Format::safetensors) == "1 2");
+    CHECK(shown(parse_matrix(source_of(file), {}, "", {}, small_budget()).matrix) == "1 2");
+
+    ScratchFolder folder;
+    const std::string path = folder.put("m.safetensors", file);
+    Destination(path + ":v", small_budget()).write(parse("7", Format::csv), {});
+    CHECK(shown(read_matrix(path + ":w", {}, small_budget()).matrix) == "1 2");
+  }
+}
+
 TEST_CASE("every f16 widens exactly") {
   std::string data;
   for (unsigned bits = 0; bits < 65536; ++bits) data += to_little_endian(bits, 2);

@@ -63,6 +63,11 @@ std::optional<Format> format_by_content(std::string_view bytes) {
   return std::nullopt;
 }
 
+// A safetensors file starts with a length, whose bytes may be those of any signature.
+Source unpacked(const Source& source, const MemoryBudget& budget) {
+  return format_by_content(source.bytes) ? source : gunzip(source, budget);
+}
+
 void refuse_other_content(const Source& source, Format format) {
   if (const auto actual = format_by_content(source.bytes)) {
     for (const auto& [extension, named] : extensions) {
@@ -124,12 +129,12 @@ FileName parse_file_name(const std::string& argument) {
 
 Reading parse_matrix(const Source& source, std::optional<Format> format, const std::string& member,
                      const LabelOptions& options, const MemoryBudget& budget) {
-  const Source content = gunzip(source, budget);
+  const Source content = unpacked(source, budget);
   // People give the names .txt and .dat to anything.
   if (!format || format == Format::text) {
     const bool archive = !format && content.bytes.starts_with(zip_magic);
-    format = archive ? Format::npz
-                     : format_by_content(content.bytes).value_or(format.value_or(Format::csv));
+    format = format_by_content(content.bytes)
+                 .value_or(archive ? Format::npz : format.value_or(Format::csv));
   }
   refuse_other_content(content, *format);
   if (format == Format::npy) return {read_npy(content)};
@@ -210,7 +215,7 @@ std::optional<Source> Destination::old_members() const {
       status.st_size == 0) {
     return std::nullopt;
   }
-  Source old = gunzip(open_source(name_.path, budget_), budget_);
+  Source old = unpacked(open_source(name_.path, budget_), budget_);
   const bool same_format = name_.format == Format::npz ? old.bytes.starts_with(zip_magic)
                                                        : looks_like_safetensors(old.bytes);
   if (!same_format) return std::nullopt;
