@@ -8,10 +8,15 @@
 #include <filesystem>
 #include <optional>
 #include <sstream>
+#include <system_error>
 #include <vector>
 
+#include "backends/host/blas_forks.hpp"
 #include "core/error.hpp"
+#include "sys/last_thread.hpp"
 #include "sys/loaded_objects.hpp"
+#include "sys/process.hpp"
+#include "sys/threads.hpp"
 
 namespace tessera::host {
 namespace {
@@ -150,16 +155,46 @@ std::optional<Blas> examine_loaded(const char* file) {
   return whole ? blas : std::nullopt;
 }
 
+int threads_of(const Blas& blas) {
+  constexpr int mkl_domain_blas = 1;
+  return blas.count_threads != nullptr ? std::max(1, blas.count_threads(mkl_domain_blas)) : 1;
+}
+
+struct Loaded {
+  std::optional<Blas> blas;
+  std::string error;  // of the dynamic linker
+};
+
+// OpenBLAS starts its workers while it is loaded. They are none of the program's, so they must
+// neither take its signals nor keep it alive.
+Loaded load_blas(const char* file) {
+  const ForkHold hold;
+  if (const SharedLibrary library(file, if_loaded); library.is_open())
+    return {examine(library), ""};
+  const auto load_here = [file]() -> Loaded {
+    SharedLibrary library(file, RTLD_NOW);
+    if (!library.is_open()) return {std::nullopt, dlerror()};
+    std::optional<Blas> blas = examine(library);
+    library.keep_for_good();  // It may have started threads.
+    if (blas && threads_of(*blas) > 1 && is_own_thread())
+      keep_for_good(std::make_shared<LastThreadWatch>());
+    return {std::move(blas), ""};
+  };
+  try {
+    return run_aside("tessera-blas", load_here);
+  } catch (const std::system_error&) {
+    return load_here();  // The host must work without threads too.
+  }
+}
+
 Blas search() {
+  const ForkHold hold;
   for (const std::string& file : loaded_files()) {
     if (std::optional<Blas> blas = examine_loaded(file.c_str())) return *blas;
   }
   std::string tried;
   for (const char* file : {TESSERA_HOST_BLAS}) {
-    SharedLibrary library(file, RTLD_NOW);
-    const std::optional<Blas> blas = examine(library);
-    library.keep_for_good();  // It may have started threads.
-    if (blas) return *blas;
+    if (const std::optional<Blas> blas = load_blas(file).blas) return *blas;
     tried += fmt::format("{}{}", tried.empty() ? "" : ", ", file);
   }
   Blas none;
@@ -207,13 +242,12 @@ void offer_to_process(const Blas* blas) {
 const Blas& named_blas(std::string_view named) {
   const Known* known = recall(nullptr, named);
   if (known == nullptr) {
-    const ForkHold hold;
     const std::string file(named);
-    SharedLibrary library(file.c_str(), RTLD_NOW);
-    if (!library.is_open())
-      throw Failure(Fault::setting, "host-blas is '{}', which does not load: {}", named, dlerror());
-    known = remember({nullptr, file, examine(library)});
-    library.keep_for_good();
+    const auto [blas, error] = load_blas(file.c_str());
+    if (!error.empty())
+      throw Failure(Fault::setting, "host-blas is '{}', which does not load: {}", named, error);
+    if (blas) precede_blas_at_forks();
+    known = remember({nullptr, file, blas});
   }
   if (const Blas* blas = blas_in(*known)) return *blas;
   throw Failure(Fault::setting,
@@ -238,17 +272,16 @@ const Blas& find_blas(std::string_view named) {
   if (!named.empty()) return named_blas(named);
   if (const void* own = threads_blas.get()) return *static_cast<const Blas*>(own);
   if (process_blas == nullptr) {
-    const ForkHold hold;
-    offer_to_process(blas_in(*remember({nullptr, "", search()})));
+    Blas found = search();
+    precede_blas_at_forks();
+    offer_to_process(blas_in(*remember({nullptr, "", std::move(found)})));
   }
   return *process_blas;
 }
 
 HostBlas callers_blas(std::string_view named) {
-  constexpr int mkl_domain_blas = 1;
   const Blas& blas = find_blas(named);
-  return {&blas,
-          blas.count_threads != nullptr ? std::max(1, blas.count_threads(mkl_domain_blas)) : 1};
+  return {&blas, threads_of(blas)};
 }
 
 UsingBlas::UsingBlas(const Blas& blas) : before_(threads_blas.get()) { threads_blas.set(&blas); }
@@ -264,12 +297,14 @@ bool use_known_blas_at(const void* address) noexcept {
 }
 
 void use_blas_at(const void* address) {
+  precede_blas_at_forks();
   const ForkHold hold;
   remember({address, "", examine(SharedLibrary(file_at(address).c_str(), if_loaded))});
   use_known_blas_at(address);
 }
 
 void share_blas_of(const char* file) {
+  precede_blas_at_forks();
   const ForkHold hold;
   const SharedLibrary own(file, if_loaded);
   std::optional<Blas> blas = examine(own);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/host/blas_forks.hpp"
 #include "backends/host/blas_library.hpp"
 #include "core/elements.hpp"
 
@@ -48,6 +49,7 @@ void call(BlasRoutine which, Type type, const Arguments&... arguments) {
   // Fortran appends the length of each letter. There are up to four, and spare ones do no harm.
   constexpr std::size_t length = 1;
   const Blas& blas = find_blas();
+  const BlasCallScope scope;
   if (blas.cblas) return invoke(blas.routine(which, type), column_major, by_value(arguments)...);
   invoke(blas.routine(which, type), by_address(arguments)..., length, length, length, length);
 }

@@ -77,6 +77,7 @@ MatrixRegistry::MatrixRegistry(DeviceSet* device_set, const Configuration& confi
       blocking_(configuration, edge) {
   if (device_set == nullptr) {
     host_only_.log = configuration.log;
+    host_only_.host_blas = configuration.host_blas;
     device_set_ = &own_device_set_.emplace(host_only_, host_totals, DeviceSet::Scope::host_only);
   }
   device_set_->start_flow();

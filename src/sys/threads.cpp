@@ -33,12 +33,25 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+// Not `thread_local`, whose first use in a thread of the program allocates, and aborts if it
+// cannot.
+const struct LibraryThreads {
+  LibraryThreads() noexcept : exists(pthread_key_create(&key, nullptr) == 0) {}
+  [[nodiscard]] bool has_this() const { return exists && pthread_getspecific(key) != nullptr; }
+  void add_this() const {
+    if (exists) pthread_setspecific(key, this);
+  }
+  pthread_key_t key{};
+  bool exists;
+} library_threads;
+
 template <class Body>
 std::thread own_thread(const char* name, Body body) {
   const SignalsBlocked blocked;
   return std::thread([name, body = std::move(body)]() mutable {
     claim_thread_storage();
     mark_as_own_thread(name);
+    library_threads.add_this();
     std::fesetenv(FE_DFL_ENV);
     body();
   });
@@ -77,6 +90,8 @@ std::thread start_thread(const char* name, std::function<void()> body, Affinity 
   });
 }
 
+bool is_library_thread() { return library_threads.has_this(); }
+
 Aside::Aside(const char* name, std::function<void()> work, Loads loads) {
   std::packaged_task<void()> task(std::move(work));
   outcome_ = task.get_future();
@@ -99,6 +114,18 @@ Aside::~Aside() {
 
 bool Aside::ends_within(double seconds) const {
   return outcome_.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
+}
+
+bool Aside::finish_within(double seconds) {
+  // Counting turns keeps a stop by Ctrl-Z from passing for a hang.
+  constexpr double turn = 0.25;
+  for (int turns = 1; !ends_within(turn); ++turns) {
+    if (turns * turn < seconds) continue;
+    abandon();
+    return false;
+  }
+  finish();
+  return true;
 }
 
 }  // namespace tessera

@@ -31,6 +31,9 @@ Affinity on_core(int core);
 // mode, and does not keep the process alive. The threads that a driver starts from it inherit that.
 std::thread start_thread(const char* name, std::function<void()> body, Affinity affinity = {});
 
+// Whether this is such a thread, or one of an Aside. It takes a few nanoseconds.
+bool is_library_thread();
+
 // Work on such a thread, whose maker waits for it. A driver there finds a whole stack, and cannot
 // change the signal mask, signal stack or floating-point mode of the program's threads.
 class Aside {
@@ -49,6 +52,8 @@ class Aside {
   void finish() { outcome_.get(); }
   // The work must own all that it uses.
   void abandon() { thread_.detach(); }
+  // Finishes, or else abandons the work after that long and returns false.
+  [[nodiscard]] bool finish_within(double seconds);
 
  private:
   std::future<void> outcome_;

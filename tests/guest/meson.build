@@ -12,3 +12,5 @@ shared_module('constructor', 'constructor.c', dependencies: guest_dep)
 # The tests link it with each BLAS. This target gives the linter its flags.
 shared_module('plug_in', 'plug_in.c', c_args: '-DINTEGER=int32_t', build_by_default: false)
 executable('exhausted', 'exhausted.c', dependencies: guest_dep)
+shared_module('fork_shy_blas', 'fork_shy_blas.c', dependencies: guest_dep,
+  override_options: ['b_asneeded=false'])

@@ -262,6 +262,24 @@ def test_a_blas_that_is_loaded_already(square, name):
     assert_only_on(name, square(blases.ALL[name].file, env={}))
 
 
+WAITS_FOR_A_SIGNAL = """
+import signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(0.1)
+print(signal.sigwait([signal.SIGTERM]).name, flush=True)
+CDLL(None).pthread_exit(None)
+"""
+
+
+@pytest.mark.parametrize("named", ["auto", "libopenblas.so.0"])
+def test_the_threads_of_a_blas_that_tessera_loads_are_not_the_programs(script, build_dir, named):
+    env = {"OPENBLAS_NUM_THREADS": 2, "TESSERA_HOST_BLAS": named}
+    library = build_dir / "src/libtessera.so"
+    outcome = script(SQUARE + WAITS_FOR_A_SIGNAL, library, preload=False, env=env, timeout=30)
+    assert outcome.stdout.endswith("\nSIGTERM\n")
+
+
 def test_the_setting_names_one(square):
     env = {"TESSERA_HOST_BLAS": blases.ALL["numpy"].file}
     assert_only_on("numpy", square(env=env))

@@ -1,6 +1,7 @@
 """A program may fork at any moment, and end in any way."""
 
 import signal
+import sys
 
 import pytest
 
@@ -68,3 +69,32 @@ def test_the_threads_that_a_driver_has_renamed_do_not_count(life, vendors):
     outcome = life("ends", "pthread_exit", env=env)
     assert (outcome.returncode, outcome.stdout) == ENDINGS["pthread_exit"]
     assert [device["platform"] for device in outcome.devices()] == ["rusticl"]
+
+
+FORKS_BESIDE_QUEUED_CALLS = """
+import ctypes, os, sys, time
+file, loaded = sys.argv[1:]
+if loaded == "before":
+    ctypes.CDLL(file)
+import numpy as np, tessera
+with tessera.Engine(devices="host", host_blas=file) as engine:
+    blas, a = ctypes.CDLL(file), engine.matrix(np.ones((300, 300)))
+    np.asarray(a @ a)
+    for turn in range(3):
+        products = [a @ a for _ in range(4)]
+        while blas.calls_under_way() == 0:
+            time.sleep(0.001)
+        if (child := os.fork()) == 0:
+            os._exit(int((tessera.matmul(np.ones((99, 99)), np.ones((99, 99))) != 99).any()))
+        assert os.waitpid(child, 0)[1] == 0
+        assert all((np.asarray(one) == 300).all() for one in products)
+"""
+
+
+@pytest.mark.parametrize("loaded", ["before", "after"])
+def test_a_fork_waits_for_a_queued_call_to_leave_the_blas(run, build_dir, programs, loaded):
+    """The BLAS registers its fork handler before or after Tessera does."""
+    env = {"PYTHONPATH": build_dir / "src/python", "OPENBLAS_NUM_THREADS": 2}
+    words = FORKS_BESIDE_QUEUED_CALLS, programs / "libfork_shy_blas.so", loaded
+    done = run(sys.executable, "-c", *words, env=env, timeout=30)
+    assert done.returncode == 0, done.stderr

@@ -13,6 +13,23 @@
 
 namespace tessera {
 
+// Returns whether the attempt succeeded in about that time. Each wait at a fork has an end, since
+// its thread may have a lock that the other one needs, as a library's constructor has the dynamic
+// linker's.
+template <class Attempt>
+bool eventually(Attempt attempt, int seconds = 10) {
+  constexpr int nap_microseconds = 200;
+  const int most_naps = 4000 * seconds;
+  const int error = errno;
+  int cancellable = PTHREAD_CANCEL_ENABLE;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+  int naps = 0;
+  for (; naps < most_naps && !attempt(); ++naps) usleep(nap_microseconds);
+  pthread_setcancelstate(cancellable, nullptr);
+  errno = error;
+  return naps < most_naps;
+}
+
 class ForkHold {
  public:
   ForkHold() {
@@ -58,22 +75,6 @@ class ForkHold {
 
  private:
   static constexpr int closed = -1;
-
-  // Each wait has an end, since its thread may have a lock that the other one needs, as a library's
-  // constructor has the dynamic linker's.
-  template <class Attempt>
-  static bool eventually(Attempt attempt) {
-    constexpr int nap_microseconds = 200;
-    constexpr int most_naps = 40'000;
-    const int error = errno;
-    int cancellable = PTHREAD_CANCEL_ENABLE;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
-    int naps = 0;
-    for (; naps < most_naps && !attempt(); ++naps) usleep(nap_microseconds);
-    pthread_setcancelstate(cancellable, nullptr);
-    errno = error;
-    return naps < most_naps;
-  }
 
   static inline std::atomic<int> holds_{0};
   static inline std::atomic<bool> stuck_{false};
