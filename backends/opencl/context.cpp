@@ -1,9 +1,18 @@
 #include "backends/opencl/context.hpp"
 
+#include <cmath>
+
 #include "backends/opencl/driver_scope.hpp"
 #include "backends/opencl/program_cache.hpp"
+#include "sys/threads.hpp"
 
 namespace tessera::opencl {
+namespace {
+
+// Oclgrind keeps its queues and reference counts in unguarded globals.
+bool is_serial(const DeviceInfo& info) { return info.platform == "Oclgrind"; }
+
+}  // namespace
 
 Context::Context(const FoundDevice& found, const std::string& cache_dir, Log log,
                  std::optional<double> timeout)
@@ -12,21 +21,42 @@ Context::Context(const FoundDevice& found, const std::string& cache_dir, Log log
       cache_dir_(cache_dir),
       cache_(cache_dir, "programs", "bin", log),
       log_(log),
-      timeout_(timeout.value_or(Watchdog::default_timeout)) {
+      timeout_(timeout.value_or(Watchdog::default_timeout)),
+      patience_(patience(info_, timeout)) {
   const auto lock = enter();
   context_ = cl::Context(device_);
 }
 
 Context::~Context() {
   const auto lock = enter();
+  using Handles = std::pair<cl::Context, decltype(programs_)>;
+  runs_short([&] {
+    auto* handles = new Handles(std::move(context_), std::move(programs_));
+    close([handles] { delete handles; });
+  });
   programs_.clear();
   const cl::Context released = std::move(context_);
 }
 
+// A serial driver may be waiting for another device's long kernel.
+double Context::patience(const DeviceInfo& info, std::optional<double> timeout) {
+  return is_serial(info) ? INFINITY : patience_for(timeout);
+}
+
+void Context::close_aside(const std::function<void()>& work) const {
+  if (is_serial(info_)) return work();
+  if (Aside("tessera-driver", work, Aside::Loads::libraries).finish_within(patience_)) return;
+  guard_.note_stuck();
+  // To throw now would have the work done twice.
+  runs_short([&] {
+    log_(LogLevel::warn, "device {} ({}) is left open: its driver gave no answer for {} s",
+         info_.id, info_.name, patience_);
+  });
+}
+
 std::unique_lock<std::recursive_mutex> Context::enter() const {
-  // Oclgrind keeps its queues and reference counts in unguarded globals.
   static std::recursive_mutex oclgrind;
-  if (info_.platform == "Oclgrind") return std::unique_lock(oclgrind);
+  if (is_serial(info_)) return std::unique_lock(oclgrind);
   return {};
 }
 

@@ -65,11 +65,22 @@ class Context : public std::enable_shared_from_this<Context> {
     runs_short([&] { guard_.when_safe(free); });
   }
 
+  // The seconds that opening or closing such a device may take.
+  static double patience(const DeviceInfo& info, std::optional<double> timeout);
+  // Runs work that releases the driver's objects, and must own them. If the driver hangs in it,
+  // there is one warning, and nothing more of this device is released.
+  template <class Work>
+  void close(Work work) const noexcept {
+    if (runs_short([&] { close_aside(work); })) work();
+  }
+
   // From memory, from the disk cache, or compiled now.
   cl::Program program(std::string_view source, const std::string& options);
 
  private:
   Watchdog::Outcome run(Watchdog& errands, const std::function<void()>& work) const;
+
+  void close_aside(const std::function<void()>& work) const;
 
   template <class Make>
   auto watched_on(Watchdog& errands, const char* what, Make make) const {
@@ -86,6 +97,7 @@ class Context : public std::enable_shared_from_this<Context> {
   CacheFolder cache_;
   Log log_;
   double timeout_;
+  double patience_;
   mutable AccessGuard guard_;
   mutable Watchdog watchdog_{guard_, timeout_};
   std::mutex programs_mutex_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/opencl/driver_scope.hpp"
+#include "backends/opencl/verdict.hpp"
 
 namespace tessera::opencl {
 
@@ -36,9 +37,14 @@ OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
       Lanes::Options{open_options.affinity, &context_->guard(), open_options.timeout});
 }
 
+void OpenclDevice::close(OpenclDevice* self) {
+  const std::shared_ptr<const Context> context = self->context_;
+  self->lanes_.reset();
+  context->guard().reopen();
+  context->close([self] { destroy_and_free(self); });
+}
+
 OpenclDevice::~OpenclDevice() {
-  lanes_.reset();
-  context_->guard().reopen();
   const auto lock = context_->enter();
   kernels_ = {};
   matrix_cores_ = {};
@@ -100,10 +106,15 @@ Footprint OpenclDevice::forms(const Product& tile, Family family) const {
 
 std::shared_ptr<const Program> OpenclDevice::compile(const std::string& source,
                                                      const std::string& name) {
+  const auto build = [this, context = context_, source, name] {
+    const AccessGuard::Entry compiling = context->guard().extend_deadline();
+    const auto lock = context->enter();
+    return compile_custom(context, *this, source, name);
+  };
+  const bool only_here = holds_dynamic_linker();
   return run_aside("tessera-driver", [&] {
     const DriverScope scope;
-    const auto lock = context_->enter();
-    return translating([&] { return compile_custom(context_, *this, source, name); });
+    return only_here ? translating(build) : context_->watched_apart("a build", build);
   });
 }
 
@@ -143,18 +154,23 @@ std::vector<std::unique_ptr<Device>> open(const FoundDevice& found,
                                           std::span<const MemoryMode> modes,
                                           const OpenOptions& open_options) {
   const FoundDevice loaded = with_handle(found, open_options);
-  const auto open_modes = [&] {
-    const DriverScope scope;
+  const auto devices = std::make_shared<std::vector<std::unique_ptr<Device>>>();
+  const auto open_modes = [devices, loaded, open_options,
+                           own_modes = std::vector(modes.begin(), modes.end())] {
     const auto context =
         std::make_shared<Context>(loaded, open_options.afresh ? "" : open_options.cache_dir,
                                   open_options.log, open_options.timeout);
     const auto lock = context->enter();
-    std::vector<std::unique_ptr<Device>> devices;
-    for (const MemoryMode mode : modes)
-      devices.push_back(std::make_unique<OpenclDevice>(context, mode, open_options));
-    return devices;
+    for (const MemoryMode mode : own_modes)
+      devices->push_back(std::make_unique<OpenclDevice>(context, mode, open_options));
   };
-  return run_aside("tessera-driver", [&] { return translating(open_modes); });
+  // On this thread, so that it ends even if the driver hangs.
+  const DriverScope scope;
+  const double patience = Context::patience(loaded.info, open_options.timeout);
+  Aside aside("tessera-driver", [open_modes] { translating(open_modes); }, Aside::Loads::libraries);
+  if (aside.finish_within(patience)) return std::move(*devices);
+  VerdictCache(open_options.cache_dir, open_options.log).forget();
+  throw Failure(Fault::silent, "its driver gave no answer for {} s when it was opened", patience);
 }
 
 }  // namespace tessera::opencl

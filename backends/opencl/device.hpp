@@ -15,7 +15,7 @@ class OpenclDevice final : public Device {
   OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode, const OpenOptions& open_options);
   ~OpenclDevice() override;
   void operator delete(OpenclDevice* self, std::destroying_delete_t) {
-    self->context_->guard().when_safe([self] { destroy_and_free(self); });
+    self->context_->guard().when_safe([self] { close(self); });
   }
 
   [[nodiscard]] const DeviceInfo& info() const override { return context_->info(); }
@@ -36,6 +36,7 @@ class OpenclDevice final : public Device {
   }
 
  private:
+  static void close(OpenclDevice* self);
   // Panels of B are those of its transpose. A plain tile keeps the order in which it is stored.
   static Matrix source_of(const Product& tile, Role role) {
     return role == role_a ? tile.a : tile.b.transpose();

@@ -4,6 +4,7 @@
 // it is known to be a driver's, from what the drivers did in their trial.
 #pragma once
 
+#include <algorithm>
 #include <csignal>
 #include <optional>
 #include <string>
@@ -12,6 +13,12 @@
 #include "sys/loaded_objects.hpp"
 
 namespace tessera::opencl {
+
+// The seconds that a driver may be silent for while it starts, or opens or closes a device. Cards
+// that are asleep take some to wake.
+inline double patience_for(std::optional<double> timeout) {
+  return std::max(15.0, timeout.value_or(0));
+}
 
 struct Habits {
   std::vector<std::string> files;      // that the drivers load; a handler in one is theirs

@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <fstream>
 #include <set>
+#include <tuple>
 
 #include "backends/opencl/bindings.hpp"
 #include "backends/opencl/examination.hpp"
@@ -18,8 +20,7 @@
 namespace tessera::opencl {
 namespace {
 
-// In seconds. Cards that are asleep take some to wake.
-constexpr double least_patience = 15;
+// In seconds.
 constexpr double patience_after_a_hang = 2;
 // A compiler needs about that much.
 constexpr std::size_t least_roomy_stack = std::size_t{2} << 20;
@@ -129,10 +130,19 @@ class DriverTrial {
     const SortedJson request{
         {"action", "trial"}, {"limits", limits_for(search_)}, {"unopened", defects_}};
     SortedJson step = SortedJson::object();
-    ProbeEnding ending =
-        ask_probe({line_of(request), is_hasty ? patience_after_a_hang : patience_of(search_),
-                   narrow ? narrow->variables() : Variables()},
-                  [&](const std::string& line) { step = SortedJson::parse(line); });
+    std::optional<Verdict> draft;
+    const auto has_enough = [&] {
+      if (!step.contains("draft")) return false;
+      Verdict so_far = verdict_from(step.at("draft"));
+      so_far.is_draft = true;
+      if (!search_.wants(so_far.listing)) draft = std::move(so_far);
+      return draft.has_value();
+    };
+    ProbeEnding ending = ask_probe(
+        {line_of(request), is_hasty ? patience_after_a_hang : patience_for(search_.timeout),
+         narrow ? narrow->variables() : Variables(), false, has_enough},
+        [&](const std::string& line) { step = SortedJson::parse(line); });
+    if (draft) return draft;
     if (step.contains("verdict")) return verdict_from(step.at("verdict"));
     if (step.contains("refusal"))
       throw Failure(Fault::setting, "{}", step.at("refusal").get<std::string>());
@@ -171,15 +181,28 @@ class DriverTrial {
 };
 
 // An error is no harm, and may pass. The engine will meet it, and say so.
-void try_opening(const FoundDevice& found, bool compiles) {
+std::optional<cl::Context> try_opening(const FoundDevice& found) {
   try {
     const cl::Device device(static_cast<cl_device_id>(found.handle));
     const cl::Context context(device);
     const cl::CommandQueue queue(context, device);
-    if (!compiles) return;
-    const cl::Program program(context, "kernel void clear(global int* x) { *x = 0; }");
-    program.build(device);
-    static_cast<void>(program.getInfo<CL_PROGRAM_BINARIES>());
+    return context;
+  } catch (const cl::Error&) {
+    return std::nullopt;
+  }
+}
+
+// A driver may load its compiler only for a source that is not in its own cache. PoCL links it.
+// Generating code takes the most memory, but also most of the time.
+void try_building(const cl::Context& context, const DeviceInfo& info, bool is_tight) {
+  const auto novelty = info.platform == "Portable Computing Language"
+                           ? 0
+                           : std::chrono::system_clock::now().time_since_epoch().count();
+  try {
+    const cl::Program program(
+        context, fmt::format("kernel void set(global long* x) {{ *x = {}; }}", novelty));
+    program.build();
+    if (is_tight) static_cast<void>(program.getInfo<CL_PROGRAM_BINARIES>());
   } catch (const cl::Error&) {  // NOLINT(bugprone-empty-catch)
   }
 }
@@ -222,10 +245,6 @@ bool limits_are_tight() {
          stack_of_new_threads() < least_roomy_stack;
 }
 
-double patience_of(const Search& search) {
-  return std::max(least_patience, search.timeout.value_or(0));
-}
-
 Verdict try_drivers(const Search& search, const VerdictCache& cache) {
   return DriverTrial(search, cache).run();
 }
@@ -237,10 +256,24 @@ void undergo_trial(const SortedJson& request, const LineSink& say,
   const Variables variables = all_variables();
   const Dispositions dispositions;
   impose(request.at("limits"));
+  std::set<std::string> files;
+  // A driver may unload its compiler with the context.
+  const auto note_files = [&] {
+    for (const std::string& file : loaded_files()) {
+      if (std::ranges::count(own_files, file) == 0) files.insert(file);
+    }
+  };
+  const auto tell = [&](const char* key, const Discovery& listing) {
+    note_files();
+    const Habits habits{
+        {files.begin(), files.end()}, dispositions.reset_since(), changed_since(variables)};
+    say(line_of({{key, json_of({listing, habits, read_variables()})}}));
+  };
   // On a thread, as it will be in the process.
   const std::optional<Discovery> listing = run_aside("tessera-driver", [&] {
     std::optional<Discovery> found = list_step_by_step(is_tight, say);
     std::set<std::string> opened;
+    std::vector<std::tuple<std::string, DeviceInfo, cl::Context>> unbuilt;
     if (!found) return found;
     for (const FoundDevice& device : found->devices) {
       // A CPU's device is opened only if it is named, so most programs need not wait for that.
@@ -248,17 +281,22 @@ void undergo_trial(const SortedJson& request, const LineSink& say,
       // As the other side has got it.
       const std::string model = SortedJson::parse(line_of(model_of(device.info)));
       if (request.at("unopened").contains(model) || !opened.insert(model).second) continue;
-      say(line_of(
-          {{"opening", model}, {"platform", device.info.platform}, {"id", device.info.id}}));
-      try_opening(device, is_tight);
+      const std::string step =
+          line_of({{"opening", model}, {"platform", device.info.platform}, {"id", device.info.id}});
+      say(step);
+      if (const std::optional<cl::Context> context = try_opening(device))
+        unbuilt.emplace_back(step, device.info, *context);
+    }
+    if (!unbuilt.empty()) tell("draft", *found);
+    for (auto& [step, info, kept] : unbuilt) {
+      say(step);
+      const cl::Context context = std::move(kept);
+      try_building(context, info, is_tight);
+      note_files();
     }
     return found;
   });
-  if (!listing) return;
-  Habits habits{loaded_files(), dispositions.reset_since(), changed_since(variables)};
-  std::erase_if(habits.files,
-                [&](const std::string& file) { return std::ranges::count(own_files, file) > 0; });
-  say(line_of({{"verdict", json_of({*listing, habits, read_variables()})}}));
+  if (listing) tell("verdict", *listing);
 }
 
 }  // namespace tessera::opencl

@@ -14,12 +14,10 @@ bool limits_are_tight();
 // Tries them again without each one that crashes or hangs. Throws if the probe cannot be started.
 Verdict try_drivers(const Search& search, const VerdictCache& cache);
 
-// The seconds that a driver may be silent for while it starts.
-double patience_of(const Search& search);
-
 // The probe's side. It says which step comes next, as {"driver": INDEX}, {"loader": true} or
-// {"opening": MODEL}, and at last {"verdict"} or {"refusal"}. `read_variables` gives those that
-// anything in the probe has asked for.
+// {"opening": MODEL}, and at last {"verdict"} or {"refusal"}. Before it compiles, it gives the
+// verdict so far as {"draft"}. `read_variables` gives those that anything in the probe has asked
+// for.
 void undergo_trial(const SortedJson& request, const LineSink& say,
                    const std::function<std::vector<std::string>()>& read_variables);
 

@@ -59,7 +59,7 @@ class Drivers {
     // What is left under a limit changes all the time.
     const bool is_tight = limits_are_tight();
     if (verdict_ && verdict_->circumstances == circumstances_of(*verdict_) &&
-        !(is_tight && is_wanted(search, *verdict_))) {
+        !((is_tight || verdict_->is_draft) && is_wanted(search, *verdict_))) {
       return;
     }
     // A stored verdict serves only to go on and ask the drivers themselves.
@@ -94,10 +94,10 @@ class Drivers {
     constexpr double turn = 1e-3;
     for (double waited = 0; !aside.ends_within(turn); waited += turn) {
       dispositions.restore(true);
-      if (waited < patience_of(search)) continue;
+      if (waited < patience_for(search.timeout)) continue;
       aside.abandon();
       cache.forget();
-      hang_ = fmt::format("its drivers gave no answer for {} s", patience_of(search));
+      hang_ = fmt::format("its drivers gave no answer for {} s", patience_for(search.timeout));
       throw Failure(Fault::device, "{}", hang_);
     }
     aside.finish();

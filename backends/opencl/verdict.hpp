@@ -19,6 +19,7 @@ struct Verdict {
   std::vector<std::string> read_variables;  // by the loader, its layers and the drivers
 
   // These are added by the process that has asked.
+  bool is_draft = false;  // the trial was ended before it compiled, since no device was wanted
   std::string circumstances = {};
   std::vector<std::string> warnings = {};
   std::vector<Platform> left_out = {};                  // named by their libraries

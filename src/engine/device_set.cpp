@@ -174,7 +174,8 @@ void DeviceSet::prepare(Type type, const Progress& progress) {
       // What the host lacks now, a later call may find.
       if (failure.fault() == Fault::host_memory) throw;
       ++member.totals->failures;
-      if (!member.modes.empty() && member.modes.front()->is_silent()) {
+      if (member.modes.empty() ? failure.fault() == Fault::silent
+                               : member.modes.front()->is_silent()) {
         member.state = DeviceState::silent;
         coordinator_.remove(index);
       }

@@ -104,6 +104,7 @@ ProbeEnding ask_probe(const ProbeRequest& request, const LineSink& hear) {
   while (const std::optional<std::string> line = child.read_line(patience)) {
     done = line->empty();
     if (!done) hear(*line);
+    if (request.has_enough && request.has_enough()) return {};
   }
   return done ? ProbeEnding() : ending_of(child.status(), request.patience);
 }
@@ -117,7 +118,11 @@ void serve_as_probe(int argc, char** argv,
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
   // Other signals stay blocked, since a batch system sends the program's to all of its processes.
-  for (int number = 1; number < NSIG; ++number) (void)std::signal(number, SIG_DFL);
+  // The flag does nothing, but its loss shows that a driver has set the default too.
+  struct sigaction usual{};
+  usual.sa_handler = SIG_DFL;
+  usual.sa_flags = SA_ONSTACK;
+  for (int number = 1; number < NSIG; ++number) sigaction(number, &usual, nullptr);
   sigset_t alarm;
   sigemptyset(&alarm);
   sigaddset(&alarm, SIGALRM);

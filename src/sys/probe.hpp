@@ -15,6 +15,7 @@ struct ProbeRequest {
   double patience;            // the seconds of silence after which the probe is ended
   Variables variables = {};   // in place of the process's own
   bool shows_output = false;  // what drivers print goes to standard error, and not nowhere
+  std::function<bool()> has_enough = {};  // asked after each line; if so, the probe is ended
 };
 
 struct ProbeEnding {

@@ -97,6 +97,18 @@ def test_all_that_a_driver_changes_is_undone(state, stubs, build_dir):
         outcome.assert_offloaded()
 
 
+def test_what_a_compiler_changes_when_it_is_loaded_is_undone(state, stubs, posing_gpu, tmp_path):
+    env = stubs("rude") | {"STUB_CHANGED": "mine", "STUB_REMOVED": "mine"}
+    Path(env["OCL_ICD_VENDORS"], "rude.icd").unlink()
+    env["TEST_LAYER_COMPILER"] = Path(env["OCL_ICD_VENDORS"], "librude.so")
+    env["TESSERA_CACHE_DIR"] = shutil.copytree(posing_gpu()["TESSERA_CACHE_DIR"], tmp_path / "own")
+    for expected in ["tessera-probe", "process_state"], ["process_state"]:
+        outcome = state("state", gpu=True, env=env).succeeded()
+        assert (outcome.stdout, outcome.stderr) == (UNCHANGED, "")
+        assert loaders(env) == expected
+        outcome.assert_offloaded()
+
+
 def test_what_the_program_changes_meanwhile_stays(state, stubs):
     env = stubs("rude-empty") | {"STUB_DRIVER_WAITS": 1}
     outcome = state("meanwhile", gpu=True, env=env).succeeded()
@@ -183,6 +195,32 @@ def test_a_driver_that_hangs(state, stubs, posing_gpu, tmp_path):
         sly = pool.submit(meet_after_the_trial, stubs("hangs-sly-empty"))
         list(pool.map(meet, machines))
         sly.result()
+
+
+OPENS_AND_CLOSES = """
+import numpy as np, tessera
+with tessera.Engine(min_flops=0) as engine:
+    for kind in "fd":
+        assert (engine.matmul(*np.ones((2, 300, 300), kind)) == 300).all()
+    print(*(one["state"] for one in engine.stats()["devices"] if one["id"] == "0:0"))
+"""
+
+
+def test_a_gpu_that_hangs_when_it_is_opened_or_closed(run, build_dir, posing_gpu, tmp_path):
+    def meet(hang):
+        cache = shutil.copytree(posing_gpu()["TESSERA_CACHE_DIR"], tmp_path / hang)
+        env = posing_gpu() | {"PYTHONPATH": build_dir / "src/python", "TESSERA_CACHE_DIR": cache}
+        env["TEST_LAYER_HANG"] = hang
+        done = run(sys.executable, "-c", OPENS_AND_CLOSES, env=env, timeout=100)
+        assert done.returncode == 0, done.stderr
+        assert_one_warning(done, "device 0:0", "no answer for 15 s")
+        has_verdict = any("verdict" in file.read_text() for file in cache.glob("drivers/*"))
+        return done.stdout.strip(), has_verdict
+
+    posing_gpu()
+    with ThreadPoolExecutor() as pool:
+        found = list(pool.map(meet, ["open:1+", "close:1+"]))
+    assert found == [("silent", False), ("working", True)]
 
 
 def test_the_doctor_tests_the_devices_of_the_sound_drivers(tessera, stubs):

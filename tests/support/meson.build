@@ -14,7 +14,7 @@ test_layer = shared_library('test_layer',
   'layer/nvidia_build.cpp', 'layer/nvidia_device.cpp', 'layer/nvidia_programs.cpp',
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   link_with: ptx_interpreter,
-  dependencies: [opencl_dep.partial_dependency(compile_args: true), threads_dep],
+  dependencies: [opencl_dep.partial_dependency(compile_args: true), dl_dep, threads_dep],
   override_options: unoptimised + 'unity=off')
 test_layer_dep = declare_dependency(link_with: test_layer, include_directories: '.')
 

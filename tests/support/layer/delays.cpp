@@ -2,6 +2,7 @@
 // queues that hang.
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <map>
@@ -90,6 +91,22 @@ void hang_memory_calls(cl_icd_dispatch& table) {
   };
 }
 
+// Not in the probe, as if the device had wedged since its trial.
+void hang_opening_and_closing(cl_icd_dispatch& table) {
+  if (std::string_view(program_invocation_short_name) == "tessera-probe") return;
+  table.clCreateContext = [](auto... arguments) {
+    if (immortal<State>().hangs.is_due("open", *argument<const cl_device_id*>(arguments...)))
+      begin_hang()();
+    return below.clCreateContext(arguments...);
+  };
+  table.clReleaseKernel = [](cl_kernel kernel) {
+    cl_context context = nullptr;
+    below.clGetKernelInfo(kernel, CL_KERNEL_CONTEXT, sizeof(cl_context), &context, nullptr);
+    hang_if_due("close", context);
+    return below.clReleaseKernel(kernel);
+  };
+}
+
 // The `bytes` of one queue's commands cross the link one after the other.
 void before(const char* kind, cl_command_queue queue, double delay, size_t bytes) {
   auto& state = immortal<State>();
@@ -148,8 +165,9 @@ void add_delays(cl_icd_dispatch& table) {
   kernel_seconds = number("TEST_LAYER_KERNEL_DELAY_MS") / 1e3;
   hang_seconds = number("TEST_LAYER_HANG_MS") / 1e3;
   bandwidth = number("TEST_LAYER_BANDWIDTH");
-  immortal<State>().hangs.arm_from("TEST_LAYER_HANG", {"kernel", "write", "read", "map", "unmap",
-                                                       "svm-copy", "allocate", "free"});
+  immortal<State>().hangs.arm_from(
+      "TEST_LAYER_HANG",
+      {"kernel", "write", "read", "map", "unmap", "svm-copy", "allocate", "free", "open", "close"});
   below = table;
   using T = cl_icd_dispatch;
   delay_transfers<&T::clEnqueueWriteBuffer, 4>(table, "write");
@@ -158,6 +176,7 @@ void add_delays(cl_icd_dispatch& table) {
   delay_transfers<&T::clEnqueueReadBufferRect, 5>(table, "read");
   delay_transfers<&T::clEnqueueSVMMemcpy, 4>(table, "svm-copy");
   hang_memory_calls(table);
+  hang_opening_and_closing(table);
   table.clEnqueueSVMMap = map;
   table.clEnqueueSVMUnmap = unmap;
   table.clEnqueueNDRangeKernel = [](auto... arguments) {

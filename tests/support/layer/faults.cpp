@@ -1,4 +1,6 @@
 // Fails chosen calls, either at once or later through its event.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <mutex>
 #include <span>
@@ -21,6 +23,7 @@ const char* late_kind_of;
 
 struct Plan {
   Trigger trigger;
+  std::string compiler = variable("TEST_LAYER_COMPILER");
   std::mutex mutex;
   std::set<cl_event> failed_events;  // retained for good, so that no address comes back
 };
@@ -145,6 +148,9 @@ void add_faults(cl_icd_dispatch& table) {
     return due ? nullptr : below.clSVMAlloc(arguments...);
   };
   table.clBuildProgram = [](auto... arguments) {
+    const std::string& compiler = immortal<Plan>().compiler;
+    if (!compiler.empty() && dlopen(compiler.c_str(), RTLD_NOW) == nullptr)
+      refuse("TEST_LAYER_COMPILER", compiler, "a library");
     return is_due("build", arguments...) ? CL_BUILD_PROGRAM_FAILURE
                                          : below.clBuildProgram(arguments...);
   };

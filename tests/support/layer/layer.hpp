@@ -49,7 +49,8 @@ void fail(const std::string& kind, int nth, Spell spell = Spell::once);
 bool disarm();
 
 // Stops a queue before a "kernel", "write", "read", "svm-copy", or a "map" or "unmap" of SVM, with
-// no error. An "allocate" or a "free" does not return.
+// no error. An "allocate", a "free", an "open" (of a context) or a "close" (of a kernel) does not
+// return.
 void hang(const std::string& kind, int nth, Spell spell = Spell::once);
 // The commands that are held now.
 int hanging();
