@@ -1,6 +1,6 @@
 subdir('formats')
 
-peer_args = ['-DTESSERA_PEER_BLAS="@0@"'.format(','.join(get_option('host_blas')))]
+peer_args = []
 peer_deps = [dl_dep]
 if clblast_dep.found()
   # The CLBlast peer makes its queue in the way that every OpenCL version has.

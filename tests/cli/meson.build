@@ -2,8 +2,9 @@ test('commands', executable('commands_test',
   'measuring.cpp', 'routine_checks.cpp', 'wording.cpp',
   dependencies: [commands_dep, doctest_main_dep], override_options: unoptimised))
 
-# A test puts it in OpenBLAS's place.
-shared_module('careless_blas', 'careless_blas.c')
+# Tests name it as the host's BLAS. Its other routines are OpenBLAS's.
+shared_module('careless_blas', 'careless_blas.c', dependencies: cpp.find_library('openblas'),
+  override_options: ['b_asneeded=false'])
 
 # Tests put it in the place of NVIDIA's libraries.
 shared_module('mock_cuda', 'mock_cuda.cpp', include_directories: public_include,

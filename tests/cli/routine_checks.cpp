@@ -10,6 +10,12 @@ namespace {
 
 using namespace tessera::cli;
 
+Peers open_openblas() {
+  DeviceInfo host;
+  host.driver = "libopenblas.so.0";
+  return open_host_blas(host);
+}
+
 std::vector<Call> calls_of(const BenchOptions& options) {
   std::vector<Call> calls;
   for (const Series& series : bench_calls(options)) {
@@ -69,7 +75,7 @@ int unnoticed_errors(Problem& problem) {
 }  // namespace
 
 TEST_CASE("the check passes the BLAS's result for every routine, type and flag") {
-  const auto blas = open_host_blas().front();
+  const auto blas = open_openblas().front();
   for (const Call& call : every_call({{1, 1, 1}, {37, 21, 50}, {2, 3, 3000}, {150, 2, 1}})) {
     INFO(call.name(), " at ", call.size_name());
     Problem problem = solved(*blas, call);
@@ -78,7 +84,7 @@ TEST_CASE("the check passes the BLAS's result for every routine, type and flag")
 }
 
 TEST_CASE("the check finds a change in any one entry, and a call that did nothing") {
-  const auto blas = open_host_blas().front();
+  const auto blas = open_openblas().front();
   for (const Call& call : every_call({{5, 4, 3}})) {
     INFO(call.name());
     Problem problem = solved(*blas, call);
@@ -90,7 +96,7 @@ TEST_CASE("the check finds a change in any one entry, and a call that did nothin
 
 TEST_CASE("the check passes LAPACK's factors and solutions, and gives errors of rounding's size") {
   const std::vector<Shape> shapes = {{1, 1, 1}, {2, 3, 1}, {37, 21, 1}, {21, 37, 1}, {130, 130, 1}};
-  for (const auto& blas : open_host_blas()) {
+  for (const auto& blas : open_openblas()) {
     for (const std::int64_t sides : {1, 3}) {
       for (const Call& call : every_factorisation(shapes, sides)) {
         if (!blas->takes(call)) continue;
@@ -106,7 +112,7 @@ TEST_CASE("the check passes LAPACK's factors and solutions, and gives errors of 
 }
 
 TEST_CASE("the check finds a change in any entry of a factor or solution, and in any pivot") {
-  const auto blas = open_host_blas().front();
+  const auto blas = open_openblas().front();
   for (const Call& call : every_factorisation({{6, 5, 1}, {4, 7, 1}}, 2)) {
     INFO(call.name(), " at ", call.size_name());
     Problem problem = solved(*blas, call);
@@ -129,7 +135,7 @@ TEST_CASE("the check finds a change in any entry of a factor or solution, and in
 }
 
 TEST_CASE("gemmt is checked on its own triangle of the whole product") {
-  const auto blas = open_host_blas().front();
+  const auto blas = open_openblas().front();
   for (const Call& call : every_call({{9, 9, 5}})) {
     if (call.routine != TESSERA_GEMMT) continue;
     INFO(call.name());

@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+from support import blases
+
 QUICK = ["--rounds", "1", "--time-limit", "0"]
 PREFIXES = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}
 
@@ -207,8 +209,8 @@ def test_the_text_says_what_the_blas_ran(tessera):
     assert max(map(len, text.splitlines())) <= 100
 
 
-def test_a_routine_that_the_blas_lacks_is_timed_alone(bench, build_dir, tmp_path):
-    (tmp_path / "libopenblas.so.0").symlink_to(build_dir / "tests/cli/libcareless_blas.so")
-    document = bench("trmm", "--size", "16", "--peers", "blas", env={"LD_LIBRARY_PATH": tmp_path})
+def test_a_routine_that_the_blas_lacks_is_timed_alone(bench):
+    file = blases.ALL["reference"].file.resolve()
+    document = bench("lu", "--size", "32", "--tile", "16", "--peers", "blas", "--host-blas", file)
     assert [row["contender"] for row in document["results"][0]["rows"]] == ["tessera"]
-    assert [note["reason"] for note in document["skipped"]] == ["libopenblas.so.0 has no strmm"]
+    assert [note["reason"] for note in document["skipped"]] == [f"{file.name} has no sgetrf"]

@@ -41,9 +41,8 @@ def workers(timing):
 
 
 @pytest.fixture
-def careless_blas(build_dir, tmp_path):
-    (tmp_path / "libopenblas.so.0").symlink_to(build_dir / "tests/cli/libcareless_blas.so")
-    return {"LD_LIBRARY_PATH": tmp_path}
+def careless_blas(build_dir):
+    return {"TESSERA_HOST_BLAS": build_dir / "tests/cli/libcareless_blas.so"}
 
 
 def test_compare_covers_each_device_and_all_in_every_mode(tessera):
@@ -235,7 +234,7 @@ def test_openblas_is_loaded_without_its_restrictions(tessera, command, careless_
     env = {**careless_blas, "OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_L2_SIZE": "256"}
     result = tessera(*command, "--devices", "0:0", "--size", "16", *QUICK, env=env)
     assert result.returncode == 0, result.stderr
-    assert "Careless 1.0 (libopenblas.so.0), core unrestricted" in result.stdout
+    assert "Careless 1.0 (libcareless_blas.so), core unrestricted" in result.stdout
 
 
 @both_commands

@@ -35,8 +35,8 @@ struct PeerKind {
 bool is_gemm(const Call& call, bool /*resident*/) { return call.routine == TESSERA_GEMM; }
 
 constexpr std::array peer_kinds = {
-    PeerKind{"blas", "host", [](const DeviceInfo&, bool) { return open_host_blas(); }, "all",
-             [](const Call&, bool) { return true; }},
+    PeerKind{"blas", "host", [](const DeviceInfo& host, bool) { return open_host_blas(host); },
+             "all", [](const Call&, bool) { return true; }},
     PeerKind{"clblast", nullptr, open_clblast, "gemm", is_gemm},
     PeerKind{"cublas", cuda_device,
              [](const DeviceInfo&, bool resident) { return open_cublas(resident); }, "gemm",
@@ -104,6 +104,7 @@ class Bench {
       DeviceInfo place;
       place.id = kind.place;
       place.fp64 = true;
+      if (place.is_host()) place.driver = session_.machine().devices.front().driver;
       add_peer(kind, place);
     }
     for (const DeviceInfo& device : report_.devices) {

@@ -98,7 +98,7 @@ class Compare {
   Compare(MeasureOptions options, const SettingValues& flags)
       : options_(std::move(options)), plot_(options_.plot), session_(flags) {
     try {
-      blas_ = open_host_blas().front();
+      blas_ = open_host_blas(session_.machine().devices.front()).front();
       report_.host = blas_->description();
     } catch (const PeerUnavailable&) {
       report_.host = session_.machine().devices.front().name;

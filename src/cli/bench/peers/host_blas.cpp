@@ -7,6 +7,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <limits>
 #include <utility>
 
@@ -222,18 +223,15 @@ void free_host_blas_kernels() {
   unsetenv("OPENBLAS_L2_SIZE");
 }
 
-Peers open_host_blas() {
-  const std::vector<std::string> files = split(TESSERA_PEER_BLAS, ',');
-  for (const std::string& file : files) {
-    void* library = file.empty() ? nullptr : dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) continue;
-    if (dlsym(library, "sgemm_") != nullptr && dlsym(library, "dgemm_") != nullptr) {
-      return {std::make_shared<HostBlas>(library, file, false),
-              std::make_shared<HostBlas>(library, file, true)};
-    }
-    dlclose(library);
-  }
-  throw PeerUnavailable(fmt::format("no BLAS library was found (tried: {})", joined(files, ", ")));
+Peers open_host_blas(const DeviceInfo& host) {
+  void* library =
+      host.driver.empty() ? nullptr : dlopen(host.driver.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw PeerUnavailable("the host has no BLAS library");
+  const std::string file = std::filesystem::path(host.driver).filename();
+  if (dlsym(library, "sgemm_") == nullptr || dlsym(library, "dgemm_") == nullptr)
+    throw PeerUnavailable(fmt::format("{} lacks the plain Fortran names, such as sgemm_", file));
+  return {std::make_shared<HostBlas>(library, file, false),
+          std::make_shared<HostBlas>(library, file, true)};
 }
 
 }  // namespace tessera::cli

@@ -76,7 +76,7 @@ inline Call widened_to_f32(Call call) {
 void free_host_blas_kernels();
 
 // All throw PeerUnavailable. With `resident`, the matrices are on the device before the timing.
-Peers open_host_blas();
+Peers open_host_blas(const DeviceInfo& host);                 // the library that the engine uses
 Peers open_clblast(const DeviceInfo& device, bool resident);  // for GEMM
 Peers open_cublas(bool resident);                             // for GEMM
 Peers open_cublasxt();                                        // for GEMM, except in f16 and bf16
