@@ -15,8 +15,13 @@ namespace {
 // It checks its result.
 using Work = std::function<void(const Fixture&)>;
 
+// A test runs within a caller's first call, so it must stay small.
+constexpr std::int64_t most_launches = 32;
+constexpr std::int64_t most_bytes_read = 256 << 10;
+
 struct FirstUse {
   std::int64_t launches = 0;
+  std::int64_t bytes_read = 0;
   std::int64_t buffers = 0;
   Report report;
 };
@@ -31,7 +36,9 @@ FirstUse cost_of(const Work& work, const Work& prepare, const char* spoilt = nul
   require_ok(tessera_engine_wait(fixture.handle()));
   CHECK(layer::stop_corrupting() == (spoilt != nullptr));
   FirstUse cost{.buffers = layer::live_handles()["buffer"], .report = fixture.report()};
-  for (const auto& [device, count] : layer::take_traffic().launches) cost.launches += count;
+  const layer::Traffic traffic = layer::take_traffic();
+  cost.bytes_read = traffic.bytes_read;
+  for (const auto& [device, count] : traffic.launches) cost.launches += count;
   return cost;
 }
 
@@ -44,6 +51,8 @@ void expect_self_test(const Work& work, int launch = 1, const Work& prepare = {}
   CHECK(first.report.total(&Device::failures) == 0);
   CHECK(later.launches > 0);
   CHECK(first.launches > later.launches);
+  CHECK(first.launches - later.launches <= most_launches);
+  CHECK(first.bytes_read - later.bytes_read <= most_bytes_read);
   CHECK(first.buffers == later.buffers);
   for (const auto field : {&Device::tasks, &Device::bytes_in, &Device::bytes_out})
     CHECK(first.report.total(field) == later.report.total(field));

@@ -1,5 +1,21 @@
 // gzip and .npz: damage is always noticed, and no more memory is taken than the budget has.
+#include <dlfcn.h>
+#include <zlib.h>
+
 #include "checks.hpp"
+
+namespace {
+std::size_t bytes_inflated = 0;
+}
+
+// It stands in front of zlib's.
+int inflate(z_stream* stream, int flush) {
+  static const auto next = reinterpret_cast<decltype(&inflate)>(dlsym(RTLD_NEXT, "inflate"));
+  const uInt room = stream->avail_out;
+  const int status = next(stream, flush);
+  bytes_inflated += room - stream->avail_out;
+  return status;
+}
 
 namespace tessera::cli::formats {
 namespace {
@@ -40,6 +56,20 @@ TEST_CASE("gzip: the budget must hold what is unpacked, and no more") {
     CHECK_THROWS_WITH_AS(gunzip(source, MemoryBudget(size - 1)),
                          "m: unpacked, it needs more memory than the 293.0 KiB that is allowed",
                          InputError);
+  }
+}
+
+TEST_CASE("gzip: each byte is unpacked once, or twice if the file has several parts") {
+  const std::string part = gzipped(repeated(table_text, 10));
+  for (const std::size_t parts : {1000, 10'000}) {
+    const std::size_t size = parts * 10 * table_text.size();
+    const auto inflated = [&](const std::string& bytes) {
+      bytes_inflated = 0;
+      CHECK(gunzip(source_of(bytes), MemoryBudget(size)).bytes.size() == size);
+      return bytes_inflated;
+    };
+    CHECK(inflated(gzipped(repeated(table_text, parts * 10))) == size);
+    CHECK(inflated(repeated(part, parts)) == 2 * size);
   }
 }
 

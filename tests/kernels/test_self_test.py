@@ -1,6 +1,8 @@
 """Matrix cores serve only after their self-test, and `tessera devices` says how that went."""
 
 import json
+import math
+import re
 
 import numpy as np
 import pytest
@@ -58,6 +60,17 @@ def test_after_a_failure_tiled_serves(tessera, multiply, fresh, build_dir, fault
 
     # The fault may have passed, so the next process tests again.
     assert families(multiply, fresh) == ({"matrix-core"}, "")
+    assert verdicts(tessera, fresh)["f32"]["self_test"] == "passed"
+
+
+def test_the_self_test_is_nine_small_products(tessera, multiply, fresh, build_dir):
+    families(multiply, fresh | layer(build_dir, corrupt="kernel:9"))
+    largest = re.search(r"(\d+)x(\d+)x(\d+) product", verdicts(tessera, fresh)["f32"]["reason"])
+    units = json.loads(tessera("devices", "--json", env=fresh).stdout)["devices"][1][
+        "compute_units"
+    ]
+    assert 2 * math.prod(map(int, largest.groups())) <= 1e8 * units
+    multiply(A, B, env=fresh | layer(build_dir, corrupt="kernel:10"))
     assert verdicts(tessera, fresh)["f32"]["self_test"] == "passed"
 
 
