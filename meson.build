@@ -53,6 +53,8 @@ if clblast_dep.found()
 endif
 
 public_include = include_directories('src/include')
+# For the front ends, which see the public headers and src/common.
+common_include = include_directories('src/include', 'src')
 private_include = include_directories('src', '.')
 
 subdir('src')

@@ -192,7 +192,7 @@ tessera_dep = declare_dependency(link_with: tessera_lib, include_directories: pu
 
 install_headers('include/tessera/tessera.h', 'include/tessera/tessera.hpp',
   'include/tessera/error.hpp', 'include/tessera/resident.hpp', 'include/tessera/types.hpp',
-  subdir: 'tessera')
+  'include/tessera/half.hpp', subdir: 'tessera')
 import('pkgconfig').generate(tessera_lib,
   name: 'tessera',
   description: 'Matrix products across every OpenCL device and the cores of the host')

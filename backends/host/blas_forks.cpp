@@ -1,10 +1,10 @@
 #include "backends/host/blas_forks.hpp"
 
 #include <pthread.h>
-#include <tessera/private_fork.hpp>
 
 #include <atomic>
 
+#include "common/fork_hold.hpp"
 #include "sys/process.hpp"
 #include "sys/threads.hpp"
 

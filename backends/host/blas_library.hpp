@@ -50,7 +50,7 @@ class UsingBlas {
   const void* before_;
 };
 
-// See tessera/private_blas.h. The first is quick, and returns false if it takes the second.
+// See common/private_api.h. The first is quick, and returns false if it takes the second.
 bool use_known_blas_at(const void* address) noexcept;
 void use_blas_at(const void* address);
 void share_blas_of(const char* file);

@@ -18,15 +18,6 @@ constexpr Index run_length = 256;
 template <class S>
 using Run = std::array<S, run_length>;
 
-// Rounds to an odd last bit, after which a rounding to fewer bits is as if it were the only one.
-float round_to_odd(double value) {
-  const auto nearest = static_cast<float>(value);
-  if (nearest == value || std::isnan(value)) return nearest;
-  const std::uint32_t too_far = std::abs(nearest) > std::abs(value) ? 1 : 0;
-  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - too_far) | 1);
-}
-float round_to_odd(float value) { return value; }
-
 template <class S>
 void load(const Matrix& view, Range rows, Index column, S* to) {
   const Index down = view.rows() == 1 ? 0 : view.row_stride();

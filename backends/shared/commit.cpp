@@ -26,8 +26,8 @@ T finish(T value, const Epilogue& epilogue, Index i, Index j) {
   return value;
 }
 
-bool is_infinite(Float16 half) { return (half.bits & 0x7fff) == 0x7c00; }
-bool is_infinite(BrainFloat16 half) { return (half.bits & 0x7fff) == 0x7f80; }
+bool is_infinite(Half half) { return (half.bits & 0x7fff) == 0x7c00; }
+bool is_infinite(BFloat16 half) { return (half.bits & 0x7fff) == 0x7f80; }
 
 // Some columns of one matrix of elements T. Each is scanned while it is in the cache.
 template <class T>

@@ -1,6 +1,4 @@
 // The C ABI of settings and engines.
-#include <tessera/private.h>
-#include <tessera/private_blas.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +7,7 @@
 #include <new>
 
 #include "api/boundary.hpp"
+#include "common/private_api.h"
 
 namespace {
 

@@ -1,10 +1,9 @@
 #include "binding.hpp"
 
-#include <tessera/private_fork.hpp>
-
 #include <cstdlib>
 #include <new>
 
+#include "common/fork_hold.hpp"
 #include "objects.hpp"
 
 namespace tessera::blas {

@@ -28,7 +28,7 @@ bool is_engine_thread() {
 }
 
 tessera_status run(tessera_engine* engine, const Call& call, bool wide) {
-  return is_lapack(call.routine) ? run_lapack(engine, call, wide) : library.run(engine, call);
+  return call.signature().is_lapack() ? run_lapack(engine, call, wide) : library.run(engine, call);
 }
 
 // The program's, or else one that always starts. Only a thread that is `inside` may ask.
@@ -79,9 +79,9 @@ bool offer(const Symbol& symbol, const Binding& binding, const Target& target, c
   tessera_engine* engine = current_engine;
   if (engine == nullptr) return false;
   bool ran = false;
+  const double flops = flops_of(call, row_of(call.routine).flops(call.sizes()));
   library.private_use_blas(target.blas);
-  if (target.routine == nullptr ||
-      library.engine_wants(engine, call.routine, call.type, flops_of(call)) != 0) {
+  if (target.routine == nullptr || library.wants(engine, call, flops)) {
     const bool wide = is_wide(symbol, binding, target);
     ran = run(engine, wide ? widened(call, words, symbol.convention.cblas) : call, wide) ==
           TESSERA_OK;
@@ -121,8 +121,8 @@ Verdict dispatch(Symbol& symbol, const Call& call, Words words, const void* call
       run_regardless(symbol, binding, call, words);
       return {};
     }
-    if (is_lapack(call.routine))
-      set_info(call, symbol.convention.wide, -index_of(call.routine, wrong));
+    if (call.signature().is_lapack())
+      set_info(call, symbol.convention.wide, -call.signature().index_of(wrong));
     report_wrong(symbol, call, wrong, caller);
     return {};
   }

@@ -34,7 +34,8 @@ inline constexpr double unhurried_flops = 1e6;
 
 // The usual fate of a call, in a few nanoseconds: it is valid and small, and the engine counts and
 // declines it. Returns the function that it goes on to then, and otherwise null.
-inline void* declined_at_once(const Symbol& symbol, const Call& call, const void* caller) {
+template <Routine routine>
+void* declined_at_once(const Symbol& symbol, const Call& call, const void* caller) {
   const Binding* binding = known_binding(symbol, caller);
   if (binding == nullptr || binding->wide_target.routine != nullptr) return nullptr;
   void* next = binding->target.routine;
@@ -42,9 +43,10 @@ inline void* declined_at_once(const Symbol& symbol, const Call& call, const void
   tessera_engine* engine = current_engine.load(std::memory_order_acquire);
   if (engine == nullptr || this_thread == Thread::unknown) return nullptr;
   if (first_wrong(call) != Argument::none) return nullptr;
-  const double flops = flops_of(call);
+  constexpr auto formula = row_of(routine).flops;  // As a constant it is inlined.
+  const double flops = flops_of(call, formula(call.sizes()));
   if (flops >= unhurried_flops) return nullptr;
-  return library.engine_wants(engine, call.routine, call.type, flops) == 0 ? next : nullptr;
+  return library.wants(engine, call, flops) ? nullptr : next;
 }
 
 struct Verdict {

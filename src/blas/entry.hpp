@@ -6,43 +6,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "call.hpp"
 #include "dispatch.hpp"
 
 namespace tessera::blas {
-
-constexpr bool is_flag(Argument argument) {
-  return argument >= Argument::layout && argument <= Argument::diagonal;
-}
-constexpr bool is_scalar(Argument argument) {
-  return argument == Argument::alpha || argument == Argument::beta;
-}
-
-template <Argument argument>
-constexpr auto& field_of(Call& call) {
-  using enum Argument;
-  // clang-format off
-  if constexpr (argument == layout) return call.layout;
-  else if constexpr (argument == side) return call.side;
-  else if constexpr (argument == uplo) return call.uplo;
-  else if constexpr (argument == trans_a) return call.trans_a;
-  else if constexpr (argument == trans_b) return call.trans_b;
-  else if constexpr (argument == diagonal) return call.diagonal;
-  else if constexpr (argument == m) return call.m;
-  else if constexpr (argument == n) return call.n;
-  else if constexpr (argument == k) return call.k;
-  else if constexpr (argument == lda) return call.lda;
-  else if constexpr (argument == ldb) return call.ldb;
-  else if constexpr (argument == ldc) return call.ldc;
-  else if constexpr (argument == alpha) return call.alpha;
-  else if constexpr (argument == beta) return call.beta;
-  else if constexpr (argument == a) return call.a;
-  else if constexpr (argument == b) return call.b;
-  else if constexpr (argument == c) return call.c;
-  else if constexpr (argument == ipiv) return call.ipiv;
-  else return call.info;
-  // clang-format on
-}
 
 // The CBLAS value of each Fortran letter, in either case, and 0 for any other character.
 template <Argument flag>
@@ -52,25 +18,25 @@ inline constexpr auto value_of_letter = [] {
                         : flag == Argument::side ? "LR"
                         : flag == Argument::uplo ? "UL"
                                                  : "NU";
-  Call first;
+  const Call first;
   std::array<std::uint8_t, 256> values{};
   for (int index = 0; letters[index] != '\0'; ++index) {
-    values[letters[index]] = values[letters[index] - 'A' + 'a'] = field_of<flag>(first) + index;
+    values[letters[index]] = values[letters[index] - 'A' + 'a'] = first.*field_of<flag> + index;
   }
   return values;
 }();
 
-template <tessera_routine routine, tessera_type type, bool cblas, bool wide>
+template <Routine routine, Type type, bool cblas, bool wide>
 class Entry {
   using Integer = std::conditional_t<wide, std::int64_t, std::int32_t>;
   // An integer takes a whole register or stack slot. Passing on all of it keeps those programs
   // working whose BLAS has 64-bit integers under the plain names.
   using Slot = std::conditional_t<wide, std::int64_t, std::intptr_t>;
-  using Real = std::conditional_t<is_single(type), float, double>;
+  using Real = std::conditional_t<needs_fp64(type), double, float>;
 
-  static constexpr Signature signature = signature_of(routine);
+  static constexpr auto signature = row_of(routine).signature.arguments;
   static constexpr std::size_t first = cblas ? 0 : 1;
-  static constexpr std::size_t count = index_of(routine, Argument::none) - first;
+  static constexpr std::size_t count = row_of(routine).signature.index_of(Argument::none) - first;
   static constexpr std::size_t letters = cblas ? 0 : std::ranges::count_if(signature, is_flag) - 1;
 
   template <Argument argument>
@@ -91,8 +57,8 @@ class Entry {
   [[gnu::noinline, gnu::flatten]] static void enter(Symbol& symbol, const void* caller,
                                                     Values... values) {
     static_assert(sizeof...(Values) == count);
-    void* next =
-        declined_at_once(symbol, read_all(std::make_index_sequence<count>(), values...), caller);
+    void* next = declined_at_once<routine>(
+        symbol, read_all(std::make_index_sequence<count>(), values...), caller);
     if (next == nullptr) return decide(symbol, caller, values...);
     const Inside inside;
     pass_on(next, std::make_index_sequence<letters>(), values...);
@@ -120,7 +86,7 @@ class Entry {
 
   template <Argument argument, class Value>
   static void read(Call& call, const Value& value) {
-    auto& field = field_of<argument>(call);
+    auto& field = call.*field_of<argument>;
     if constexpr (std::is_floating_point_v<Value>) {
       field = &value;
     } else if constexpr (is_integer(argument) && cblas) {

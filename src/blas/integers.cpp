@@ -15,7 +15,7 @@ std::int64_t wide_at(const void* address) {
 
 Call widened(Call call, Words words, bool cblas) {
   const std::array fields{&call.m, &call.n, &call.k, &call.lda, &call.ldb, &call.ldc};
-  const Signature signature = signature_of(call.routine);
+  const auto& signature = row_of(call.routine).signature.arguments;
   for (std::size_t index = 0; index < words.size(); ++index) {
     const Argument argument = signature[cblas ? index : index + 1];
     if (!is_integer(argument)) continue;
@@ -25,12 +25,12 @@ Call widened(Call call, Words words, bool cblas) {
   return call;
 }
 
-bool look_wide(tessera_routine routine, Words words) {
-  const Signature signature = signature_of(routine);
+bool look_wide(Routine routine, Words words) {
+  const auto& signature = row_of(routine).signature.arguments;
   for (std::size_t index = 0; index < words.size(); ++index) {
     const Argument argument = signature[index + 1];
     const void* address = words[index].address;
-    if (!is_integer(argument) && argument != Argument::ipiv && argument != Argument::info) continue;
+    if (!is_integer(argument) && !points_to_integers(argument)) continue;
     // An aligned word lies within one page, so all of it can be read.
     if (reinterpret_cast<std::uintptr_t>(address) % sizeof(std::int64_t) != 0) return false;
     if (is_integer(argument) && wide_at(address) != static_cast<std::int32_t>(wide_at(address)))

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "call.hpp"
+#include "rules.hpp"
 
 namespace tessera::blas {
 
@@ -19,6 +19,6 @@ using Words = std::span<const Word>;
 Call widened(Call call, Words words, bool cblas);
 
 // Whether the integers of a Fortran call all lie like 64-bit ones, and read alike in both widths.
-bool look_wide(tessera_routine routine, Words words);
+bool look_wide(Routine routine, Words words);
 
 }  // namespace tessera::blas

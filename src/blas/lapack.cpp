@@ -25,11 +25,11 @@ void set_info(const Call& call, bool wide, std::int64_t value) {
 
 tessera_status run_lapack(tessera_engine* engine, Call call, bool wide) {
   // With no right-hand side getrs does nothing, and its pivots need not have been set.
-  const bool given = call.routine == TESSERA_GETRS;
-  if (given && call.k == 0) call.n = 0;
+  const bool given = call.signature().takes(Argument::given_ipiv);
+  if (given && call.n == 0) call.m = 0;
   auto* pivots = static_cast<std::int64_t*>(call.ipiv);
   auto* const narrow = static_cast<std::int32_t*>(call.ipiv);
-  const std::int64_t count = call.routine == TESSERA_GETRF ? std::min(call.m, call.n) : call.n;
+  const std::int64_t count = call.depth();
   std::unique_ptr<std::int64_t, Free> widened;
   if (call.ipiv != nullptr && count > 0 && !wide) {
     widened.reset(static_cast<std::int64_t*>(std::calloc(count, sizeof(std::int64_t))));
@@ -39,7 +39,10 @@ tessera_status run_lapack(tessera_engine* engine, Call call, bool wide) {
   }
 
   std::int64_t info = 0;
-  const tessera_status status = library.run(engine, call, pivots, &info);
+  Call wide_call = call;
+  wide_call.ipiv = pivots;
+  wide_call.info = &info;
+  const tessera_status status = library.run(engine, wide_call);
   if (status != TESSERA_OK && info <= 0) return status;
   if (widened && !given) std::copy_n(pivots, count, narrow);
   set_info(call, wide, info);

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "call.hpp"
+#include "rules.hpp"
 
 namespace tessera::blas {
 

@@ -2,11 +2,12 @@
 
 #include <pthread.h>
 #include <unistd.h>
-#include <tessera/private_fork.hpp>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+
+#include "common/fork_hold.hpp"
 
 // What `thread_local` destructors are made of, without libstdc++. Only glibc has it.
 extern "C" [[gnu::weak]] int __cxa_thread_atexit_impl(void (*)(void*), void*, void*);

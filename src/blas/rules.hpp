@@ -2,111 +2,25 @@
 // It is inline so that each entry point keeps only the checks of its own routine.
 #pragma once
 
-#include "call.hpp"
+#include "common/standard_call.hpp"
 
 namespace tessera::blas {
 
-struct Shape {
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-};
+using namespace standard;  // NOLINT(google-build-using-namespace): the drop-in is that standard.
 
-struct Shapes {
-  Shape a, b, c;
-};
-
-// The shape in memory of an operand that is rows by columns after `trans`.
-constexpr Shape stored(tessera_transpose trans, std::int64_t rows, std::int64_t columns) {
-  return trans == TESSERA_NO_TRANSPOSE ? Shape{rows, columns} : Shape{columns, rows};
-}
-
-constexpr std::int64_t order_of_a(const Call& call) {
-  return call.side == TESSERA_LEFT ? call.m : call.n;
-}
-
-constexpr Shapes shapes_of(const Call& call) {
-  const std::int64_t m = call.m;
-  const std::int64_t n = call.n;
-  const std::int64_t k = call.k;
-  const Shape square{order_of_a(call), order_of_a(call)};
-  switch (call.routine) {
-    case TESSERA_GEMM:
-      return {stored(call.trans_a, m, k), stored(call.trans_b, k, n), {m, n}};
-    case TESSERA_GEMMT:
-      return {stored(call.trans_a, n, k), stored(call.trans_b, k, n), {n, n}};
-    case TESSERA_SYMM:
-    case TESSERA_HEMM:
-      return {square, {m, n}, {m, n}};
-    case TESSERA_SYRK:
-    case TESSERA_HERK:
-      return {stored(call.trans_a, n, k), {}, {n, n}};
-    case TESSERA_SYR2K:
-    case TESSERA_HER2K:
-      return {stored(call.trans_a, n, k), stored(call.trans_a, n, k), {n, n}};
-    case TESSERA_TRMM:
-    case TESSERA_TRSM:
-      return {square, {m, n}, {}};
-    case TESSERA_GETRF:
-      return {{m, n}, {}, {}};
-    case TESSERA_POTRF:
-      return {{n, n}, {}, {}};
-    default:
-      return {{n, n}, {n, k}, {}};
-  }
+constexpr bool is_real_scalar(Routine routine, Type type, Argument scalar) {
+  const Kind kind = row_of(routine).signature.kind;
+  return !is_complex(type) ||
+         (row_of(routine).hermitian &&
+          (kind == Kind::rank_k || (kind == Kind::rank_2k && scalar == Argument::beta)));
 }
 
 constexpr bool allows(const Call& call, tessera_transpose trans) {
-  const bool symmetric = call.routine == TESSERA_SYRK || call.routine == TESSERA_SYR2K;
-  const bool hermitian = call.routine == TESSERA_HERK || call.routine == TESSERA_HER2K;
+  const bool update =
+      call.signature().kind == Kind::rank_k || call.signature().kind == Kind::rank_2k;
+  const bool hermitian = row_of(call.routine).hermitian;
   return trans == TESSERA_NO_TRANSPOSE || (trans == TESSERA_TRANSPOSE && !hermitian) ||
-         (trans == TESSERA_CONJUGATE_TRANSPOSE && !(symmetric && is_complex(call.type)));
-}
-
-template <class Real>
-bool is_zero(const void* scalar, bool real) {
-  const auto* parts = static_cast<const Real*>(scalar);
-  return parts[0] == 0 && (real || parts[1] == 0);
-}
-
-inline bool is_zero(const Call& call, Argument which) {
-  const void* scalar = which == Argument::alpha ? call.alpha : call.beta;
-  const bool real = is_real_scalar(call.routine, call.type, which);
-  return is_single(call.type) ? is_zero<float>(scalar, real) : is_zero<double>(scalar, real);
-}
-
-constexpr double real_type_flops(const Call& call) {
-  const auto m = static_cast<double>(call.m);
-  const auto n = static_cast<double>(call.n);
-  const auto k = static_cast<double>(call.k);
-  switch (call.routine) {
-    case TESSERA_GEMM:
-      return 2 * m * n * k;
-    case TESSERA_SYMM:
-    case TESSERA_HEMM:
-      return 2 * m * n * static_cast<double>(order_of_a(call));
-    case TESSERA_GEMMT:
-    case TESSERA_SYRK:
-    case TESSERA_HERK:
-      return n * n * k;
-    case TESSERA_SYR2K:
-    case TESSERA_HER2K:
-      return 2 * n * n * k;
-    case TESSERA_POTRF:
-      return n * n * n / 3;
-    case TESSERA_POSV:
-      return n * n * n / 3 + 2 * n * n * k;
-    case TESSERA_GETRF:
-      return std::min(m, n) * std::min(m, n) * (std::max(m, n) - std::min(m, n) / 3);
-    case TESSERA_GESV:
-      return 2 * n * n * n / 3 + 2 * n * n * k;
-    case TESSERA_POTRS:
-    case TESSERA_GETRS:
-      return 2 * n * n * k;
-    case TESSERA_TRTRS:
-      return n * n * k;
-    default:
-      return m * n * static_cast<double>(order_of_a(call));
-  }
+         (trans == TESSERA_CONJUGATE_TRANSPOSE && (hermitian || !update || !is_complex(call.type)));
 }
 
 // The first argument that the standard refuses, or `none`.
@@ -122,21 +36,25 @@ constexpr Argument first_wrong(const Call& call) {
   if (call.n < 0) return Argument::n;
   if (call.k < 0) return Argument::k;
 
-  const auto too_short = [&](std::int64_t leading_dimension, Shape shape) {
-    return leading_dimension < 1 || leading_dimension < (row_major ? shape.columns : shape.rows);
+  const auto too_short = [&](std::int64_t leading_dimension, Extent extent) {
+    return leading_dimension < 1 || leading_dimension < (row_major ? extent.columns : extent.rows);
   };
-  const Shapes shapes = shapes_of(call);
-  if (too_short(call.lda, shapes.a)) return Argument::lda;
-  if (too_short(call.ldb, shapes.b)) return Argument::ldb;
-  if (too_short(call.ldc, shapes.c)) return Argument::ldc;
+  const Extents extents = call.extents();
+  if (too_short(call.lda, extents.a)) return Argument::lda;
+  if (too_short(call.ldb, extents.b)) return Argument::ldb;
+  if (too_short(call.ldc, extents.c)) return Argument::ldc;
   return Argument::none;
 }
 
-// The real flops of a valid call; 0 if it multiplies nothing.
-inline double flops_of(const Call& call) {
-  const double flops = real_type_flops(call);
-  if (flops == 0 || (!is_lapack(call.routine) && is_zero(call, Argument::alpha))) return 0;
-  return is_complex(call.type) ? 4 * flops : flops;
+// The real flops of a valid call, given what its formula says; 0 if it multiplies nothing.
+inline double flops_of(const Call& call, double by_formula) {
+  const double flops = flops_in(call.type, by_formula);
+  if (flops == 0 || !call.signature().takes(Argument::alpha)) return flops;
+  return with_real(call.type, [&]<class Real>(Real) {
+    const auto* alpha = static_cast<const Real*>(call.alpha);
+    const bool real = is_real_scalar(call.routine, call.type, Argument::alpha);
+    return alpha[0] == 0 && (real || alpha[1] == 0) ? 0 : flops;
+  });
 }
 
 }  // namespace tessera::blas

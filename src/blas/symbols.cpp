@@ -1,15 +1,14 @@
 #include "symbols.hpp"
 
 #include <dlfcn.h>
-#include <tessera/private_fork.hpp>
-#include <tessera/private_width.hpp>
 
 #include <array>
 #include <cstdio>
 #include <cstring>
 #include <tuple>
 
-#include "call.hpp"
+#include "common/fork_hold.hpp"
+#include "common/integer_width.hpp"
 #include "objects.hpp"
 
 namespace tessera::blas {
@@ -84,22 +83,22 @@ std::array<char, 32> renamed(const Symbol& symbol, const char* base_name) {
 }
 
 // An empty problem shows how much of `info` gets set.
-bool sets_wide_info(void* function, tessera_routine routine) {
+bool sets_wide_info(void* function, Routine routine) {
   std::int64_t zero = 0;
   std::int64_t one = 1;
   std::int64_t info = -1;
   std::array<std::int64_t, 2> unused{};
   char upper = 'U';
   char no = 'N';
-  // As many as trtrs takes, which ends in the lengths of three strings. Callers clear the stack, so
-  // the other routines may be given too many.
-  std::array<std::uintptr_t, 13> words{};
+  // Enough for any signature and the lengths of its strings. Callers clear the stack, so a routine
+  // may be given too many.
+  std::array<std::uintptr_t, sizeof(Signature::arguments) + 4> words{};
   words.fill(1);
-  const Signature signature = signature_of(routine);
+  const auto& signature = row_of(routine).signature.arguments;
   for (std::size_t index = 1; signature[index] != Argument::none; ++index) {
     const auto value = [&](Argument argument) -> void* {
       if (argument == Argument::uplo) return &upper;
-      if (argument <= Argument::diagonal) return &no;
+      if (is_flag(argument)) return &no;
       if (argument <= Argument::k) return &zero;
       if (argument <= Argument::ldc) return &one;
       return argument == Argument::info ? &info : unused.data();
@@ -116,7 +115,7 @@ bool sets_wide_info(void* function, tessera_routine routine) {
 
 bool has_wide_integers(const Symbol& symbol, void* routine) {
   if (symbol.convention.wide) return true;
-  if (is_lapack(symbol.routine)) return sets_wide_info(routine, symbol.routine);
+  if (row_of(symbol.routine).signature.is_lapack()) return sets_wide_info(routine, symbol.routine);
   const ForkHold hold;
   void* idamax = find_in(object_with(routine).file, renamed(symbol, "idamax").data());
   (void)dlerror();
@@ -158,7 +157,7 @@ void* find_loaded(const char* name, const void* caller) {
 
 const void* blas_behind(const Symbol& symbol, void* routine) {
   Object library = object_with(routine);
-  if (is_lapack(symbol.routine)) {
+  if (row_of(symbol.routine).signature.is_lapack()) {
     library = object_at(reached_from(library, renamed(symbol, "dgemm").data())).value_or(library);
     (void)dlerror();
   }

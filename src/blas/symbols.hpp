@@ -1,9 +1,9 @@
 // The names that this library takes over, and what they would have meant without it.
 #pragma once
 
-#include <tessera/tessera.h>
-
 #include <atomic>
+
+#include "rules.hpp"
 
 namespace tessera::blas {
 
@@ -19,7 +19,7 @@ struct Convention {
 struct Symbol {
   const char* name;       // "scipy_cblas_dgemm64_"
   const char* base_name;  // "dgemm"
-  tessera_routine routine;
+  Routine routine;
   Convention convention;
   std::atomic<const Binding*> bindings{nullptr};  // the newest first
 };

@@ -1,10 +1,11 @@
 #include "xerbla.hpp"
 
 #include <dlfcn.h>
-#include <tessera/private_fork.hpp>
 
 #include <cstdio>
 #include <cstring>
+
+#include "common/fork_hold.hpp"
 
 // A linker exports a program's own handlers only if some library refers to them.
 extern "C" {
@@ -62,7 +63,7 @@ bool call_xerbla(const char* handler_name, const char* routine, std::int64_t pos
 void report_wrong(const Symbol& symbol, const Call& call, Argument wrong, const void* caller) {
   const bool cblas = symbol.convention.cblas;
   const char* handler = symbol.convention.handler;
-  const int position = index_of(call.routine, wrong) + (cblas ? 1 : 0);
+  const int position = call.signature().index_of(wrong) + (cblas ? 1 : 0);
   std::array<char, 16> buffer{};
   const char* name = buffer.data();
   if (cblas) {

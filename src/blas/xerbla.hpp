@@ -1,7 +1,7 @@
 // Reports a wrong argument of a routine that the program's libraries lack, to their error handler.
 #pragma once
 
-#include "call.hpp"
+#include "rules.hpp"
 #include "symbols.hpp"
 
 namespace tessera::blas {

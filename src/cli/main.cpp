@@ -75,12 +75,11 @@ void add_plot(CLI::App& command, std::string& path) {
 }
 
 void add_sizes(CLI::App& command, MeasureOptions& options, const std::vector<Type>& types) {
-  Texts names(types.size());
-  std::ranges::transform(types, names.begin(), name_of);
   add_list(command, "--size,--sizes", "SIZES", "N or MxNxK, repeated or as a comma list",
            [&](const Texts& values) { options.shapes = parse_shapes(values); });
   add_list(command, "--type", "TYPES",
-           fmt::format("A comma list of {}, or all (default: f32)", joined(names, ", ")).c_str(),
+           fmt::format("A comma list of {}, or all (default: f32)", joined(type_names(types), ", "))
+               .c_str(),
            [&options, types](const Texts& values) { options.types = parse_types(values, types); });
   add_plot(command, options.plot);
 }

@@ -5,12 +5,11 @@
 #include <tessera/error.hpp>
 
 #include <csignal>
-#include <cstdio>
 #include <new>
 #include <system_error>
 
 #include "errors.hpp"
-#include "terminal/text.hpp"
+#include "terminal/output.hpp"
 
 namespace tessera::cli {
 
@@ -44,9 +43,7 @@ Failure failure_of(const std::exception& error) {
 }
 
 int complain(const Failure& failure) {
-  if (*failure.message != '\0') {
-    (void)std::fprintf(stderr, "tessera: %s\n", printable(failure.message).c_str());
-  }
+  if (*failure.message != '\0') tell(failure.message);
   return failure.status;
 }
 

@@ -1,12 +1,12 @@
 #include "settings.hpp"
 
 #include <fmt/core.h>
-#include <tessera/private.h>
 
-#include <cstdlib>
 #include <string_view>
 
+#include "common/private_api.h"
 #include "errors.hpp"
+#include "system.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli {
@@ -27,11 +27,6 @@ std::string_view without_stop(std::string_view text) {
 
 }  // namespace
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 std::vector<tessera_setting_info> setting_table() {
   std::vector<tessera_setting_info> table(tessera_setting_count());
   for (std::size_t i = 0; i < table.size(); ++i) {
@@ -51,8 +46,7 @@ SettingValues with_environment(const SettingValues& flags) {
   SettingValues values = flags;
   Settings checked = to_settings(flags);
   for (const tessera_setting_info& setting : setting_table()) {
-    const char* variable = std::getenv(setting.variable);
-    const auto [entry, added] = values.emplace(setting.name, variable != nullptr ? variable : "");
+    const auto [entry, added] = values.emplace(setting.name, environment(setting.variable));
     entry->second = trimmed(entry->second);
     try {
       if (added) checked.set(entry->first, entry->second);
@@ -64,8 +58,7 @@ SettingValues with_environment(const SettingValues& flags) {
 }
 
 bool logs_information(const SettingValues& flags) {
-  const char* const variable = std::getenv("TESSERA_LOG");
-  const std::string fallback = variable != nullptr ? variable : "";
+  const std::string fallback = environment("TESSERA_LOG");
   const std::string level = lowered(trimmed(flags.contains("log") ? flags.at("log") : fallback));
   return level == "info" || level == "debug";
 }

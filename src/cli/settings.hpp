@@ -12,9 +12,6 @@ namespace tessera::cli {
 // Values by setting name. An empty value asks for the default, whatever the environment says.
 using SettingValues = std::map<std::string, std::string>;
 
-// An environment variable, or nothing if it is not set.
-std::string variable(const char* name);
-
 std::vector<tessera_setting_info> setting_table();
 
 // Throws if a value is wrong.

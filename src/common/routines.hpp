@@ -1,4 +1,4 @@
-// The table of routines, from which their names, flops and statistics follow everywhere.
+// The table of routines, from which their names, arguments, flops and statistics follow everywhere.
 #pragma once
 
 #include <algorithm>
@@ -7,9 +7,12 @@
 #include <string>
 #include <string_view>
 
+#include "common/signature.hpp"
 #include "common/types.hpp"
 
 namespace tessera {
+// The inner namespace lets a front end tell this Routine from that of the C++ interface.
+inline namespace tables {
 
 // It starts with the values of the C interface's tessera_routine.
 enum class Routine : std::uint8_t {
@@ -57,36 +60,52 @@ constexpr double gesv(Sizes s) { return getrf({s.m, s.m}) + product(s); }
 constexpr double elements(Sizes s) { return s.m * s.n; }
 }  // namespace flop_count
 
+namespace signatures = standard::signatures;
+
 struct RoutineRow {
   Routine routine;
   std::string_view name;
   double (*flops)(Sizes);
+  standard::Signature signature = {};  // empty unless it is in TESSERA_STANDARD_ROUTINES
+  bool hermitian = false;              // then the row before it is its symmetric twin
 };
 
-inline constexpr std::array routine_table{
-    RoutineRow{Routine::gemm, "gemm", flop_count::product},
-    RoutineRow{Routine::gemmt, "gemmt", flop_count::half_product},
-    RoutineRow{Routine::symm, "symm", flop_count::product},
-    RoutineRow{Routine::hemm, "hemm", flop_count::product},
-    RoutineRow{Routine::syrk, "syrk", flop_count::half_product},
-    RoutineRow{Routine::herk, "herk", flop_count::half_product},
-    RoutineRow{Routine::syr2k, "syr2k", flop_count::product},
-    RoutineRow{Routine::her2k, "her2k", flop_count::product},
-    RoutineRow{Routine::trmm, "trmm", flop_count::half_product},
-    RoutineRow{Routine::trsm, "trsm", flop_count::half_product},
+inline constexpr auto routine_table = std::array{
+    RoutineRow{Routine::gemm, "gemm", flop_count::product, signatures::gemm},
+    RoutineRow{Routine::gemmt, "gemmt", flop_count::half_product, signatures::gemmt},
+    RoutineRow{Routine::symm, "symm", flop_count::product, signatures::symm},
+    RoutineRow{Routine::hemm, "hemm", flop_count::product, signatures::symm, true},
+    RoutineRow{Routine::syrk, "syrk", flop_count::half_product, signatures::syrk},
+    RoutineRow{Routine::herk, "herk", flop_count::half_product, signatures::syrk, true},
+    RoutineRow{Routine::syr2k, "syr2k", flop_count::product, signatures::syr2k},
+    RoutineRow{Routine::her2k, "her2k", flop_count::product, signatures::syr2k, true},
+    RoutineRow{Routine::trmm, "trmm", flop_count::half_product, signatures::trmm},
+    RoutineRow{Routine::trsm, "trsm", flop_count::half_product, signatures::trmm},
     RoutineRow{Routine::gemm_batched, "gemm_batched", flop_count::product},
-    RoutineRow{Routine::potrf, "potrf", flop_count::potrf},
-    RoutineRow{Routine::potrs, "potrs", flop_count::product},
-    RoutineRow{Routine::posv, "posv", flop_count::posv},
-    RoutineRow{Routine::getrf, "getrf", flop_count::getrf},
-    RoutineRow{Routine::getrs, "getrs", flop_count::product},
-    RoutineRow{Routine::gesv, "gesv", flop_count::gesv},
-    RoutineRow{Routine::trtrs, "trtrs", flop_count::half_product},
+    RoutineRow{Routine::potrf, "potrf", flop_count::potrf, signatures::potrf},
+    RoutineRow{Routine::potrs, "potrs", flop_count::product, signatures::posv},
+    RoutineRow{Routine::posv, "posv", flop_count::posv, signatures::posv},
+    RoutineRow{Routine::getrf, "getrf", flop_count::getrf, signatures::getrf},
+    RoutineRow{Routine::getrs, "getrs", flop_count::product, signatures::getrs},
+    RoutineRow{Routine::gesv, "gesv", flop_count::gesv, signatures::gesv},
+    RoutineRow{Routine::trtrs, "trtrs", flop_count::half_product, signatures::trtrs},
     RoutineRow{Routine::gesv_mixed, "gesv_mixed", flop_count::gesv},
     RoutineRow{Routine::posv_mixed, "posv_mixed", flop_count::posv},
     RoutineRow{Routine::elementwise, "elementwise", flop_count::elements},
 };
 static_assert(has_row_for_each(routine_table, &RoutineRow::routine, Routine::elementwise));
+
+// The routines of the BLAS and LAPACK: the name, that of its C constant, which names the drop-in
+// exports for it, and the number of its Fortran arguments.
+// clang-format off
+#define TESSERA_STANDARD_ROUTINES(F)                                                              \
+  F(gemm, GEMM, BLAS, 13) F(gemmt, GEMMT, BLAS, 13) F(trmm, TRMM, BLAS, 11) F(trsm, TRSM, BLAS, 11) \
+  F(symm, SYMM, BLAS, 12) F(syrk, SYRK, BLAS, 10) F(syr2k, SYR2K, BLAS, 12)                       \
+  F(hemm, HEMM, COMPLEX, 12) F(herk, HERK, COMPLEX, 10) F(her2k, HER2K, COMPLEX, 12)              \
+  F(potrf, POTRF, LAPACK, 5) F(potrs, POTRS, LAPACK, 8) F(posv, POSV, LAPACK, 8)                  \
+  F(getrf, GETRF, LAPACK, 6) F(getrs, GETRS, LAPACK, 9) F(gesv, GESV, LAPACK, 8)                  \
+  F(trtrs, TRTRS, LAPACK, 10)
+// clang-format on
 
 constexpr const RoutineRow& row_of(Routine routine) {
   return routine_table[static_cast<std::size_t>(routine)];
@@ -97,10 +116,17 @@ inline std::string name_of(Routine routine, Type type) {
   return row_of(type).letter + std::string(row_of(routine).name);
 }
 
-// In real operations, of which a complex multiply-add has four times as many.
-constexpr double flops_of(Routine routine, Type type, Index m, Index n, Index k) {
-  const Sizes sizes{static_cast<double>(m), static_cast<double>(n), static_cast<double>(k)};
-  return row_of(routine).flops(sizes) * (is_complex(type) ? 4 : 1);
+constexpr Sizes sizes_of(Index m, Index n, Index k) {
+  return {static_cast<double>(m), static_cast<double>(n), static_cast<double>(k)};
 }
 
+// In real operations, of which a complex multiply-add has four times as many.
+constexpr double flops_in(Type type, double real_flops) {
+  return real_flops * (is_complex(type) ? 4 : 1);
+}
+constexpr double flops_of(Routine routine, Type type, Index m, Index n, Index k) {
+  return flops_in(type, row_of(routine).flops(sizes_of(m, n, k)));
+}
+
+}  // namespace tables
 }  // namespace tessera

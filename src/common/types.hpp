@@ -1,6 +1,8 @@
 // Element types. Devices compute in f32 and f64; the others are turned into those on the way.
 #pragma once
 
+#include <tessera/tessera.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -23,17 +25,19 @@ struct TypeRow {
   std::string_view name;
   char letter;  // that starts a routine's name
   Index size;
-  Type real;  // of its arithmetic
-  Type sum;   // in which its sums are kept
+  Type real;       // of its arithmetic
+  Type sum;        // in which its sums are kept
+  double epsilon;  // the distance from 1 to the next number
 };
 
-inline constexpr std::array type_table{
-    TypeRow{Type::f32, "f32", 's', 4, Type::f32, Type::f32},
-    TypeRow{Type::f64, "f64", 'd', 8, Type::f64, Type::f64},
-    TypeRow{Type::c64, "c64", 'c', 8, Type::f32, Type::c64},
-    TypeRow{Type::c128, "c128", 'z', 16, Type::f64, Type::c128},
-    TypeRow{Type::f16, "f16", 'h', 2, Type::f32, Type::f32},
-    TypeRow{Type::bf16, "bf16", 'b', 2, Type::f32, Type::f32},
+// Not `std::array type_table{`: GCC 12 does not fold what is read from a table declared so.
+inline constexpr auto type_table = std::array{
+    TypeRow{Type::f32, "f32", 's', 4, Type::f32, Type::f32, 0x1p-23},
+    TypeRow{Type::f64, "f64", 'd', 8, Type::f64, Type::f64, 0x1p-52},
+    TypeRow{Type::c64, "c64", 'c', 8, Type::f32, Type::c64, 0x1p-23},
+    TypeRow{Type::c128, "c128", 'z', 16, Type::f64, Type::c128, 0x1p-52},
+    TypeRow{Type::f16, "f16", 'h', 2, Type::f32, Type::f32, 0x1p-10},
+    TypeRow{Type::bf16, "bf16", 'b', 2, Type::f32, Type::f32, 0x1p-7},
 };
 static_assert(has_row_for_each(type_table, &TypeRow::type, Type::bf16));
 
@@ -47,8 +51,14 @@ constexpr Type real_of(Type type) { return row_of(type).real; }
 constexpr Type sum_of(Type type) { return row_of(type).sum; }
 constexpr bool is_complex(Type type) { return sum_of(type) != real_of(type); }
 constexpr bool is_half(Type type) { return sum_of(type) != type; }
+constexpr bool needs_fp64(Type type) { return real_of(type) == Type::f64; }
 // The real numbers in one element.
 constexpr Index parts_of(Type type) { return is_complex(type) ? 2 : 1; }
+
+// To and from the C interface's codes.
+constexpr tessera_type c_type(Type type) { return static_cast<tessera_type>(type) + TESSERA_F32; }
+constexpr Type type_from_c(tessera_type code) { return static_cast<Type>(code - TESSERA_F32); }
+static_assert(c_type(Type::bf16) == TESSERA_BF16);
 
 // Calls `function` with a zero of the type's arithmetic, which is how one template serves both.
 template <class Function>

@@ -1,7 +1,7 @@
 // The library that does the host's part of one call, as the calling thread found it.
 #pragma once
 
-#include <tessera/private_width.hpp>
+#include "common/integer_width.hpp"
 
 namespace tessera {
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <initializer_list>
 #include <utility>
 
+#include "common/amounts.hpp"
 #include "core/error.hpp"
 
 namespace tessera {
@@ -17,34 +17,14 @@ namespace {
 constexpr double least_device_memory = 64 << 10;
 constexpr double largest_count = 0x1p62;
 
-std::string_view trim(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
-}
-
 std::vector<std::string_view> comma_list(std::string_view text) {
   std::vector<std::string_view> items;
   while (true) {
     const std::size_t comma = text.find(',');
-    items.push_back(trim(text.substr(0, comma)));
+    items.push_back(trim_blanks(text.substr(0, comma)));
     if (comma == std::string_view::npos) return items;
     text.remove_prefix(comma + 1);
   }
-}
-
-// Takes a finite number that is not negative from the front of `text`.
-std::optional<double> take_number(std::string_view& text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || !std::isfinite(value) || value < 0) return std::nullopt;
-  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
-  return value;
-}
-
-std::optional<double> whole_text_number(std::string_view text) {
-  const std::optional<double> value = take_number(text);
-  return text.empty() ? value : std::nullopt;
 }
 
 bool is_auto(std::string_view value) { return lower_case(value) == "auto"; }
@@ -79,7 +59,7 @@ bool parse_split(std::string_view value, Configuration& into) {
     return true;
   into.split = Split::weighted;
   for (const std::string_view item : comma_list(value)) {
-    const std::optional<double> weight = whole_text_number(item);
+    const std::optional<double> weight = amount_in(item);
     if (!weight || *weight > largest_count) return false;
     into.weights.push_back(*weight);
   }
@@ -88,7 +68,7 @@ bool parse_split(std::string_view value, Configuration& into) {
 
 bool parse_tile(std::string_view value, Configuration& into) {
   if (is_auto(value)) return true;
-  const std::optional<double> edge = whole_text_number(value);
+  const std::optional<double> edge = amount_in(value);
   if (!edge || *edge < 1 || *edge > largest_count || *edge != std::floor(*edge)) return false;
   into.tile = static_cast<Index>(*edge);
   return true;
@@ -96,34 +76,15 @@ bool parse_tile(std::string_view value, Configuration& into) {
 
 bool parse_device_memory(std::string_view value, Configuration& into) {
   if (is_auto(value)) return true;
-  const std::optional<double> count = take_number(value);
-  double unit = 1;
-  const bool known = choose<double>(trim(value),
-                                    {{"", 1},
-                                     {"b", 1},
-                                     {"k", 0x1p10},
-                                     {"kib", 0x1p10},
-                                     {"kb", 1e3},
-                                     {"m", 0x1p20},
-                                     {"mib", 0x1p20},
-                                     {"mb", 1e6},
-                                     {"g", 0x1p30},
-                                     {"gib", 0x1p30},
-                                     {"gb", 1e9},
-                                     {"t", 0x1p40},
-                                     {"tib", 0x1p40},
-                                     {"tb", 1e12}},
-                                    unit);
-  if (!count || !known || *count * unit < least_device_memory || *count * unit > largest_count) {
-    return false;
-  }
-  into.device_memory = static_cast<Index>(*count * unit);
+  const double bytes = byte_count_in(value).value_or(0);
+  if (bytes < least_device_memory || bytes > largest_count) return false;
+  into.device_memory = static_cast<Index>(bytes);
   return true;
 }
 
 bool parse_min_flops(std::string_view value, Configuration& into) {
   if (is_auto(value)) return true;
-  into.min_flops = whole_text_number(value);
+  into.min_flops = amount_in(value);
   return into.min_flops.has_value();
 }
 
@@ -151,7 +112,7 @@ bool parse_flag(std::string_view value, Configuration& into) {
 
 bool parse_timeout(std::string_view value, Configuration& into) {
   if (is_auto(value)) return true;
-  into.timeout = whole_text_number(value);
+  into.timeout = amount_in(value);
   return into.timeout > 0;
 }
 
@@ -240,7 +201,7 @@ constexpr std::array table{
 
 void apply(const Setting& setting, const char* source, std::string_view value,
            Configuration& into) {
-  if (trim(value).empty() || setting.parse(trim(value), into)) return;
+  if (trim_blanks(value).empty() || setting.parse(trim_blanks(value), into)) return;
   throw Failure(Fault::setting, "{} is '{}', but must be {}", source, value, setting.values);
 }
 

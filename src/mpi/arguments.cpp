@@ -83,7 +83,7 @@ void check_descriptor(const Described& matrix, Index rows, Index columns,
     throw wrong(Field::leading_dimension, "leading_dimension", leading,
                 fmt::format("this rank has {} rows", local_rows));
   }
-  if (leading > INT64_MAX / size_of(TESSERA_C128) / local_columns) {
+  if (leading > INT64_MAX / size_of(Type::c128) / local_columns) {
     throw wrong(Field::leading_dimension, "leading_dimension", leading,
                 fmt::format("no memory holds {} such columns", local_columns));
   }
@@ -99,7 +99,8 @@ void Arguments::type(tessera_type type) {
   if (type < TESSERA_F32 || type > TESSERA_C128) {
     refuse(fmt::format("type is {}; use TESSERA_F32, F64, C64 or C128", type));
   }
-  note("type", type_ = type);
+  note("type", type);
+  type_ = type_from_c(type);
 }
 
 Index Arguments::size(const char* name, Index value) {

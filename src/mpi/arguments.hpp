@@ -67,7 +67,7 @@ class Arguments {
 
  private:
   const Grid& grid_;
-  tessera_type type_ = TESSERA_F32;
+  Type type_ = Type::f32;
   std::vector<Common> common_;
 };
 

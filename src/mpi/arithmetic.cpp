@@ -12,10 +12,10 @@ namespace {
 // A scalar as the engine takes it; a real type reads only the first part.
 class Typed {
  public:
-  Typed(tessera_scalar value, tessera_type type)
+  Typed(tessera_scalar value, Type type)
       : singles_{static_cast<float>(value.real), static_cast<float>(value.imaginary)},
         doubles_{value.real, value.imaginary},
-        single_(is_single(type)) {}
+        single_(!needs_fp64(type)) {}
   [[nodiscard]] const void* get() const {
     return single_ ? static_cast<const void*>(singles_.data()) : doubles_.data();
   }
@@ -27,7 +27,7 @@ class Typed {
 };
 
 template <class Real>
-tessera_scalar read_scalar(const void* value, tessera_type type) {
+tessera_scalar read_scalar(const void* value, Type type) {
   std::array<Real, 2> parts{};
   std::memcpy(parts.data(), value, size_of(type));
   return {parts[0], parts[1]};
@@ -44,16 +44,16 @@ tessera_transpose transpose_of(const Block& operand, const Block& result) {
 
 }  // namespace
 
-tessera_scalar scalar_at(const void* value, tessera_type type) {
-  return is_single(type) ? read_scalar<float>(value, type) : read_scalar<double>(value, type);
+tessera_scalar scalar_at(const void* value, Type type) {
+  return needs_fp64(type) ? read_scalar<double>(value, type) : read_scalar<float>(value, type);
 }
 
 void Arithmetic::gemm(tessera_scalar alpha, const Block& a, const Block& b, tessera_scalar beta,
                       const Block& c) const {
   if (c.empty()) return;
   const auto run = [&](tessera_engine* on) {
-    return tessera_gemm(on, c.type, layout_of(c), transpose_of(a, c), transpose_of(b, c), c.rows,
-                        c.columns, a.columns, Typed(alpha, c.type).get(), a.data,
+    return tessera_gemm(on, c_type(c.type), layout_of(c), transpose_of(a, c), transpose_of(b, c),
+                        c.rows, c.columns, a.columns, Typed(alpha, c.type).get(), a.data,
                         a.leading_dimension, b.data, b.leading_dimension, Typed(beta, c.type).get(),
                         c.data, c.leading_dimension);
   };
@@ -68,16 +68,16 @@ void Arithmetic::scale(tessera_scalar beta, const Block& c) const {
 }
 
 void Arithmetic::downdate(const Block& a, const Block& c) const {
-  detail::check(tessera_herk(engine, c.type, layout_of(c), TESSERA_LOWER, transpose_of(a, c),
-                             c.rows, a.columns, Typed(minus_one, c.type).get(), a.data,
-                             a.leading_dimension, Typed(one, c.type).get(), c.data,
+  detail::check(tessera_herk(engine, c_type(c.type), layout_of(c), TESSERA_LOWER,
+                             transpose_of(a, c), c.rows, a.columns, Typed(minus_one, c.type).get(),
+                             a.data, a.leading_dimension, Typed(one, c.type).get(), c.data,
                              c.leading_dimension));
 }
 
 void Arithmetic::trsm(tessera_side side, tessera_uplo uplo, const Block& a, const Block& b) const {
   if (b.empty()) return;
   const bool lower = (uplo == TESSERA_LOWER) == (a.row_major == b.row_major);
-  detail::check(tessera_trsm(engine, b.type, layout_of(b), side,
+  detail::check(tessera_trsm(engine, c_type(b.type), layout_of(b), side,
                              lower ? TESSERA_LOWER : TESSERA_UPPER, transpose_of(a, b),
                              TESSERA_NON_UNIT, b.rows, b.columns, Typed(one, b.type).get(), a.data,
                              a.leading_dimension, b.data, b.leading_dimension));
@@ -85,8 +85,8 @@ void Arithmetic::trsm(tessera_side side, tessera_uplo uplo, const Block& a, cons
 
 void Arithmetic::potrf(const Block& a, Index first_column) const {
   Index info = 0;
-  const tessera_status status = tessera_potrf(engine, a.type, layout_of(a), TESSERA_LOWER, a.rows,
-                                              a.data, a.leading_dimension, &info);
+  const tessera_status status = tessera_potrf(engine, c_type(a.type), layout_of(a), TESSERA_LOWER,
+                                              a.rows, a.data, a.leading_dimension, &info);
   if (status != TESSERA_NOT_POSITIVE_DEFINITE) return detail::check(status);
   info += first_column;
   throw Error(status,

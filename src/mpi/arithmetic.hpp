@@ -10,7 +10,7 @@ constexpr tessera_scalar one{1, 0};
 constexpr tessera_scalar minus_one{-1, 0};
 
 // One value of the type, which a double holds exactly.
-tessera_scalar scalar_at(const void* value, tessera_type type);
+tessera_scalar scalar_at(const void* value, Type type);
 constexpr bool is_zero(tessera_scalar value) { return value.real == 0 && value.imaginary == 0; }
 
 // As in the BLAS, only an operand whose orientation is not the result's can be conjugated.

@@ -1,12 +1,11 @@
 // One dimension of a block-cyclic matrix, and sets of its indices.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
-namespace tessera::mpi {
+#include "common/types.hpp"
 
-using Index = std::int64_t;
+namespace tessera::mpi {
 
 struct Run {
   Index start = 0;

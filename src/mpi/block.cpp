@@ -32,9 +32,9 @@ void add_reals(const std::byte* from, std::byte* to, Index bytes) {
   for (Index index = 0; index < bytes / Index{sizeof(Real)}; ++index) sums[index] += terms[index];
 }
 
-void merge_bytes(const std::byte* from, std::byte* to, Index bytes, tessera_type type, Merge how) {
+void merge_bytes(const std::byte* from, std::byte* to, Index bytes, Type type, Merge how) {
   if (how == Merge::add) {
-    (is_single(type) ? add_reals<float> : add_reals<double>)(from, to, bytes);
+    (needs_fp64(type) ? add_reals<double> : add_reals<float>)(from, to, bytes);
   } else if (from != to) {
     std::memcpy(to, from, bytes);
   }
@@ -77,7 +77,7 @@ Selection all_of(const Block& block) {
 }
 
 void merge(const Selection& from, const Selection& to, Merge how) noexcept {
-  const tessera_type type = to.block.type;
+  const Type type = to.block.type;
   const Index size = size_of(type);
   const auto lines = to.block.row_major ? &Selection::rows : &Selection::columns;
   const auto along = to.block.row_major ? &Selection::columns : &Selection::rows;

@@ -1,25 +1,17 @@
 // A matrix in this rank's memory, and copies between parts of two of them.
 #pragma once
 
-#include <tessera/tessera.h>
-
 #include <cstddef>
 
 #include "axis.hpp"
 
 namespace tessera::mpi {
 
-constexpr bool is_complex(tessera_type type) { return type == TESSERA_C64 || type == TESSERA_C128; }
-constexpr bool is_single(tessera_type type) { return type == TESSERA_F32 || type == TESSERA_C64; }
-constexpr Index size_of(tessera_type type) {
-  return (is_single(type) ? 4 : 8) * (is_complex(type) ? 2 : 1);
-}
-
 // A view. Copies keep the orientation and leave the conjugation pending, so that both reach the
 // engine as flags.
 struct Block {
   std::byte* data = nullptr;
-  tessera_type type = TESSERA_F32;
+  Type type = Type::f32;
   Index rows = 0;
   Index columns = 0;
   Index leading_dimension = 1;

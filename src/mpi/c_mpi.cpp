@@ -10,6 +10,7 @@
 #include "routines.hpp"
 
 using namespace tessera::mpi;
+using tessera::Index;
 
 namespace {
 

@@ -93,7 +93,7 @@ int Grid::rank_at(int row, int column) const {
   return row_major_ ? row * columns() + column : column * rows_ + row;
 }
 
-// The host's BLAS is at full speed from 256. A card returns its part of the result once for each
+// The host's BLAS is at full speed from 256. A GPU returns its part of the result once for each
 // panel, so it needs them as wide as the memory allows.
 Index Grid::panel_width(Index local_rows, Index local_columns) const {
   if (panel_width_ > 0) return panel_width_;

@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "arguments.hpp"
+#include "common/amounts.hpp"
+#include "common/routines.hpp"
 
 // A linker exports these from a program with a static ScaLAPACK only if some library refers to
 // them.
@@ -207,9 +209,7 @@ int detach(MPI_Comm /*communicator*/, int /*key*/, void* value, void* /*context*
 
 double own_least_flops() {
   const char* text = std::getenv("TESSERA_MIN_FLOPS");
-  char* end = nullptr;
-  const double flops = text != nullptr ? std::strtod(text, &end) : 0;
-  return end != text ? flops : default_least_flops;
+  return amount_in(trim_blanks(text != nullptr ? text : "")).value_or(default_least_flops);
 }
 
 // All ranks must take the same way, whatever their own settings say.
@@ -303,7 +303,7 @@ struct Entry {
     Attachment* attached = attachment_of(blacs.communicator_of(context.handle), shape);
     if (attached == nullptr || attached->grid == nullptr) return false;
     Grid& grid = *attached->grid;
-    const double flops = (is_complex(type) ? 8.0 : 2.0) * *m * *n * *k;
+    const double flops = flops_of(Routine::gemm, type_from_c(type), *m, *n, *k);
     if (passes && flops < attached->least_flops * grid.size()) return false;
     const Index exchanges = grid.exchanges();
     const tessera_status status = collectively(grid, [&] {

@@ -1,10 +1,10 @@
 // The extension module tessera._core: its errors and the import of DLPack.
 #include <nanobind/ndarray.h>
-#include <tessera/private_blas.h>
 
 #include <cstring>
 #include <vector>
 
+#include "common/private_api.h"
 #include "engine.hpp"
 
 namespace tessera::python {

@@ -1,6 +1,5 @@
 #include "sys/files.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -11,7 +10,6 @@
 #include <cerrno>
 #include <ctime>
 #include <filesystem>
-#include <memory>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -25,19 +23,6 @@ constexpr std::size_t largest_entry = std::size_t{256} << 20;
 constexpr std::string_view draft_prefix = ".tessera-";
 constexpr std::string_view draft_suffix = ".part";
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
-
 // Another user could have had a hand in a file or a folder.
 struct Exposed : Failure {
   using Failure::Failure;
@@ -49,27 +34,17 @@ std::string in_words(int error) { return std::generic_category().message(error);
   throw Failure(Fault::io, "cannot write {}: {}", path, in_words(error));
 }
 
-// These return 0, or the error's number.
-int write_all(const Descriptor& file, std::string_view contents) {
-  if (file.number() < 0) return errno;
-  while (!contents.empty()) {
-    const ssize_t written = write(file.number(), contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return errno;
-    if (written > 0) contents.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return 0;
-}
-
+// These two return 0, or the error's number.
 int fill_draft(const Descriptor& draft, std::string_view contents) {
-  if (draft.number() < 0) return errno;
+  if (!draft) return errno;
   // The lock ends with this process, which is how others know a draft that was left behind.
-  flock(draft.number(), LOCK_EX | LOCK_NB);
+  flock(draft.get(), LOCK_EX | LOCK_NB);
   // Past `ulimit -f` a write would end the calling program with SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && contents.size() > limit.rlim_cur)
     return EFBIG;
-  if (const int error = write_all(draft, contents)) return error;
+  if (const int error = write_all(draft.get(), contents)) return error;
   // A network file system reports a full disk only when a descriptor is closed.
-  return close(fcntl(draft.number(), F_DUPFD_CLOEXEC, 0)) == 0 ? 0 : errno;
+  return close(fcntl(draft.get(), F_DUPFD_CLOEXEC, 0)) == 0 ? 0 : errno;
 }
 
 // The file has no name until it is whole, so a kill leaves nothing. Where the file system cannot do
@@ -84,9 +59,9 @@ int replace_file(int folder, const std::string& name, std::string_view contents,
     return error;
   };
   if (const Descriptor file(openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, permissions));
-      file.number() >= 0) {
+      file) {
     if (const int error = fill_draft(file, contents)) return error;
-    const std::string self = fmt::format("/proc/self/fd/{}", file.number());
+    const std::string self = fmt::format("/proc/self/fd/{}", file.get());
     const auto link_as = [&](const std::string& to) {
       return linkat(AT_FDCWD, self.c_str(), folder, to.c_str(), AT_SYMLINK_FOLLOW) == 0;
     };
@@ -104,10 +79,10 @@ void remove_abandoned_drafts(int folder, const std::string& path) {
     if (!name.starts_with(draft_prefix) || !name.ends_with(draft_suffix)) continue;
     const Descriptor draft(openat(folder, name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     struct stat status{};
-    if (draft.number() < 0 || fstat(draft.number(), &status) != 0) continue;
+    if (!draft || fstat(draft.get(), &status) != 0) continue;
     // An empty one may be about to be locked. Without locks, only the age tells.
     if (status.st_mtime + hour < std::time(nullptr) ||
-        (status.st_size > 0 && flock(draft.number(), LOCK_SH | LOCK_NB) == 0)) {
+        (status.st_size > 0 && flock(draft.get(), LOCK_SH | LOCK_NB) == 0)) {
       unlinkat(folder, name.c_str(), 0);
     }
   }
@@ -116,7 +91,7 @@ void remove_abandoned_drafts(int folder, const std::string& path) {
 // Root can write anything, so trusting it gives nothing away.
 void require_private(const Descriptor& opened, const std::string& path) {
   struct stat status{};
-  if (fstat(opened.number(), &status) != 0) throw Failure(Fault::io, "{}", in_words(errno));
+  if (fstat(opened.get(), &status) != 0) throw Failure(Fault::io, "{}", in_words(errno));
   if (status.st_uid != geteuid() && status.st_uid != 0) {
     throw Exposed(Fault::io, "{} belongs to another user ({}); give a cache-dir of your own", path,
                   status.st_uid);
@@ -128,12 +103,12 @@ void require_private(const Descriptor& opened, const std::string& path) {
 }
 
 // All that follows goes through the descriptor, so it does not matter who can rename the parents.
-// It is negative if the folder cannot be opened.
+// It is closed if the folder cannot be opened.
 Descriptor open_private_folder(const std::string& path) {
   Descriptor folder(open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
-  if (folder.number() < 0) return folder;
+  if (!folder) return folder;
   struct stat status{};
-  if (fstat(folder.number(), &status) == 0 && !S_ISDIR(status.st_mode))
+  if (fstat(folder.get(), &status) == 0 && !S_ISDIR(status.st_mode))
     throw Exposed(Fault::io, "{} is a link or a file, and not a folder; remove it", path);
   require_private(folder, path);
   return folder;
@@ -151,7 +126,7 @@ int make_folder(const std::filesystem::path& folder) {
 Descriptor make_and_open(const std::string& path) {
   if (const int error = make_folder(path)) cannot_write(path, error);
   Descriptor folder = open_private_folder(path);
-  if (folder.number() < 0) cannot_write(path, errno);
+  if (!folder) cannot_write(path, errno);
   return folder;
 }
 
@@ -162,17 +137,16 @@ void make_private_folder(const std::string& path) { make_and_open(path); }
 std::string read_private_file(const std::string& path, std::size_t largest) {
   const std::filesystem::path whole(path);
   const Descriptor folder = open_private_folder(whole.parent_path());
-  if (folder.number() < 0) throw Failure(Fault::io, "{}", in_words(errno));
+  if (!folder) throw Failure(Fault::io, "{}", in_words(errno));
   const std::string name = whole.filename();
-  const Descriptor file(openat(folder.number(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file(openat(folder.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
-  if (file.number() < 0 || fstat(file.number(), &status) != 0)
-    throw Failure(Fault::io, "{}", in_words(errno));
+  if (!file || fstat(file.get(), &status) != 0) throw Failure(Fault::io, "{}", in_words(errno));
   if (!S_ISREG(status.st_mode)) throw Failure(Fault::io, "it is not a file");
   require_private(file, path);
   if (std::cmp_greater(status.st_size, largest)) throw Failure(Fault::io, "it is too large");
   std::string contents(static_cast<std::size_t>(status.st_size), '\0');
-  if (read(file.number(), contents.data(), contents.size()) != status.st_size)
+  if (read(file.get(), contents.data(), contents.size()) != status.st_size)
     throw Failure(Fault::io, "it cannot be read whole");
   return contents;
 }
@@ -180,8 +154,8 @@ std::string read_private_file(const std::string& path, std::size_t largest) {
 void write_private_file(const std::string& path, std::string_view contents) {
   const std::filesystem::path whole(path);
   const Descriptor folder = make_and_open(whole.parent_path());
-  remove_abandoned_drafts(folder.number(), whole.parent_path());
-  if (const int error = replace_file(folder.number(), whole.filename(), contents, 0600))
+  remove_abandoned_drafts(folder.get(), whole.parent_path());
+  if (const int error = replace_file(folder.get(), whole.filename(), contents, 0600))
     cannot_write(path, error);
 }
 
@@ -191,25 +165,15 @@ void write_whole_file(const std::string& path, std::string_view contents, unsign
     // /dev/stdout may lead to a file that the program is writing too.
     const int flags = path.starts_with("/dev/") ? O_APPEND : O_TRUNC;
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | flags, permissions));
-    if (const int error = write_all(file, contents)) cannot_write(path, error);
+    if (const int error = file ? write_all(file.get(), contents) : errno) cannot_write(path, error);
     return;
   }
   const std::string name = std::filesystem::path(path).filename();
   const std::string parent = std::filesystem::path(path).replace_filename(".");
   const Descriptor folder(open(parent.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (folder.number() < 0) cannot_write(path, errno);
-  if (const int error = replace_file(folder.number(), name, contents, permissions))
+  if (!folder) cannot_write(path, errno);
+  if (const int error = replace_file(folder.get(), name, contents, permissions))
     cannot_write(path, error);
-}
-
-std::vector<std::string> names_in(const std::string& folder) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
-  std::vector<std::string> names;
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
-  }
-  return names;
 }
 
 void check_writable(const std::string& path) {

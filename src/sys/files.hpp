@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "common/descriptor.hpp"
 #include "core/log.hpp"
 
 namespace tessera {
@@ -18,10 +18,6 @@ void write_whole_file(const std::string& path, std::string_view contents, unsign
 inline bool is_stream_name(std::string_view path) {
   return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
 }
-
-// Without . and .., and none if it cannot be read. GCC 12's directory_iterator ends the process if
-// it cannot allocate.
-std::vector<std::string> names_in(const std::string& folder);
 
 // Throws unless `write_whole_file` can be expected to work.
 void check_writable(const std::string& path);

@@ -2,14 +2,14 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
-#include <tessera/private_fork.hpp>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <fstream>
-#include <string>
+#include <utility>
 
+#include "common/cgroups.hpp"
+#include "common/fork_hold.hpp"
 #include "core/error.hpp"
 
 namespace tessera {
@@ -70,21 +70,9 @@ Index physical_memory() {
   const ForkHold hold;
   static const Index bytes = [] {
     Index least = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-    const auto obey = [&](const std::string& file) {
-      Index limit = 0;
-      if (std::ifstream(file) >> limit && limit > 0) least = std::min(least, limit);
-    };
-    // Each line ends in a group's path; the limits of the groups above it hold too.
-    std::ifstream groups("/proc/self/cgroup");
-    for (std::string line; std::getline(groups, line);) {
-      const bool unified = line.starts_with("0::");
-      if (!unified && line.find(":memory:") == std::string::npos) continue;
-      std::string path = line.substr(line.find(':', line.find(':') + 1) + 1) + '/';
-      for (std::size_t end = path.rfind('/'); end != std::string::npos; end = path.rfind('/')) {
-        path.resize(end);
-        obey(unified ? "/sys/fs/cgroup" + path + "/memory.max"
-                     : "/sys/fs/cgroup/memory" + path + "/memory.limit_in_bytes");
-      }
+    for (const MemoryGroup& group : limiting_groups()) {
+      if (group.limit > 0 && std::cmp_less(group.limit, least))
+        least = static_cast<Index>(group.limit);
     }
     return least;
   }();

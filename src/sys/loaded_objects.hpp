@@ -2,8 +2,9 @@
 #pragma once
 
 #include <string>
-#include <tessera/private_fork.hpp>
 #include <vector>
+
+#include "common/fork_hold.hpp"
 
 namespace tessera {
 

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <unistd.h>
-#include <tessera/private_fork.hpp>
 
 #include <array>
 #include <atomic>
@@ -11,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/fork_hold.hpp"
 #include "sys/last_thread.hpp"
 
 namespace tessera {

@@ -21,6 +21,7 @@ def test_installed_layout(output, prefix):
         "include/tessera/tessera.hpp",
         "include/tessera/tessera_mpi.h",
         "include/tessera/types.hpp",
+        "include/tessera/half.hpp",
         "lib/cmake/tessera/tessera-config-version.cmake",
         "lib/cmake/tessera/tessera-config.cmake",
         "lib/libtessera.so",

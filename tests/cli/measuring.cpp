@@ -11,6 +11,7 @@
 namespace {
 
 using namespace tessera::cli;
+using tessera::Type;
 
 // The plain sum in `Sum`, whose rounding is about the worst that a right kernel has.
 template <class T, class Sum = T>

@@ -9,6 +9,7 @@
 namespace {
 
 using namespace tessera::cli;
+using tessera::Type;
 
 Peers open_openblas() {
   DeviceInfo host;
@@ -120,7 +121,7 @@ TEST_CASE("the check finds a change in any entry of a factor or solution, and in
     const auto unused = call.writes_triangle() ? call.shape.n * (call.shape.n - 1) / 2 : 0;
     CHECK(with_element(call.type, [&]<class T>(T) { return unnoticed_errors<T>(problem); }) ==
           unused);
-    for (std::int64_t& pivot : problem.pivots().first(call.routine == TESSERA_GETRF ? 3 : 0)) {
+    for (std::int64_t& pivot : problem.pivots().first(call.routine == Routine::getrf ? 3 : 0)) {
       const std::int64_t right = pivot;
       for (pivot = -1; pivot <= call.shape.m + 1; ++pivot) {
         CHECK(problem.inspect().fault.empty() == (pivot == right));
@@ -137,10 +138,10 @@ TEST_CASE("the check finds a change in any entry of a factor or solution, and in
 TEST_CASE("gemmt is checked on its own triangle of the whole product") {
   const auto blas = open_openblas().front();
   for (const Call& call : every_call({{9, 9, 5}})) {
-    if (call.routine != TESSERA_GEMMT) continue;
+    if (call.routine != Routine::gemmt) continue;
     INFO(call.name());
     Call whole = call;
-    whole.routine = TESSERA_GEMM;
+    whole.routine = Routine::gemm;
     Problem product = solved(*blas, whole.fitted());
     const Problem triangle(call);
     CHECK(triangle.inspect(product.c<void>(), 9).fault.ends_with("outside its triangle"));

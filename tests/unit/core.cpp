@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <numeric>
 #include <random>
@@ -168,13 +169,15 @@ TEST_CASE("panels hold the encoded elements of a tile, wherever it lies in a str
   }
 }
 
-TEST_CASE_TEMPLATE("every half value survives a round trip, and ties go to even", T, Float16,
-                   BrainFloat16) {
-  const auto value_of = [](unsigned bits) { return widen(T{static_cast<std::uint16_t>(bits)}); };
+TEST_CASE_TEMPLATE("every half value survives a round trip, and ties go to even", T, Half,
+                   BFloat16) {
+  const auto value_of = [](unsigned bits) {
+    return widen(std::bit_cast<T>(static_cast<std::uint16_t>(bits)));
+  };
   const unsigned infinity = narrow<T>(INFINITY).bits;
   CHECK(value_of(infinity) == INFINITY);
   CHECK(value_of(narrow<T>(-1.5F).bits) == -1.5F);
-  CHECK(value_of(1) == (std::is_same_v<T, Float16> ? 0x1p-24F : 0x1p-133F));
+  CHECK(value_of(1) == (std::is_same_v<T, Half> ? 0x1p-24F : 0x1p-133F));
   CHECK(std::isnan(widen(narrow<T>(NAN))));
   int wrong = 0;
   for (unsigned bits = 0; bits < infinity; ++bits) {

@@ -9,20 +9,9 @@
 namespace tessera::cli {
 namespace {
 
-std::size_t index_of(Type type) { return static_cast<std::size_t>(type) - TESSERA_F32; }
-
 double real(std::int64_t value) { return static_cast<double>(value); }
 
-Extent stored(std::int64_t rows, std::int64_t columns, tessera_transpose trans) {
-  return transposes(trans) ? Extent{columns, rows} : Extent{rows, columns};
-}
-
 }  // namespace
-
-const char* name_of(Type type) {
-  constexpr std::array names = {"f32", "f64", "c64", "c128", "f16", "bf16"};
-  return names.at(index_of(type));
-}
 
 const char* word_for(Precision precision) {
   constexpr std::array words = {"strict", "compensated", "tf32"};
@@ -61,26 +50,22 @@ std::string Shape::name() const {
 
 Call Call::fitted() const {
   Call call = *this;
-  const Form form = info().form;
-  if (form != Form::symmetric && form != Form::triangular) call.side = 0;
-  if (form == Form::general && routine != TESSERA_GEMMT) call.uplo = 0;
-  if (routine == TESSERA_GETRF || routine == TESSERA_GESV) call.uplo = 0;
-  if (form == Form::symmetric || factors()) call.trans_a = 0;
-  if (form != Form::general) call.trans_b = 0;
-  if (form != Form::triangular) call.diagonal = 0;
-  if (routine != TESSERA_GEMM_BATCHED) call.count = 1;
+  const standard::Signature& signature = row().signature;
+  if (!signature.takes(standard::Argument::side)) call.side = 0;
+  if (!signature.takes(standard::Argument::uplo)) call.uplo = 0;
+  if (!signature.takes(standard::Argument::trans_a)) call.trans_a = 0;
+  if (!signature.takes(standard::Argument::trans_b)) call.trans_b = 0;
+  if (!signature.takes(standard::Argument::diagonal)) call.diagonal = 0;
+  if (routine != Routine::gemm_batched) call.count = 1;
 
-  if ((form == Form::rank_k || form == Form::rank_2k) && transposes(trans_a)) {
-    call.trans_a = info().hermitian ? TESSERA_CONJUGATE_TRANSPOSE : TESSERA_TRANSPOSE;
+  if ((kind() == Kind::rank_k || kind() == Kind::rank_2k) && transposes(trans_a)) {
+    call.trans_a = row().hermitian ? TESSERA_CONJUGATE_TRANSPOSE : TESSERA_TRANSPOSE;
   }
   for (tessera_transpose* trans : {&call.trans_a, &call.trans_b}) {
     if (transposes(*trans) && !is_complex(type)) *trans = TESSERA_TRANSPOSE;
   }
 
-  if (call.writes_triangle()) call.shape.m = shape.n;
-  if (call.side != 0) call.shape.k = side == TESSERA_LEFT ? shape.m : shape.n;
-  if (form == Form::factorisation) call.shape.k = std::min(call.shape.m, shape.n);
-  if (solves()) call.shape.k = shape.m;
+  call.shape = {call.arguments().rows(), shape.n, call.arguments().depth()};
   if (needs_fp64(type) || is_half(type)) call.precision = Precision::strict;
   return call;
 }
@@ -93,30 +78,23 @@ Call Call::corner(std::int64_t edge) const {
 }
 
 double Call::coarse_epsilon() const {
-  if (type == Type::bf16) return 0x1p-7;
-  return type == Type::f16 || (precision == Precision::tf32 && !needs_fp64(type)) ? 0x1p-10 : 0;
+  if (is_half(type)) return row_of(type).epsilon;
+  return precision == Precision::tf32 && !needs_fp64(type) ? 0x1p-10 : 0;
 }
 
-Extent Call::a() const {
-  if (info().form == Form::factorisation) return {shape.m, shape.n};
-  return side != 0 ? Extent{shape.k, shape.k} : stored(shape.m, shape.k, trans_a);
-}
-
-Extent Call::b() const {
-  if (side != 0 || solves()) return {shape.m, shape.n};
-  if (info().form == Form::rank_k || factors()) return {};
-  return info().form == Form::rank_2k ? a() : stored(shape.k, shape.n, trans_b);
+standard::Call Call::arguments() const {
+  standard::Call call{
+      row().routine, type,   TESSERA_COLUMN_MAJOR, side, uplo, trans_a, trans_b, diagonal, shape.m,
+      shape.n,       shape.k};
+  const auto [a, b, c] = call.extents();
+  call.lda = a.rows;
+  call.ldb = b.rows;
+  call.ldc = c.rows;
+  return call;
 }
 
 double Call::flops() const {
-  if (factors()) {
-    const double k = real(shape.k);
-    const double longer = solves() ? k : real(std::max(shape.m, shape.n));
-    const double factoring = k * k * (longer - k / 3) * (uplo != 0 ? 0.5 : 1);
-    return (factoring + (solves() ? shape.flops() : 0)) * (is_complex(type) ? 4 : 1);
-  }
-  const bool half = in_place() || (writes_triangle() && info().form != Form::rank_2k);
-  return shape.flops() * real(count) * (half ? 0.5 : 1) * (is_complex(type) ? 4 : 1);
+  return flops_of(routine, type, shape.m, shape.n, shape.k) * real(count);
 }
 
 double Call::bytes() const {
@@ -126,14 +104,12 @@ double Call::bytes() const {
   const double elements =
       (real(a().size()) * (solves() ? 3 : 1) + real(b().size()) + real(shape.m * shape.n)) *
       (is_half(type) ? 3 : 1);
-  return real(count) *
-         (elements * static_cast<double>(size_of(type)) + check_bytes_per_row * real(shape.m));
+  return real(count) * (elements * real(size_of(type)) + check_bytes_per_row * real(shape.m));
 }
 
 std::string Call::blas_name() const {
-  const RoutineInfo* own = &info();
-  if (own->hermitian && !is_complex(type)) --own;
-  return fmt::format("{}{}", "sdczhb"[index_of(type)], own -> library);
+  const bool is_twin = row().hermitian && !is_complex(type);
+  return name_of((is_twin ? std::prev(&row()) : &row())->routine, type);
 }
 
 std::vector<std::pair<std::string, std::string>> Call::flags() const {
@@ -149,16 +125,17 @@ std::vector<std::pair<std::string, std::string>> Call::flags() const {
 std::string Call::name() const {
   std::vector<std::string> words;
   for (const auto& [option, word] : flags()) words.push_back(word);
-  return joined({info().name, words.empty() ? "" : fmt::format("({})", joined(words, ", ")),
-                 name_of(type), precision == Precision::strict ? "" : word_for(precision)},
-                " ");
+  return joined(
+      {std::string(operation()), words.empty() ? "" : fmt::format("({})", joined(words, ", ")),
+       std::string(name_of(type)), precision == Precision::strict ? "" : word_for(precision)},
+      " ");
 }
 
 std::string Call::size_name() const {
   if (solves()) {
     return fmt::format("{}, {} right-hand side{}", shape.m, shape.n, shape.n == 1 ? "" : "s");
   }
-  if (routine != TESSERA_GEMM_BATCHED) return shape.name();
+  if (routine != Routine::gemm_batched) return shape.name();
   return fmt::format("{}, count {}", shape.name(), count);
 }
 

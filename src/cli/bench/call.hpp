@@ -1,45 +1,32 @@
 // What is to be timed: a routine with its type, its sizes and its flags.
 #pragma once
 
-#include <tessera/tessera.h>
-
 #include <algorithm>
 #include <array>
 #include <complex>
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "common/standard_call.hpp"
+
 namespace tessera::cli {
 
-enum class Type : std::uint8_t {
-  f32 = TESSERA_F32,
-  f64 = TESSERA_F64,
-  c64 = TESSERA_C64,
-  c128 = TESSERA_C128,
-  f16 = TESSERA_F16,
-  bf16 = TESSERA_BF16
-};
+using standard::Extent;
+using standard::Kind;
+using tables::Routine;
 
+// In the order in which they are listed for users.
 inline constexpr std::array all_types = {Type::f16, Type::bf16, Type::f32,
                                          Type::f64, Type::c64,  Type::c128};
-
-const char* name_of(Type type);
-inline bool is_complex(Type type) { return type == Type::c64 || type == Type::c128; }
-inline bool is_half(Type type) { return type == Type::f16 || type == Type::bf16; }
-inline bool needs_fp64(Type type) { return type == Type::f64 || type == Type::c128; }
+static_assert(all_types.size() == type_count);
 
 // Calls `function` with a zero of the type's arithmetic, which is float for f16 and bf16.
 template <class Function>
 auto with_element(Type type, const Function& function) {
   if (!is_complex(type)) return type == Type::f64 ? function(0.0) : function(0.0F);
   return type == Type::c64 ? function(std::complex<float>()) : function(std::complex<double>());
-}
-
-inline std::size_t size_of(Type type) {
-  return is_half(type) ? 2 : with_element(type, [](auto zero) { return sizeof zero; });
 }
 
 // The values of the `precision` setting.
@@ -59,54 +46,24 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-// Routines of one form take the same arguments.
-enum class Form : std::uint8_t {
-  general,
-  symmetric,
-  rank_k,
-  rank_2k,
-  triangular,
-  factorisation,
-  solve
+// The routines that can be timed, each with its name in `bench`.
+struct Operation {
+  Routine routine;
+  std::string_view name = row_of(routine).name;
+
+  // That of the BLAS or LAPACK: gemm's for a batch.
+  [[nodiscard]] const RoutineRow& row() const {
+    return row_of(routine == Routine::gemm_batched ? Routine::gemm : routine);
+  }
 };
 
-struct RoutineInfo {
-  tessera_routine id;
-  const char* name;
-  Form form;
-  bool hermitian = false;      // then the row before it is its symmetric twin
-  const char* library = name;  // what the BLAS or LAPACK calls it, without the type's letter
-};
-
-inline constexpr std::array<RoutineInfo, 15> routines{{
-    {TESSERA_GEMM, "gemm", Form::general},
-    {TESSERA_GEMMT, "gemmt", Form::general},
-    {TESSERA_SYMM, "symm", Form::symmetric},
-    {TESSERA_HEMM, "hemm", Form::symmetric, true},
-    {TESSERA_SYRK, "syrk", Form::rank_k},
-    {TESSERA_HERK, "herk", Form::rank_k, true},
-    {TESSERA_SYR2K, "syr2k", Form::rank_2k},
-    {TESSERA_HER2K, "her2k", Form::rank_2k, true},
-    {TESSERA_TRMM, "trmm", Form::triangular},
-    {TESSERA_TRSM, "trsm", Form::triangular},
-    {TESSERA_GEMM_BATCHED, "batched", Form::general, false, "gemm"},
-    {TESSERA_POTRF, "cholesky", Form::factorisation, false, "potrf"},
-    {TESSERA_GETRF, "lu", Form::factorisation, false, "getrf"},
-    {TESSERA_GESV, "solve", Form::solve, false, "gesv"},
-    {TESSERA_POSV, "spd-solve", Form::solve, false, "posv"},
-}};
-
-// Of a matrix as it is stored.
-inline std::size_t element_count(std::int64_t rows, std::int64_t columns = 1) {
-  return static_cast<std::size_t>(rows) * static_cast<std::size_t>(columns);
-}
-
-struct Extent {
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-
-  [[nodiscard]] std::int64_t size() const { return rows * columns; }
-};
+// clang-format off
+inline constexpr auto operations = std::to_array<Operation>({
+    {Routine::gemm}, {Routine::gemmt}, {Routine::symm}, {Routine::hemm}, {Routine::syrk},
+    {Routine::herk}, {Routine::syr2k}, {Routine::her2k}, {Routine::trmm}, {Routine::trsm},
+    {Routine::gemm_batched, "batched"}, {Routine::potrf, "cholesky"}, {Routine::getrf, "lu"},
+    {Routine::gesv, "solve"}, {Routine::posv, "spd-solve"}});
+// clang-format on
 
 inline bool transposes(tessera_transpose trans) {
   return trans == TESSERA_TRANSPOSE || trans == TESSERA_CONJUGATE_TRANSPOSE;
@@ -117,7 +74,7 @@ inline bool transposes(tessera_transpose trans) {
 struct Call {
   Type type = Type::f32;
   Shape shape;
-  tessera_routine routine = TESSERA_GEMM;
+  Routine routine = Routine::gemm;
   tessera_side side = 0;
   tessera_uplo uplo = 0;
   tessera_transpose trans_a = TESSERA_NO_TRANSPOSE;
@@ -133,20 +90,24 @@ struct Call {
   // With no edge, and no count, above `edge`.
   [[nodiscard]] Call corner(std::int64_t edge) const;
 
-  [[nodiscard]] const RoutineInfo& info() const {
-    return *std::ranges::find(routines, routine, &RoutineInfo::id);
+  [[nodiscard]] std::string_view operation() const {
+    return std::ranges::find(operations, routine, &Operation::routine)->name;
   }
-  [[nodiscard]] bool solves() const { return info().form == Form::solve; }
-  [[nodiscard]] bool factors() const { return info().form == Form::factorisation || solves(); }
-  [[nodiscard]] bool in_place() const { return info().form == Form::triangular || factors(); }
+  [[nodiscard]] const RoutineRow& row() const { return Operation{routine}.row(); }
+  [[nodiscard]] Kind kind() const { return row().signature.kind; }
+  [[nodiscard]] bool solves() const { return kind() == Kind::solve; }
+  [[nodiscard]] bool factors() const { return kind() == Kind::factorisation || solves(); }
+  [[nodiscard]] bool in_place() const { return kind() == Kind::triangular || factors(); }
   [[nodiscard]] bool writes_triangle() const { return uplo != 0 && side == 0 && !solves(); }
   [[nodiscard]] bool can_refine() const { return solves() && needs_fp64(type); }
 
   // The epsilon to which inputs or results are rounded beside the arithmetic's own; 0 if none.
   [[nodiscard]] double coarse_epsilon() const;
 
-  [[nodiscard]] Extent a() const;
-  [[nodiscard]] Extent b() const;  // empty if the routine has no B
+  // Of one item, without its scalars and matrices.
+  [[nodiscard]] standard::Call arguments() const;
+  [[nodiscard]] Extent a() const { return arguments().extents().a; }
+  [[nodiscard]] Extent b() const { return arguments().extents().b; }  // empty if there is no B
 
   // Real operations, by the leading term: n^2 k for SYRK, and four times as many if complex.
   [[nodiscard]] double flops() const;

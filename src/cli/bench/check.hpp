@@ -1,6 +1,8 @@
 // The checks that every timed result must pass, each in O(n^2).
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -41,8 +43,16 @@ Check chain_check(const Call& call, const void* a, const void* b);
 // 0.15 of such an epsilon for any k and any order of summation. A coarse rounding happens only
 // once, so it counts against the entry's own likely size, which is sqrt(k) times smaller.
 inline double tolerance_unit(const Call& call) {
-  return 16 * (needs_fp64(call.type) ? 0x1p-52 : 0x1p-23) +
+  return 16 * row_of(real_of(call.type)).epsilon +
          8 * call.coarse_epsilon() / std::sqrt(static_cast<double>(call.shape.k));
+}
+
+// Written so that a NaN fails, and an infinite bound too.
+inline bool within(double error, double bound) { return error <= bound && std::isfinite(bound); }
+
+inline Finding wrong_row(Index row, std::string_view matrix, double error, double bound) {
+  return {fmt::format("row {} of {} is off by {:.3g} where rounding explains {:.3g}", row, matrix,
+                      error, bound)};
 }
 
 // The same +1s and -1s each time.

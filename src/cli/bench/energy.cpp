@@ -2,12 +2,13 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <glob.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
-#include <memory>
+
+#include "common/cgroups.hpp"
+#include "system.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli {
 namespace {
@@ -20,33 +21,22 @@ constexpr double sensor_seconds = 0.2;
 // No package draws more, so a counter cannot have gone round twice in less time than this allows.
 constexpr double most_watts = 1000;
 
-std::vector<std::string> paths_like(const std::string& pattern) {
-  glob_t found{};
-  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
-  if (glob(pattern.c_str(), 0, nullptr, &found) != 0) return {};
-  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
-}
-
 std::string line_in(const std::string& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
   return line;
 }
 
-Reading count_in(const std::string& path) {
-  std::uint64_t count = 0;
-  return std::ifstream(path) >> count ? Reading(count) : std::nullopt;
-}
-
 std::string last_part(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 bool add_file(EnergyCounters& counters, const std::string& name, const std::string& path,
               double least_seconds, std::uint64_t range = 0) {
-  if (!count_in(path)) {
+  if (!number_in_file(path)) {
     counters.refused.push_back(path);
     return false;
   }
-  counters.readable.push_back({name, [path] { return count_in(path); }, least_seconds, range});
+  counters.readable.push_back(
+      {name, [path] { return number_in_file(path); }, least_seconds, range});
   return true;
 }
 
@@ -62,12 +52,12 @@ bool add_rapl(const std::string& root, EnergyCounters& counters) {
     const std::string name = line_in(zone + "/name");
     if (has_packages ? !name.starts_with("package") && name != "dram" : name != "psys") continue;
     any |= add_file(counters, fmt::format("{} ({})", name, last_part(zone)), zone + "/energy_uj",
-                    rapl_seconds, count_in(zone + "/max_energy_range_uj").value_or(0));
+                    rapl_seconds, number_in_file(zone + "/max_energy_range_uj").value_or(0));
   }
   return any;
 }
 
-// A chip's first input is the widest, such as a card that holds a package. AMD's drivers offer
+// A chip's first input is the widest, such as a GPU that holds a package. AMD's drivers offer
 // RAPL's own counters, for each core and each socket. Intel's offers each tile again as a chip.
 void add_hwmon(const std::string& root, bool has_processors, EnergyCounters& counters) {
   for (const std::string& chip : paths_like(root + "/sys/class/hwmon/hwmon*")) {
@@ -118,18 +108,14 @@ void add_nvml(EnergyCounters& counters) {
 }
 
 std::vector<Reading> read_counters() {
-  std::vector<Reading> readings;
-  for (const EnergyCounter& counter : energy_counters().readable)
-    readings.push_back(counter.microjoules());
-  return readings;
+  return each_of(energy_counters().readable, [](const auto& one) { return one.microjoules(); });
 }
 
 }  // namespace
 
 const EnergyCounters& energy_counters() {
   static const EnergyCounters counters = [] {
-    const char* const variable = std::getenv("TESSERA_ENERGY_ROOT");
-    const std::string root = variable != nullptr ? variable : "";
+    const std::string root = environment("TESSERA_ENERGY_ROOT");
     EnergyCounters found;
     add_hwmon(root, add_rapl(root, found), found);
     add_nvml(found);

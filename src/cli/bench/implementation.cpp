@@ -10,34 +10,17 @@
 namespace tessera::cli {
 namespace {
 
-tessera_status factor(tessera_engine* engine, Problem& problem) {
-  const Call& call = problem.call();
-  const auto [m, n, k] = call.shape;
-  const auto type = static_cast<tessera_type>(call.type);
-  constexpr tessera_layout layout = TESSERA_COLUMN_MAJOR;
-  void* const a = problem.factors<void>();
-  void* const c = problem.c<void>();
-  std::int64_t* const pivots = problem.pivots().data();
-  switch (call.routine) {
-    case TESSERA_POTRF:
-      return tessera_potrf(engine, type, layout, call.uplo, n, c, m, nullptr);
-    case TESSERA_GETRF:
-      return tessera_getrf(engine, type, layout, m, n, c, m, pivots, nullptr);
-    case TESSERA_POSV:
-      return tessera_posv(engine, type, layout, call.uplo, k, n, a, k, c, k, nullptr);
-    default:
-      return tessera_gesv(engine, type, layout, k, n, a, k, pivots, c, k, nullptr);
-  }
-}
+#define TESSERA_ADDRESS(name, ...) tessera_##name,
+constexpr standard::Functions linked_functions{TESSERA_STANDARD_ROUTINES(TESSERA_ADDRESS)};
 
 tessera_status refine(tessera_engine* engine, Problem& problem, std::int64_t& steps) {
   const Call& call = problem.call();
   const auto [m, n, k] = call.shape;
-  const auto type = static_cast<tessera_type>(call.type);
+  const auto type = c_type(call.type);
   const void* const a = problem.a<void>();
   const void* const b = problem.b<void>();
   void* const x = problem.c<void>();
-  if (call.routine == TESSERA_POSV) {
+  if (call.routine == Routine::posv) {
     return tessera_posv_mixed(engine, type, TESSERA_COLUMN_MAJOR, call.uplo, k, n, a, k, b, k, x, m,
                               &steps, nullptr);
   }
@@ -47,47 +30,21 @@ tessera_status refine(tessera_engine* engine, Problem& problem, std::int64_t& st
 
 // The real part comes first, so `one` and `zero` also serve where a scalar is real.
 tessera_status submit(tessera_engine* engine, Problem& problem, const void* one, const void* zero) {
-  const Call& call = problem.call();
-  const auto [m, n, k] = call.shape;
-  const auto type = static_cast<tessera_type>(call.type);
-  constexpr tessera_layout layout = TESSERA_COLUMN_MAJOR;
-  const void* const a = problem.a<void>();
-  const void* const b = problem.b<void>();
-  void* const c = problem.c<void>();
-  const std::int64_t lda = call.a().rows;
-  const std::int64_t ldb = call.b().rows;
-  const bool hermitian = call.info().hermitian;
-  switch (call.info().form) {
-    case Form::symmetric:
-      return (hermitian ? tessera_hemm : tessera_symm)(engine, type, layout, call.side, call.uplo,
-                                                       m, n, one, a, lda, b, ldb, zero, c, m);
-    case Form::rank_k:
-      return (hermitian ? tessera_herk : tessera_syrk)(engine, type, layout, call.uplo,
-                                                       call.trans_a, n, k, one, a, lda, zero, c, m);
-    case Form::rank_2k:
-      return (hermitian ? tessera_her2k : tessera_syr2k)(
-          engine, type, layout, call.uplo, call.trans_a, n, k, one, a, lda, b, ldb, zero, c, m);
-    case Form::triangular:
-      return (call.routine == TESSERA_TRSM ? tessera_trsm : tessera_trmm)(
-          engine, type, layout, call.side, call.uplo, call.trans_a, call.diagonal, m, n, one, a,
-          lda, c, m);
-    case Form::factorisation:
-    case Form::solve:
-      return factor(engine, problem);
-    case Form::general:
-      break;
-  }
-  if (call.routine == TESSERA_GEMMT) {
-    return tessera_gemmt(engine, type, layout, call.uplo, call.trans_a, call.trans_b, n, k, one, a,
-                         lda, b, ldb, zero, c, m);
-  }
-  if (call.routine == TESSERA_GEMM_BATCHED) {
-    return tessera_gemm_strided_batched(engine, type, layout, call.trans_a, call.trans_b, m, n, k,
-                                        one, a, lda, m * k, b, ldb, k * n, zero, c, m, m * n,
-                                        call.count, nullptr);
-  }
-  return tessera_gemm(engine, type, layout, call.trans_a, call.trans_b, m, n, k, one, a, lda, b,
-                      ldb, zero, c, m);
+  const Call& timed = problem.call();
+  standard::Call call = timed.arguments();
+  call.alpha = one;
+  call.beta = zero;
+  call.c = problem.c<void>();
+  call.a = timed.solves()    ? problem.factors<void>()
+           : timed.factors() ? call.c
+                             : const_cast<void*>(problem.a<void>());
+  call.b = timed.in_place() ? call.c : const_cast<void*>(problem.b<void>());
+  call.ipiv = problem.pivots().data();
+  if (timed.routine != Routine::gemm_batched) return linked_functions.run(engine, call);
+  const auto [m, n, k] = timed.shape;
+  return tessera_gemm_strided_batched(
+      engine, c_type(call.type), call.layout, call.trans_a, call.trans_b, m, n, k, one, call.a,
+      call.lda, m * k, call.b, call.ldb, k * n, zero, call.c, m, m * n, timed.count, nullptr);
 }
 
 Run run_in_callers_memory(const Engine& engine, Problem& problem, bool mixed) {
@@ -101,7 +58,7 @@ Run run_in_callers_memory(const Engine& engine, Problem& problem, bool mixed) {
                  : submit(engine.handle(), problem, &one, &zero);
   });
   gauge.stop(run);
-  if (status != TESSERA_OK) throw Error(status, tessera_last_error());
+  detail::check(status);
   run.work = work_between(before, engine.stats());
   run.record(problem.inspect());
   return run;
@@ -184,7 +141,7 @@ Implementation engine_implementation(Engine& engine, Method method, const Claim&
       Run run = trial();
       if (!run.failure.empty()) return run;
       run.resident = method != Method::caller && method != Method::mixed;
-      add_latencies(engine, static_cast<tessera_type>(call.type), run.work);
+      add_latencies(engine, c_type(call.type), run.work);
       if (call.factors()) {
         hold_factorisation_to(claim, run);
       } else {

@@ -68,10 +68,13 @@ std::vector<Shape> parse_shapes(const std::vector<std::string>& values) {
   return shapes;
 }
 
+std::vector<std::string> type_names(const std::vector<Type>& types) {
+  return each_of(types, [](Type type) { return std::string(name_of(type)); });
+}
+
 std::vector<Type> parse_types(const std::vector<std::string>& values,
                               const std::vector<Type>& known) {
-  std::vector<std::string> names(known.size());
-  std::ranges::transform(known, names.begin(), name_of);
+  const std::vector<std::string> names = type_names(known);
   const std::vector<std::string> items = parse_list(values);
   if (items.size() == 1 && items.front() == "all") return known;
   std::vector<Type> types;

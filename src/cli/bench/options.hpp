@@ -18,6 +18,8 @@ struct MeasureOptions {
   bool json = false;
 };
 
+std::vector<std::string> type_names(const std::vector<Type>& types);
+
 // Each throws InputError. A list is the values of a repeated option, with commas inside each.
 std::vector<std::string> parse_list(const std::vector<std::string>& values);
 std::vector<Shape> parse_shapes(const std::vector<std::string>& values);

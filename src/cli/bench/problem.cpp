@@ -1,43 +1,41 @@
 #include "bench/problem.hpp"
 
-#include <tessera/types.hpp>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <random>
 #include <span>
 
-#include "bench/factor.hpp"
+#include "bench/matrix_view.hpp"
 
 namespace tessera::cli {
 namespace {
 
 // Uniform in [-1, 1) with every bit of the significand in use, so that a lower precision shows.
-template <class Part, class Real = Part>
+template <class Part>
 void fill(std::vector<std::byte>& matrix, std::mt19937_64& random) {
   for (Part& part :
        std::span(reinterpret_cast<Part*>(matrix.data()), matrix.size() / sizeof(Part))) {
-    part =
-        Part(static_cast<Real>(static_cast<double>(static_cast<std::int64_t>(random())) * 0x1p-63));
+    part = Part(
+        static_cast<Sum<Part>>(static_cast<double>(static_cast<std::int64_t>(random())) * 0x1p-63));
   }
 }
 
 void fill(Type type, std::vector<std::byte>& matrix, std::mt19937_64& random) {
-  if (type == Type::f16) return fill<Half, float>(matrix, random);
-  if (type == Type::bf16) return fill<BFloat16, float>(matrix, random);
+  if (type == Type::f16) return fill<Half>(matrix, random);
+  if (type == Type::bf16) return fill<BFloat16>(matrix, random);
   with_element(type, [&]<class T>(T) { fill<RealOf<T>>(matrix, random); });
 }
 
 // A random triangle's condition grows exponentially with its order. This puts the diagonal near 2
 // and the norm of the rest below 1, which is still enough for every entry to show in the result.
 template <class T>
-void condition(T* triangle, std::size_t order) {
+void condition(T* triangle, Index order) {
   const auto scale = static_cast<RealOf<T>>(0.5 / std::sqrt(static_cast<double>(order)));
-  for (std::size_t j = 0; j < order; ++j) {
+  for (Index j = 0; j < order; ++j) {
     T* const column = triangle + j * order;
     const T diagonal = column[j] + RealOf<T>{2};
-    for (std::size_t i = 0; i < order; ++i) column[i] *= scale;
+    for (Index i = 0; i < order; ++i) column[i] *= scale;
     column[j] = diagonal;
   }
 }
@@ -45,24 +43,24 @@ void condition(T* triangle, std::size_t order) {
 // The eigenvalues of a random Hermitian matrix lie within 1.7 sqrt(n) of its diagonal. The usual
 // diagonal of n would make the updates so small that the check could miss a lost one.
 template <class T>
-void make_positive_definite(T* a, std::size_t order) {
-  constexpr std::size_t band = 32;  // of rows, so that their mirror images stay in the cache
-  for (std::size_t top = 0; top < order; top += band) {
-    const std::size_t end = std::min(top + band, order);
-    for (std::size_t j = 0; j < end; ++j) {
-      for (std::size_t i = std::max(top, j + 1); i < end; ++i) {
+void make_positive_definite(T* a, Index order) {
+  constexpr Index band = 32;  // of rows, so that their mirror images stay in the cache
+  for (Index top = 0; top < order; top += band) {
+    const Index end = std::min(top + band, order);
+    for (Index j = 0; j < end; ++j) {
+      for (Index i = std::max(top, j + 1); i < end; ++i) {
         a[j + i * order] = conjugate(a[i + j * order]);
       }
     }
   }
   const auto shift = static_cast<RealOf<T>>(3 * std::sqrt(static_cast<double>(order)));
-  for (std::size_t j = 0; j < order; ++j) a[j + j * order] = std::real(a[j + j * order]) + shift;
+  for (Index j = 0; j < order; ++j) a[j + j * order] = std::real(a[j + j * order]) + shift;
 }
 
 // A matrix of f16 or bf16 as floats, without padding.
 std::vector<float> widened(Type type, const void* data, Extent extent, std::int64_t items,
                            std::int64_t leading_dimension) {
-  std::vector<float> wide(element_count(extent.size(), items));
+  std::vector<float> wide(extent.size() * items);
   const auto convert = [&]<class Narrow>(const Narrow* narrow) {
     for (std::int64_t j = 0; j < extent.columns * items; ++j) {
       std::transform(narrow + j * leading_dimension, narrow + j * leading_dimension + extent.rows,
@@ -79,18 +77,18 @@ std::vector<float> widened(Type type, const void* data, Extent extent, std::int6
 
 Problem::Problem(const Call& call)
     : call_(call),
-      a_(element_count(call.a().size(), call.count) * size_of(call.type)),
-      b_(element_count(call.b().size(), call.count) * size_of(call.type)),
-      c_(element_count(call.shape.m * call.shape.n, call.count) * size_of(call.type)),
+      a_(call.a().size() * call.count * size_of(call.type)),
+      b_(call.b().size() * call.count * size_of(call.type)),
+      c_(call.shape.m * call.shape.n * call.count * size_of(call.type)),
       factors_(call.solves() ? a_.size() : 0),
-      pivots_(call.factors() ? element_count(call.shape.k) : 0) {
-  std::mt19937_64 random(element_count(call.shape.m + call.shape.n + call.shape.k));
+      pivots_(call.factors() ? call.shape.k : 0) {
+  std::mt19937_64 random(call.shape.m + call.shape.n + call.shape.k);
   fill(call.type, a_, random);
   fill(call.type, b_, random);
   with_element(call.type, [&]<class T>(T) {
     T* const a = reinterpret_cast<T*>(a_.data());
-    if (call.routine == TESSERA_TRSM) condition(a, element_count(call.shape.k));
-    if (call.factors() && call.uplo != 0) make_positive_definite(a, element_count(call.shape.k));
+    if (call.routine == Routine::trsm) condition(a, call.shape.k);
+    if (call.factors() && call.uplo != 0) make_positive_definite(a, call.shape.k);
   });
   if (is_half(call.type)) {
     check_ = product_check(
@@ -102,10 +100,10 @@ Problem::Problem(const Call& call)
 }
 
 void Problem::reset(void* result, std::int64_t leading_dimension) const {
-  const std::size_t bytes = element_count(call_.shape.m) * size_of(call_.type);
-  const std::size_t stride = element_count(leading_dimension) * size_of(call_.type);
-  const std::vector<std::byte>& input = call_.info().form == Form::factorisation ? a_ : b_;
-  for (std::size_t j = 0; j < element_count(call_.shape.n, call_.count); ++j) {
+  const Index bytes = call_.shape.m * size_of(call_.type);
+  const Index stride = leading_dimension * size_of(call_.type);
+  const std::vector<std::byte>& input = call_.kind() == Kind::factorisation ? a_ : b_;
+  for (Index j = 0; j < call_.shape.n * call_.count; ++j) {
     std::byte* const column = static_cast<std::byte*>(result) + j * stride;
     if (call_.in_place()) {
       std::memcpy(column, input.data() + j * bytes, bytes);

@@ -8,18 +8,14 @@
 namespace tessera::cli {
 namespace {
 
-void require(tessera_status status) {
-  if (status != TESSERA_OK) throw Error(status, tessera_last_error());
-}
-
 // A column-major matrix whose type is known only at run time. Copies share it.
 class Resident {
  public:
   Resident(const Engine& engine, Type type, Extent extent)
-      : extent_(extent), element_(static_cast<std::int64_t>(size_of(type))) {
+      : extent_(extent), element_(size_of(type)) {
     tessera_matrix* handle = nullptr;
-    require(tessera_matrix_create(engine.handle(), static_cast<tessera_type>(type),
-                                  TESSERA_COLUMN_MAJOR, extent.rows, extent.columns, &handle));
+    detail::check(tessera_matrix_create(engine.handle(), c_type(type), TESSERA_COLUMN_MAJOR,
+                                        extent.rows, extent.columns, &handle));
     handle_.reset(handle, tessera_matrix_destroy);
   }
 
@@ -54,10 +50,10 @@ class Resident {
 template <class Start>
 void finish(const Start& start) {
   tessera_event* handle = nullptr;
-  require(start(&handle));
+  detail::check(start(&handle));
   const std::unique_ptr<tessera_event, decltype(&tessera_event_destroy)> event(
       handle, tessera_event_destroy);
-  require(tessera_event_wait(handle));
+  detail::check(tessera_event_wait(handle));
 }
 
 void put_on_devices(const Engine& engine, const Resident& matrix, const std::byte* elements) {
@@ -94,8 +90,8 @@ Run run_on_devices(const Engine& engine, Problem& problem, const Resident& resul
   finish(start);
   gauge.stop(run);
   run.work = work_between(before, engine.stats());
-  if (problem.call().routine == TESSERA_GETRF) {
-    require(tessera_matrix_pivots(result.handle(), problem.pivots().data()));
+  if (problem.call().routine == Routine::getrf) {
+    detail::check(tessera_matrix_pivots(result.handle(), problem.pivots().data()));
   }
   const Mapping<std::byte> mapped = result.map(Access::read);
   run.record(problem.inspect(mapped.data(), mapped.leading_dimension()));
@@ -117,7 +113,7 @@ Run run_round_trip(const Engine& engine, const Problem& problem, const Operands&
   start();
   const Mapping<std::byte> mapped = result.map(Access::read);
   gauge.stop(run);
-  require(tessera_engine_wait(engine.handle()));
+  detail::check(tessera_engine_wait(engine.handle()));
   run.work = work_between(before, engine.stats());
   run.record(check({mapped.data(), mapped.leading_dimension(), {}}));
   return run;
@@ -130,7 +126,7 @@ Trial resident_trial(const Engine& engine, Problem& problem) {
   if (call.factors()) {
     return [&, a = Resident(engine, call.type, call.a())] {
       return run_on_devices(engine, problem, a, [&](tessera_event** event) {
-        return call.routine == TESSERA_GETRF
+        return call.routine == Routine::getrf
                    ? tessera_matrix_lu(engine.handle(), a.handle(), event)
                    : tessera_matrix_cholesky(engine.handle(), call.uplo, a.handle(), event);
       });
@@ -150,7 +146,7 @@ Trial round_trip_trial(const Engine& engine, Problem& problem) {
   return [&, operands = Operands(engine, problem.call())] {
     return run_round_trip(
         engine, problem, operands, operands.c,
-        [&] { require(operands.multiply(engine, problem.call(), nullptr)); },
+        [&] { detail::check(operands.multiply(engine, problem.call(), nullptr)); },
         [&](const Result& c) { return problem.inspect(c.data, c.leading_dimension); });
   };
 }
@@ -160,9 +156,9 @@ Trial chain_trial(const Engine& engine, Problem& problem) {
   return [&, operands = Operands(engine, call), d = Resident(engine, call.type, call.a()),
           check = chain_check(call, problem.a<void>(), problem.b<void>())] {
     const auto multiply = [&](const Resident& from, tessera_transpose trans, const Resident& to) {
-      require(tessera_matrix_multiply(engine.handle(), TESSERA_NO_TRANSPOSE, trans,
-                                      {chain_alpha(call.shape), 0}, from.handle(),
-                                      operands.b.handle(), {0, 0}, to.handle(), nullptr));
+      detail::check(tessera_matrix_multiply(engine.handle(), TESSERA_NO_TRANSPOSE, trans,
+                                            {chain_alpha(call.shape), 0}, from.handle(),
+                                            operands.b.handle(), {0, 0}, to.handle(), nullptr));
     };
     const auto start = [&] {
       for (int step = 0; step < chain_products; step += 2) {

@@ -40,8 +40,7 @@ double sum_of(const std::map<std::string, double>& counters) {
 }  // namespace
 
 std::string energy_heading() {
-  std::vector<std::string> names;
-  for (const EnergyCounter& counter : energy_counters().readable) names.push_back(counter.name);
+  const auto names = each_of(energy_counters().readable, &EnergyCounter::name);
   if (names.empty()) return "";
   return wrapped("  energy    ",
                  fmt::format("of the whole of {}, where a call lasts long enough to be read",
@@ -53,11 +52,7 @@ double median(std::vector<double> values) {
   return (values.at((values.size() - 1) / 2) + values.at(values.size() / 2)) / 2;
 }
 
-std::vector<double> Timing::seconds() const {
-  std::vector<double> times(runs.size());
-  std::ranges::transform(runs, times.begin(), &Run::seconds);
-  return times;
-}
+std::vector<double> Timing::seconds() const { return each_of(runs, &Run::seconds); }
 
 double Timing::best_seconds() const { return std::ranges::min(seconds()); }
 

@@ -25,12 +25,12 @@ constexpr std::int64_t usual_size = 4096;
 constexpr int usual_rounds = 3;
 constexpr std::size_t most_ranks_listed = 16;
 
-std::vector<Call> calls_to_time(const std::string& operations, const MeasureOptions& options,
+std::vector<Call> calls_to_time(const std::string& typed, const MeasureOptions& options,
                                 Precision precision) {
   std::vector<Shape> shapes = options.shapes;
   if (shapes.empty()) shapes.push_back({usual_size, usual_size, usual_size});
   std::vector<Call> calls;
-  for (const std::string& operation : parse_list({operations})) {
+  for (const std::string& operation : parse_list({typed})) {
     if (operation != "gemm" && operation != "cholesky") {
       throw InputError(fmt::format("OP is '{}', but must be a list of gemm, cholesky", operation));
     }
@@ -38,7 +38,7 @@ std::vector<Call> calls_to_time(const std::string& operations, const MeasureOpti
       for (const Shape& shape : shapes) {
         Call& call = calls.emplace_back(Call{.type = type, .shape = shape, .precision = precision});
         if (operation == "gemm") continue;
-        call.routine = TESSERA_POTRF;
+        call.routine = Routine::potrf;
         call.uplo = TESSERA_LOWER;
         if (shape.m == shape.n && shape.n == shape.k) continue;
         throw InputError(fmt::format("--size is {}, but cholesky takes only N", shape.name()));
@@ -77,11 +77,9 @@ struct RankCosts {
   }
 
   [[nodiscard]] std::string line(int rank) const {
-    std::vector<std::string> devices;
-    devices.reserve(work.size());
-    for (const DeviceWork& device : work) {
-      devices.push_back(device.id + (device.failures > 0 ? " (failed)" : ""));
-    }
+    const auto devices = each_of(work, [](const DeviceWork& device) {
+      return device.id + (device.failures > 0 ? " (failed)" : "");
+    });
     const auto bytes = [](auto count) { return format_bytes(static_cast<double>(count)); };
     return row(fmt::format("{}", rank), bytes(counts.bytes_sent), bytes(counts.bytes_received),
                format_seconds(counts.wait_seconds), bytes(share_bytes),
@@ -135,7 +133,7 @@ GridTiming time_on_grid(const Job& job, Engine& engine, const Call& call,
 }
 
 std::string subject_of(const Call& call) {
-  return fmt::format("{} {} {}", call.info().name, name_of(call.type), call.size_name());
+  return fmt::format("{} {} {}", call.operation(), name_of(call.type), call.size_name());
 }
 
 // These two are collective, and their result is whole on the root.
@@ -147,7 +145,7 @@ Json timing_as_json(const Job& job, const GridTiming& timing) {
   for (const std::string& costs : job.gather(json_text(timing.costs.json(job.rank())))) {
     ranks.push_back(Json::parse(costs));
   }
-  return {{"operation", call.info().name},
+  return {{"operation", call.operation()},
           {"type", name_of(call.type)},
           {"shape", {{"m", call.shape.m}, {"n", call.shape.n}, {"k", call.shape.k}}},
           {"grid", {timing.distribution.rows.owners, timing.distribution.columns.owners}},
@@ -178,11 +176,11 @@ std::string timing_as_text(const Job& job, const GridTiming& timing) {
 
 }  // namespace
 
-void bench_on_grid(const Job& job, const std::string& operations, const MeasureOptions& options,
+void bench_on_grid(const Job& job, const std::string& typed, const MeasureOptions& options,
                    const LayoutOptions& layout, const SettingValues& flags) {
   const Precision precision = agreed_precision(job, flags);
   std::vector<Call> calls;
-  job.together([&] { calls = calls_to_time(operations, options, precision); });
+  job.together([&] { calls = calls_to_time(typed, options, precision); });
   Engine engine = start_engine(job, to_settings(flags));
 
   Json results = Json::array();

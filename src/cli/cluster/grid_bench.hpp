@@ -9,8 +9,8 @@
 
 namespace tessera::cli::cluster {
 
-// Collective. `operations` is a comma list of gemm and cholesky.
-void bench_on_grid(const Job& job, const std::string& operations, const MeasureOptions& options,
+// Collective. `typed` is a comma list of gemm and cholesky.
+void bench_on_grid(const Job& job, const std::string& typed, const MeasureOptions& options,
                    const LayoutOptions& layout, const SettingValues& flags);
 
 }  // namespace tessera::cli::cluster

@@ -3,9 +3,7 @@
 #include <exception>
 #include <optional>
 
-#include "commands/matrix_command.hpp"
 #include "process.hpp"
-#include "terminal/text.hpp"
 
 namespace tessera::cli::cluster {
 namespace {
@@ -35,11 +33,7 @@ Engine start_engine(const Job& job, const Settings& settings) {
 }
 
 Precision agreed_precision(const Job& job, const SettingValues& flags) {
-  const std::string value = lowered(with_environment(flags).at("precision"));
-  Precision chosen = Precision::strict;
-  for (const Precision precision : {Precision::compensated, Precision::tf32}) {
-    if (value == word_for(precision)) chosen = precision;
-  }
+  const Precision chosen = precision_named(with_environment(flags).at("precision"));
   job.require_same(word_for(chosen), "the precision setting");
   return chosen;
 }

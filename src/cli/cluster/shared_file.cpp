@@ -8,8 +8,8 @@
 #include <cstring>
 #include <utility>
 
+#include "common/descriptor.hpp"
 #include "errors.hpp"
-#include "formats/descriptor.hpp"
 
 namespace tessera::cli::cluster {
 
@@ -17,7 +17,7 @@ SharedFile::SharedFile(const std::string& path, Mode mode, std::string name)
     : mode_(mode), name_(std::move(name)) {
   const bool reads = mode == Mode::read;
   // The system names the cause of a failure better than MPI does.
-  const formats::Descriptor probe(::open(path.c_str(), (reads ? O_RDONLY : O_RDWR) | O_CLOEXEC));
+  const Descriptor probe(::open(path.c_str(), (reads ? O_RDONLY : O_RDWR) | O_CLOEXEC));
   if (!probe) {
     const int cause = errno;
     throw InputError(

@@ -15,8 +15,6 @@ namespace {
 using Wide = std::complex<double>;
 using WideVector = std::vector<Wide>;
 
-Type type_of(const Share& share) { return static_cast<Type>(engine_type(share.element())); }
-
 // Each part is uniform in [-1, 1).
 Wide random_entry(std::int64_t matrix, std::int64_t row, std::int64_t column) {
   const std::array place{matrix, row, column};
@@ -29,7 +27,7 @@ Wide random_entry(std::int64_t matrix, std::int64_t row, std::int64_t column) {
 
 template <class Entry>
 void fill_share(Share& share, Entry entry) {
-  with_element(type_of(share), [&]<class T>(T) {
+  with_element(info(share.element()).type, [&]<class T>(T) {
     T* const values = reinterpret_cast<T*>(share.data());
     share.for_each([&](std::int64_t row, std::int64_t column, std::int64_t place) {
       if constexpr (std::is_floating_point_v<T>) {
@@ -46,7 +44,7 @@ enum class Applied : std::uint8_t { whole, lower, adjoint_of_lower };
 // The matrix times x, on every rank.
 WideVector times(const Share& share, Applied part, const WideVector& x) {
   WideVector y(part == Applied::adjoint_of_lower ? share.columns() : share.rows());
-  with_element(type_of(share), [&]<class T>(T) {
+  with_element(info(share.element()).type, [&]<class T>(T) {
     const T* const values = reinterpret_cast<const T*>(share.data());
     share.for_each([&](std::int64_t row, std::int64_t column, std::int64_t place) {
       if (part != Applied::whole && row < column) return;
@@ -81,8 +79,9 @@ TestProblem::TestProblem(const Job& job, const Distribution& distribution, const
   const auto [m, n, k] = call.shape;
   std::vector<formats::Shape> shapes{{m, n}};
   if (!call.factors()) shapes.insert(shapes.begin(), {{m, k}, {k, n}});
-  shares_ = allocate_shares(job, distribution, shapes, *requested_type(name_of(call.type)),
-                            formats::MemoryBudget::of_this_process(), "--size " + call.size_name());
+  shares_ =
+      allocate_shares(job, distribution, shapes, *requested_type(std::string(name_of(call.type))),
+                      formats::MemoryBudget::of_this_process(), "--size " + call.size_name());
   signs_ = random_signs<Wide>(n);
   if (call.factors()) {
     reset();

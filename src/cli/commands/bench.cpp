@@ -32,7 +32,7 @@ struct PeerKind {
   bool (*takes)(const Call& call, bool resident);
 };
 
-bool is_gemm(const Call& call, bool /*resident*/) { return call.routine == TESSERA_GEMM; }
+bool is_gemm(const Call& call, bool /*resident*/) { return call.routine == Routine::gemm; }
 
 constexpr std::array peer_kinds = {
     PeerKind{"blas", "host", [](const DeviceInfo& host, bool) { return open_host_blas(host); },
@@ -44,12 +44,12 @@ constexpr std::array peer_kinds = {
     PeerKind{"cublasxt", cuda_device, [](const DeviceInfo&, bool) { return open_cublasxt(); },
              "gemm from the host's memory, and not in f16 or bf16",
              [](const Call& call, bool resident) {
-               return call.routine == TESSERA_GEMM && !resident && !is_half(call.type);
+               return call.routine == Routine::gemm && !resident && !is_half(call.type);
              }},
     PeerKind{"cusolver", cuda_device,
              [](const DeviceInfo&, bool resident) { return open_cusolver(resident); },
              "cholesky and lu",
-             [](const Call& call, bool) { return call.info().form == Form::factorisation; }},
+             [](const Call& call, bool) { return call.kind() == Kind::factorisation; }},
 };
 
 std::vector<PeerKind> chosen_peers(const std::vector<std::string>& typed) {

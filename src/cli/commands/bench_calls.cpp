@@ -23,27 +23,24 @@ std::int64_t default_count(Shape item) {
       std::clamp(default_batch * default_item.flops() / item.flops(), 1.0, default_batch));
 }
 
-bool has_type(const RoutineInfo& routine, Type type) {
-  return !is_half(type) || routine.id == TESSERA_GEMM || routine.id == TESSERA_GEMM_BATCHED;
-}
-
-std::vector<tessera_routine> chosen_routines(const std::string& typed, Type type) {
-  Texts known;
-  for (const RoutineInfo& routine : routines) known.emplace_back(routine.name);
-  std::vector<tessera_routine> chosen;
+std::vector<Routine> chosen_routines(const std::string& typed, Type type) {
+  std::vector<Routine> chosen;
   for (const std::string& name : parse_list({typed})) {
     bool found = false;
-    for (const RoutineInfo& routine : routines) {
-      const bool named = name == routine.name || (name == routine.library && name != "gemm");
+    for (const Operation& operation : operations) {
+      const RoutineRow& row = operation.row();
+      const bool is_batch = operation.routine == Routine::gemm_batched;
+      const bool named = name == operation.name || (name == row.name && !is_batch);
       // In a real type a Hermitian routine would only repeat its twin.
-      const bool among_all =
-          name == "all" && routine.id <= TESSERA_TRSM && (is_complex(type) || !routine.hermitian);
-      found = found || named || among_all;
-      if ((named || among_all) && has_type(routine, type)) chosen.push_back(routine.id);
+      const bool among_all = name == "all" && !is_batch && !row.signature.is_lapack() &&
+                             (is_complex(type) || !row.hermitian);
+      if (!named && !among_all) continue;
+      found = true;
+      if (!is_half(type) || row.routine == Routine::gemm) chosen.push_back(operation.routine);
     }
     if (!found) {
       throw InputError(fmt::format("the operation is '{}', but must be a list of {}, or all", name,
-                                   joined(known, ", ")));
+                                   listed(each_of(operations, &Operation::name))));
     }
   }
   return chosen;
@@ -133,7 +130,7 @@ void refuse_idle_options(const BenchOptions& options, const std::vector<Call>& c
           &Call::trans_a);
   require(!options.diag.empty(), "diag", "trmm and trsm", &Call::diagonal);
   require(options.count.has_value(), "count", "batched",
-          [](const Call& call) { return call.routine == TESSERA_GEMM_BATCHED; });
+          [](const Call& call) { return call.routine == Routine::gemm_batched; });
   require(options.right_hand_sides.has_value(), "rhs", "solve and spd-solve", &Call::solves);
 }
 
@@ -143,14 +140,15 @@ std::vector<Series> bench_calls(const BenchOptions& options) {
   std::vector<Series> all;
   std::vector<Call> seen;
   for (const Type type : options.measure.types) {
-    const std::vector<tessera_routine> chosen = chosen_routines(options.operation, type);
+    const std::vector<Routine> chosen = chosen_routines(options.operation, type);
     if (chosen.empty() && options.measure.types.size() < all_types.size()) {
       throw InputError(fmt::format("{} is for gemm and batched, but the operation is '{}'",
                                    name_of(type), options.operation));
     }
-    for (const tessera_routine routine : chosen) {
+    for (const Routine routine : chosen) {
       std::vector<Shape> shapes = options.measure.shapes;
-      if (shapes.empty()) shapes = {routine == TESSERA_GEMM_BATCHED ? default_item : default_shape};
+      if (shapes.empty())
+        shapes = {routine == Routine::gemm_batched ? default_item : default_shape};
       for (Call call : variants(options)) {
         call.type = type;
         call.routine = routine;
@@ -168,10 +166,10 @@ std::vector<Series> bench_calls(const BenchOptions& options) {
   }
   refuse_idle_options(options, seen);
   for (const Call& call : seen) {
-    const bool able = call.routine == TESSERA_GEMM || call.info().form == Form::factorisation;
+    const bool able = call.routine == Routine::gemm || call.kind() == Kind::factorisation;
     if (options.resident && !able) {
       throw InputError(
-          fmt::format("--resident is for gemm, cholesky and lu, not for {}", call.info().name));
+          fmt::format("--resident is for gemm, cholesky and lu, not for {}", call.operation()));
     }
   }
   return all;

@@ -20,7 +20,7 @@ std::string how_it_ran(const BenchRow& row, const Call& call) {
                               : fmt::format("{} refinement{}", steps, steps == 1 ? "" : "s"));
   }
   if (!row.routine.empty()) {
-    parts.push_back((call.routine == TESSERA_GEMM_BATCHED ? "a loop over " : "") + row.routine);
+    parts.push_back((call.routine == Routine::gemm_batched ? "a loop over " : "") + row.routine);
     if (row.stands_in) {
       parts.push_back(is_half(call.type) ? fmt::format("in place of {}", name_of(call.type))
                                          : "as it has no " + call.blas_name());
@@ -41,11 +41,9 @@ std::string how_it_ran(const BenchRow& row, const Call& call) {
 std::string ratio_lines(const BenchResult& result, std::size_t label_width) {
   std::string text;
   for (const BenchRow& row : result.rows) {
-    std::vector<std::string> ratios;
-    ratios.reserve(row.speedups.size());
-    for (const auto& [peer, ratio] : row.speedups) {
-      ratios.push_back(fmt::format("{} {}", peer, format_number(ratio)));
-    }
+    const auto ratios = each_of(row.speedups, [](const auto& over) {
+      return fmt::format("{} {}", over.first, format_number(over.second));
+    });
     if (ratios.empty()) continue;
     text += wrapped(fmt::format("  {:<{}} vs ", row.implementation + " " + row.on, label_width),
                     joined(ratios, ", "));
@@ -54,8 +52,7 @@ std::string ratio_lines(const BenchResult& result, std::size_t label_width) {
 }
 
 std::string line(const std::string& columns, const std::string& remark) {
-  if (!remark.empty()) return wrapped(columns + "  ", remark);
-  return columns.substr(0, columns.find_last_not_of(' ') + 1) + '\n';
+  return remark.empty() ? table_line(columns) : wrapped(columns + "  ", remark);
 }
 
 }  // namespace

@@ -45,9 +45,7 @@ struct Group {
 };
 
 std::vector<std::string> ids_of(const std::vector<DeviceInfo>& devices) {
-  std::vector<std::string> ids(devices.size());
-  std::ranges::transform(devices, ids.begin(), &DeviceInfo::id);
-  return ids;
+  return each_of(devices, &DeviceInfo::id);
 }
 
 // The named devices, or else every OpenCL device, with the host unless one of them is its cores.

@@ -14,9 +14,8 @@ constexpr std::size_t mode_width = 38;
 
 std::string line(const std::string& label, const std::string& copy, const std::string& svm,
                  const std::string& faster) {
-  const std::string text =
-      fmt::format("  {:<8}{:<{}} |{:<{}} | {}", label, copy, mode_width, svm, mode_width, faster);
-  return text.substr(0, text.find_last_not_of(' ') + 1) + '\n';
+  return table_line(
+      fmt::format("  {:<8}{:<{}} |{:<{}} | {}", label, copy, mode_width, svm, mode_width, faster));
 }
 
 std::string milliseconds(double seconds) { return format_number(seconds * 1e3); }

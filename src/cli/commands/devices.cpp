@@ -13,8 +13,6 @@
 namespace tessera::cli {
 namespace {
 
-std::string listed(const std::vector<std::string>& parts) { return joined(parts, ", "); }
-
 std::string field(std::string_view name, const std::string& value) {
   return value.empty() ? "" : wrapped(fmt::format("        {:<8}", name), value);
 }

@@ -10,6 +10,7 @@
 #include "commands/doctor_machine.hpp"
 #include "engine_reports.hpp"
 #include "errors.hpp"
+#include "system.hpp"
 #include "terminal/output.hpp"
 #include "terminal/progress.hpp"
 #include "terminal/text.hpp"
@@ -53,8 +54,7 @@ class Doctor {
     Answer listing = ask({{"action", "list"}}, "listing the devices");
     test_host();
     check_cache();
-    const char* variable = std::getenv("TESSERA_DOCTOR_ROOT");
-    const std::string root = variable != nullptr ? variable : "";
+    const std::string root = environment("TESSERA_DOCTOR_ROOT");
     std::vector<std::string> harmful;
     const auto probe = [&](const std::string& library) { return probe_driver(library, harmful); };
     for (const Diagnosis& one : examine_machine(root, view_of(listing, root), probe)) add(one);

@@ -1,19 +1,17 @@
 #include "commands/doctor_machine.hpp"
 
 #include <fmt/core.h>
-#include <glob.h>
 #include <grp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 
-#include "settings.hpp"
+#include "system.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli {
@@ -48,15 +46,6 @@ constexpr std::array gpu_vendors{
         "Install Intel's compute runtime (intel-opencl-icd on Debian and Ubuntu). Start a "
         "container with --device /dev/dri."}};
 
-Texts matches(const std::string& pattern) {
-  glob_t found{};
-  Texts paths;
-  if (glob(pattern.c_str(), 0, nullptr, &found) == 0)
-    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  return paths;
-}
-
 bool is_file(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
@@ -89,7 +78,8 @@ class MachineExamination {
                       Severity::note);
     check_device_nodes();
     if (!view_.answered) return findings_;
-    for (const std::string& device : matches(root_ + "/sys/bus/pci/devices/*")) check_card(device);
+    for (const std::string& device : paths_like(root_ + "/sys/bus/pci/devices/*"))
+      check_gpu(device);
     if (view_.devices > 0) return findings_;
     add(Severity::problem, "opencl", view_.place,
         view_.registered.empty()
@@ -97,7 +87,7 @@ class MachineExamination {
             : "no driver there offers a device, so the host does all the work",
         "Install the OpenCL driver of your GPU, or PoCL for the CPU (pocl-opencl-icd on Debian and "
         "Ubuntu)." +
-            std::string(variable("OCL_ICD_VENDORS").empty()
+            std::string(environment("OCL_ICD_VENDORS").empty()
                             ? ""
                             : " OCL_ICD_VENDORS hides the system's drivers: unset it."));
     return findings_;
@@ -152,7 +142,7 @@ class MachineExamination {
                     fix_for(driver, answer.error));
     }
     const std::string name = answer.platforms.empty() ? driver.library : answer.platforms.front();
-    if (answer.devices == 0 && name == "rusticl" && variable("RUSTICL_ENABLE").empty()) {
+    if (answer.devices == 0 && name == "rusticl" && environment("RUSTICL_ENABLE").empty()) {
       report(Severity::note, "rusticl offers no device, since RUSTICL_ENABLE is not set",
              "To use it, export RUSTICL_ENABLE=radeonsi for AMD, iris for Intel, nouveau for "
              "NVIDIA, or llvmpipe for the CPU.");
@@ -173,11 +163,12 @@ class MachineExamination {
     const std::string stem = library.substr(0, library.find('.'));
     const auto names_it = [&](const Registration& one) { return mentions(one.library, stem); };
     if (std::ranges::any_of(view_.registered, names_it)) return;
-    Texts places = split(variable("LD_LIBRARY_PATH"), ':');
+    Texts places = split(environment("LD_LIBRARY_PATH"), ':');
     for (const std::string& folder : split(folders + ":/usr/lib/*-linux-gnu:/usr/lib*", ':'))
       places.push_back(root_ + folder);
     for (const std::string& place : places) {
-      const Texts found = place.empty() ? Texts() : matches(fmt::format("{}/{}", place, library));
+      const Texts found =
+          place.empty() ? Texts() : paths_like(fmt::format("{}/{}", place, library));
       if (found.empty()) continue;
       const DriverAnswer answer = probe_(found.front());
       if (is_listed(answer)) return;  // by a loader that looks in other places
@@ -200,7 +191,7 @@ class MachineExamination {
 
   void check_device_nodes() {
     for (const char* pattern : {"nvidiactl", "nvidia-uvm", "nvidia[0-9]*", "kfd", "dri/renderD*"}) {
-      for (const std::string& node : matches(root_ + "/dev/" + pattern)) {
+      for (const std::string& node : paths_like(root_ + "/dev/" + pattern)) {
         struct stat status{};
         if (stat(node.c_str(), &status) != 0 || access(node.c_str(), R_OK | W_OK) == 0) continue;
         const std::string reason = std::strerror(errno);
@@ -220,7 +211,7 @@ class MachineExamination {
     }
   }
 
-  void check_card(const std::string& device) {
+  void check_gpu(const std::string& device) {
     // Display controllers, and processing accelerators such as AMD's Instinct.
     const std::string kind = first_line(device + "/class");
     const std::string id = first_line(device + "/vendor");

@@ -38,9 +38,7 @@ Json machine_fields(const std::string& typed) {
   std::error_code ignored;
   if (typed != "-" && (!fs::exists(typed, ignored) || fs::is_directory(typed, ignored))) {
     const std::map<std::string, fs::path> shipped = shipped_machines();
-    std::vector<std::string> names;
-    names.reserve(shipped.size());
-    for (const auto& [name, file] : shipped) names.push_back(name);
+    const auto names = each_of(shipped, [](const auto& entry) { return entry.first; });
     if (!shipped.contains(lowered(typed))) {
       throw InputError(fmt::format("--machine is '{}', but must be a file{}", typed,
                                    names.empty() ? "" : ", or one of " + joined(names, ", ")));
@@ -59,7 +57,7 @@ Json calls_json(const ExplainReport& report) {
   Json calls = Json::array();
   for (const Call& call : report.calls) {
     calls.push_back({{"routine", call.routine},
-                     {"type", static_cast<int>(call.type)},
+                     {"type", c_type(call.type)},
                      {"m", call.shape.m},
                      {"n", call.shape.n},
                      {"k", call.shape.k},
@@ -114,32 +112,22 @@ void add_notes(ExplainReport& report, const SettingValues& settings) {
 
 // ---- The report, for people
 
-std::string edges_text(const std::vector<std::int64_t>& edges) {
-  std::vector<std::string> parts;
-  parts.reserve(edges.size());
-  for (const std::int64_t edge : edges) parts.push_back(std::to_string(edge));
-  return joined(parts, "x");
-}
-
 std::string plan_table(const Prediction& prediction) {
   constexpr auto layout = "  {:<7}{:<11}{:>5}{:>8}{:>10}{:>10}{:>10}  {:<18} {}";
-  const auto row = [&](const auto&... cells) {
-    const std::string text = fmt::format(layout, cells...);
-    return text.substr(0, text.find_last_not_of(' ') + 1) + '\n';
-  };
+  const auto row = [&](const auto&... cells) { return table_line(fmt::format(layout, cells...)); };
   double flops = 0;
-  for (const PredictedWork& device : prediction.devices) flops += device.work.flops;
+  for (const PredictedWork& device : prediction.work) flops += device.work.flops;
   std::string text =
       row("device", "memory", "share", "kernels", "computing", "in", "out", "box", "tile");
-  for (const auto& [work, name, box, tile, lanes] : prediction.devices) {
+  for (const auto& [work, name, box, tile, lanes] : prediction.work) {
     text +=
         row(work.id, mode_of(work), fmt::format("{:.0f}%", 100 * work.flops / flops), work.tasks,
             format_seconds(work.kernel_seconds), format_bytes(static_cast<double>(work.bytes_in)),
-            format_bytes(static_cast<double>(work.bytes_out)), edges_text(box), edges_text(tile));
+            format_bytes(static_cast<double>(work.bytes_out)), listed(box, "x"), listed(tile, "x"));
   }
   if (prediction.splits_k) text += "  The devices share k, and the host adds their sums.\n";
   if (!prediction.tile.empty())
-    text += fmt::format("  Tiles of {} stay on the devices.\n", edges_text(prediction.tile));
+    text += fmt::format("  Tiles of {} stay on the devices.\n", listed(prediction.tile, "x"));
   return text;
 }
 
@@ -169,7 +157,7 @@ std::string explain_text(const ExplainReport& report) {
   // Like devices stand in one line.
   std::vector<std::pair<std::string, std::vector<std::string>>> names;
   for (const Explanation& result : report.machine.results) {
-    for (const PredictedWork& device : result.predicted.devices) {
+    for (const PredictedWork& device : result.predicted.work) {
       const auto is_it = [&](const auto& entry) { return entry.first == device.name; };
       auto entry = std::ranges::find_if(names, is_it);
       if (entry == names.end()) entry = names.insert(entry, {device.name, {}});
@@ -189,10 +177,8 @@ std::string explain_text(const ExplainReport& report) {
 }  // namespace
 
 Bottleneck ExplainReport::bottleneck(const Prediction& prediction) const {
-  std::vector<DeviceWork> work;
-  work.reserve(prediction.devices.size());
-  for (const PredictedWork& device : prediction.devices) work.push_back(device.work);
-  return bottleneck_of(work, prediction.seconds, resident);
+  return bottleneck_of(each_of(prediction.work, &PredictedWork::work), prediction.seconds,
+                       resident);
 }
 
 std::string mode_of(const DeviceWork& work) {

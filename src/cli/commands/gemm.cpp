@@ -13,6 +13,7 @@
 #include "commands/gemm_product.hpp"
 #include "commands/matrix_command.hpp"
 #include "commands/side_output.hpp"
+#include "common/amounts.hpp"
 #include "errors.hpp"
 #include "formats/matrix_file.hpp"
 #include "formats/number.hpp"
@@ -156,17 +157,8 @@ Scalar parse_scalar(const char* option, const std::string& text) {
 }
 
 std::uint64_t parse_host_memory(const std::string& text) {
-  char* end = nullptr;
-  double bytes = std::strtod(text.c_str(), &end);
-  std::string unit = lowered(trimmed(end));
-  if (const std::size_t power =
-          unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
-      power != std::string::npos) {
-    unit.erase(0, 1);
-    bytes *= std::pow(unit == "b" ? 1000.0 : 1024.0, static_cast<double>(power + 1));
-    if (unit == "ib") unit.clear();
-  }
-  if ((!unit.empty() && unit != "b") || !(bytes >= 1024 && bytes < 0x1p62)) {
+  const double bytes = byte_count_in(trim_blanks(text)).value_or(0);
+  if (bytes < 1024 || bytes >= 0x1p62) {
     throw InputError(fmt::format(
         "--host-memory is '{}', but must be a size of at least 1KiB, such as 512MiB or 1.5GiB",
         text));

@@ -73,7 +73,7 @@ void add_product_in(const Engine& engine, const Product& product, const Dense& a
                          leading(a.order, a.shape.rows, a.shape.columns), b.values<void>(),
                          leading(b.order, b.shape.rows, b.shape.columns), &beta, c.values<void>(),
                          leading(order, m, n), &epilogue);
-  if (status != TESSERA_OK) throw Error(status, tessera_last_error());
+  detail::check(status);
 }
 
 // C = alpha op(A) op(B) + factor_of_c C, for blocks of the product's operands.

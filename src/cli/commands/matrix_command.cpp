@@ -84,23 +84,6 @@ std::optional<Element> requested_type(const std::string& name) {
   return row->element;
 }
 
-tessera_type engine_type(Element type) {
-  switch (type) {
-    case Element::f16:
-      return TESSERA_F16;
-    case Element::bf16:
-      return TESSERA_BF16;
-    case Element::f32:
-      return TESSERA_F32;
-    case Element::c64:
-      return TESSERA_C64;
-    case Element::c128:
-      return TESSERA_C128;
-    default:
-      return TESSERA_F64;
-  }
-}
-
 nlohmann::ordered_json json_number(double value) {
   if (std::isfinite(value)) return value;
   return std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";

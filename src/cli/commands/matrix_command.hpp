@@ -1,8 +1,6 @@
 // What the commands on matrix files share: their types, and how they hand over a result.
 #pragma once
 
-#include <tessera/tessera.h>
-
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -15,14 +13,8 @@ namespace tessera::cli {
 // From --type, which may be empty. Throws InputError.
 std::optional<formats::Element> requested_type(const std::string& name);
 
-constexpr bool is_16_bit(formats::Element type) {
-  return type == formats::Element::f16 || type == formats::Element::bf16;
-}
-
 // The type in which a result of `type` is computed.
 constexpr formats::Element arithmetic_type(formats::Element type) { return promote(type, type); }
-
-tessera_type engine_type(formats::Element type);
 
 // What --json says beside the values.
 struct Outcome {

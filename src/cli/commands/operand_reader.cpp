@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <nlohmann/json.hpp>
 
 #include "errors.hpp"
 #include "formats/matrix_file.hpp"
+#include "terminal/output.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli {
@@ -14,12 +14,8 @@ namespace {
 
 // Such as "lines 1, 2".
 std::string places(const char* noun, const std::vector<std::int64_t>& numbers) {
-  std::vector<std::string> words;
-  words.reserve(numbers.size());
-  for (const std::int64_t number : numbers) words.push_back(std::to_string(number));
-  return words.empty()
-             ? "none"
-             : fmt::format("{}{} {}", noun, words.size() > 1 ? "s" : "", joined(words, ", "));
+  if (numbers.empty()) return "none";
+  return fmt::format("{}{} {}", noun, numbers.size() > 1 ? "s" : "", listed(numbers));
 }
 
 }  // namespace
@@ -62,7 +58,7 @@ formats::Dense OperandReader::read(const std::string& operand, const std::string
                     places("line", reading.labels->header_lines),
                     places("column", reading.labels->row_name_columns));
     if (progress_ != nullptr) progress_->clear();
-    (void)std::fprintf(stderr, "tessera: %s\n", printable(line).c_str());
+    tell(line);
   }
   return reading.matrix;
 }

@@ -1,37 +1,25 @@
 // The reports of `compare`, `bench`, `explain` and `timeline`, for programs.
-#include <nlohmann/json.hpp>
-
 #include "commands/bench.hpp"
 #include "commands/compare.hpp"
 #include "commands/explain.hpp"
 #include "commands/timeline.hpp"
+#include "common/report_json.hpp"
 
 namespace tessera::cli {
+
+TESSERA_TO_JSON(Shape, m, n, k)
+TESSERA_TO_JSON(Note, subject, reason, sizes)
+TESSERA_TO_JSON(Scaling, fastest, over_fastest, of_sum)
+
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json shape_json(Shape shape) { return {{"m", shape.m}, {"n", shape.n}, {"k", shape.k}}; }
-
-Json work_json(const DeviceWork& work) {
-  Json json;
-  json["id"] = work.id;
-  json["memory"] = work.memory;
-  json["svm"] = work.svm;
-  json["tasks"] = work.tasks;
-  json["flops"] = work.flops;
-  json["bytes_in"] = work.bytes_in;
-  json["bytes_out"] = work.bytes_out;
-  json["busy_seconds"] = work.busy_seconds;
-  json["kernel_seconds"] = work.kernel_seconds;
-  json["upload_seconds"] = work.upload_seconds;
-  json["download_seconds"] = work.download_seconds;
-  json["map_seconds"] = work.map_seconds;
-  json["kernels"] = work.kernels;
-  return json;
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
 }
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json bottleneck_json(const Bottleneck& bottleneck) {
   if (bottleneck.bound.empty()) return nullptr;
@@ -49,23 +37,15 @@ Json timing_json(const Timing& timing, double flops) {
   json["error"] = timing.typical().error;
   if (const auto& steps = timing.typical().refinements) json["refinements"] = *steps;
   if (!timing.typical().choices.empty()) json["choices"] = timing.typical().choices;
-  json["joules"] = timing.joules() ? Json(*timing.joules()) : Json();
+  json["joules"] = or_null(timing.joules());
   json["energy"] = timing.energy();
   if (timing.typical().work.empty()) return json;
   json["bottleneck"] = bottleneck_json(timing.bottleneck());
   json["bytes_moved"] = timing.bytes_moved();
   json["transfer_seconds"] = timing.transfer_seconds();
   json["kernel_seconds"] = timing.kernel_seconds();
-  for (const DeviceWork& work : timing.typical().work) json["work"].push_back(work_json(work));
+  json["work"] = timing.typical().work;
   return json;
-}
-
-Json notes_json(const std::vector<Note>& notes) {
-  Json list = Json::array();
-  for (const Note& note : notes) {
-    list.push_back({{"subject", note.subject}, {"reason", note.reason}, {"sizes", note.sizes}});
-  }
-  return list;
 }
 
 std::string text_of(const Json& json) {
@@ -75,8 +55,8 @@ std::string text_of(const Json& json) {
 std::string document(const char* command, const Json& body, const Notes& notes) {
   Json json = {{"version", 1}, {"command", command}, {"ok", notes.failures.empty()}};
   json.update(body);
-  json["skipped"] = notes_json(notes.skipped);
-  json["failures"] = notes_json(notes.failures);
+  json["skipped"] = notes.skipped;
+  json["failures"] = notes.failures;
   return text_of(json);
 }
 
@@ -97,13 +77,10 @@ Json pair_json(const ModePair& pair, const SizeComparison& size) {
 }
 
 Json verdict_json(const Verdict& verdict) {
-  const auto from = [](const std::optional<Shape>& shape) {
-    return shape ? shape_json(*shape) : Json();
-  };
   Json json;
   json["faster"] = text_or_null(verdict.faster);
-  json["offloading_pays_from"]["copy"] = from(verdict.copy_pays_from);
-  json["offloading_pays_from"]["svm"] = from(verdict.svm_pays_from);
+  json["offloading_pays_from"]["copy"] = or_null(verdict.copy_pays_from);
+  json["offloading_pays_from"]["svm"] = or_null(verdict.svm_pays_from);
   json["text"] = verdict.text;
   return json;
 }
@@ -115,7 +92,7 @@ Json comparison_json(const Comparison& comparison) {
   json["devices"] = comparison.devices;
   json["type"] = name_of(comparison.type);
   for (const SizeComparison& size : comparison.sizes) {
-    Json entry = shape_json(size.shape);
+    Json entry = size.shape;
     entry["host"] = timing_json(size.host, size.shape.flops());
     entry["caller"] = pair_json(size.caller, size);
     entry["engine"] = pair_json(size.engine, size);
@@ -129,9 +106,9 @@ Json comparison_json(const Comparison& comparison) {
 }
 
 Json call_json(const Call& call) {
-  Json json = {{"operation", call.info().name}, {"type", name_of(call.type)}};
+  Json json = {{"operation", call.operation()}, {"type", name_of(call.type)}};
   for (const auto& [option, word] : call.flags()) json[option] = word;
-  json.update(shape_json(call.shape));
+  json.update(Json(call.shape));
   json["precision"] = word_for(call.precision);
   json["count"] = call.count;
   json["flops"] = call.flops();
@@ -149,12 +126,7 @@ Json result_json(const BenchResult& result) {
     if (row.is_ours()) entry["over_peers"] = row.speedups;
     json["rows"].push_back(entry);
   }
-  json["scaling"] = nullptr;
-  if (result.scaling) {
-    json["scaling"] = {{"fastest", result.scaling->fastest},
-                       {"over_fastest", result.scaling->over_fastest},
-                       {"of_sum", result.scaling->of_sum}};
-  }
+  json["scaling"] = or_null(result.scaling);
   return json;
 }
 
@@ -173,8 +145,8 @@ Json prediction_json(const ExplainReport& report, const Call& call,
   json["bottleneck"] = bottleneck_json(report.bottleneck(*prediction));
   json["splits_k"] = prediction->splits_k;
   json["tile"] = edges_json(prediction->tile);
-  for (const PredictedWork& device : prediction->devices) {
-    Json entry = work_json(device.work);
+  for (const PredictedWork& device : prediction->work) {
+    Json entry = device.work;
     entry.erase("map_seconds");
     entry["name"] = device.name;
     entry["box"] = edges_json(device.box);
@@ -213,12 +185,12 @@ std::string timeline_json(const TimelineReport& report) {
   json["bottleneck"] = bottleneck_json(report.bottleneck);
   json["devices"] = Json::array();
   for (const TimelineDevice& device : report.devices) {
-    Json entry = work_json(device.work);
+    Json entry = device.work;
     for (const char* untraced : {"memory", "svm", "map_seconds", "kernels"}) entry.erase(untraced);
     entry["failures"] = device.work.failures;
     entry["name"] = device.track.name;
     entry["host"] = device.host;
-    entry["rank"] = device.rank ? Json(*device.rank) : Json();
+    entry["rank"] = or_null(device.rank);
     entry["pid"] = device.pid;
     json["devices"].push_back(entry);
   }

@@ -18,7 +18,8 @@
 #include "commands/run_summary.hpp"
 #include "errors.hpp"
 #include "formats/output_file.hpp"
-#include "settings.hpp"
+#include "system.hpp"
+#include "terminal/output.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli {
@@ -27,10 +28,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr auto drop_in = "libtessera_blas.so.0";
-
-void tell(std::string_view message) {
-  (void)std::fprintf(stderr, "tessera: %s\n", printable(message).c_str());
-}
 
 // Beside libtessera when installed, and a folder below it in a build.
 fs::path find_drop_in() {
@@ -58,10 +55,10 @@ void preload(const fs::path& library) {
   }
   if (entry.find(' ') != std::string::npos) {
     set_variable("LD_LIBRARY_PATH",
-                 joined({variable("LD_LIBRARY_PATH"), library.parent_path()}, ":"));
+                 joined({environment("LD_LIBRARY_PATH"), library.parent_path()}, ":"));
     entry = library.filename();
   }
-  set_variable("LD_PRELOAD", joined({entry, variable("LD_PRELOAD")}, ":"));
+  set_variable("LD_PRELOAD", joined({entry, environment("LD_PRELOAD")}, ":"));
 }
 
 // Where each of the program's processes leaves its totals.

@@ -243,7 +243,7 @@ void hold_signals() {
 
 Ending supervise(std::span<char*> program, bool keep_files) {
   const sigset_t all = every_signal();
-  const formats::Descriptor signals(signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC));
+  const Descriptor signals(signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC));
   if (!signals) cannot_start_child();
   const pid_t child = start_child([&] { return execute(program); });
   SignalRelay relay(child, signals.get(), {program_invocation_name, program.front()});

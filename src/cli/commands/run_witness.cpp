@@ -22,8 +22,6 @@
 namespace tessera::cli {
 namespace {
 
-using formats::Descriptor;
-
 // Only a parent is told that a process has stopped, so the witness has to look.
 constexpr int look_milliseconds = 50;
 

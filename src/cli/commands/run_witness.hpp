@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/descriptor.hpp"
+#include "common/descriptor.hpp"
 
 namespace tessera::cli {
 
@@ -53,7 +53,7 @@ class Witness {
 
  private:
   pid_t pid_ = -1;
-  formats::Descriptor socket_;
+  Descriptor socket_;
   std::atomic<bool>* follows_program_ = nullptr;  // in memory that both processes share
 };
 

@@ -83,9 +83,9 @@ std::string text_of(const Report& report) {
 }
 
 // One run of either command, from its files to its result.
-class Job {
+class SolveCommand {
  public:
-  explicit Job(const SolveOptions& options)
+  explicit SolveCommand(const SolveOptions& options)
       : reader(options.tables, budget, &progress),
         options_(options),
         requested_(requested_type(options.type)),
@@ -215,24 +215,21 @@ class Job {
   }
 
   void warn(const Report& report, std::int64_t n) const {
-    const auto say = [](const std::string& text) {
-      (void)std::fprintf(stderr, "tessera: warning: %s\n", printable(text).c_str());
-    };
     const Element arithmetic = arithmetic_type(type_);
     if (report.findings && report.findings->condition * epsilon_of(arithmetic) >= 1) {
-      say(
-          fmt::format("{} is nearly singular in {}, or badly scaled, so the result may have no "
-                      "correct digit: its condition number is about {:.2g}, and its smallest pivot "
-                      "is in column {}",
-                      options_.a, info(arithmetic).name, report.findings->condition,
-                      report.findings->weakest_column));
+      tell(fmt::format(
+          "warning: {} is nearly singular in {}, or badly scaled, so the result may have no "
+          "correct digit: its condition number is about {:.2g}, and its smallest pivot "
+          "is in column {}",
+          options_.a, info(arithmetic).name, report.findings->condition,
+          report.findings->weakest_column));
     }
     if (report.residual >
         2 * epsilon_of(type_) + 30 * static_cast<double>(n) * epsilon_of(arithmetic)) {
-      say(
-          fmt::format("the residual {:.2g} is too large for {}: the result has underflowed, or the "
-                      "elements grew during the factorisation",
-                      report.residual, info(type_).name));
+      tell(fmt::format(
+          "warning: the residual {:.2g} is too large for {}: the result has underflowed, or the "
+          "elements grew during the factorisation",
+          report.residual, info(type_).name));
     }
   }
 
@@ -248,26 +245,26 @@ class Job {
 void run_cholesky(const SolveOptions& options, const Settings& settings) {
   SolveOptions symmetric = options;
   symmetric.spd = true;
-  Job job(symmetric);
-  Dense file = job.read_square();
-  job.choose_type(promote(file.element, file.element));
-  const Columns a = job.take_operand(file, options.a, true);
+  SolveCommand command(symmetric);
+  Dense file = command.read_square();
+  command.choose_type(promote(file.element, file.element));
+  const Columns a = command.take_operand(file, options.a, true);
 
-  Factors factors(a, options.a, true, job.budget);
-  Report report = job.compute(settings, [&](const Engine& engine, Report& report) {
+  Factors factors(a, options.a, true, command.budget);
+  Report report = command.compute(settings, [&](const Engine& engine, Report& report) {
     report.seconds = seconds_of([&] { factors.factor(engine); });
     report.findings = factors.findings(engine);
   });
   const std::string name = "the Cholesky factor of " + options.a;
-  const Columns l = job.final_form(factors.take_cholesky_factor(), name);
+  const Columns l = command.final_form(factors.take_cholesky_factor(), name);
   report.residual = cholesky_residual(a, l);
-  job.hand_over(l, name, report);
+  command.hand_over(l, name, report);
 }
 
 void run_solve(const SolveOptions& options, const Settings& settings) {
-  Job job(options);
-  Dense a_file = job.read_square();
-  Dense b_file = job.reader.read("B", options.b);
+  SolveCommand command(options);
+  Dense a_file = command.read_square();
+  Dense b_file = command.reader.read("B", options.b);
   if (b_file.shape.rows != a_file.shape.rows) {
     const bool turned = b_file.shape.rank == 2 && b_file.shape.columns == a_file.shape.rows;
     throw InputError(
@@ -275,14 +272,14 @@ void run_solve(const SolveOptions& options, const Settings& settings) {
                     b_file.shape.in_words(), a_file.shape.rows, options.a,
                     turned ? "; each right-hand side is a column, so transpose it" : ""));
   }
-  job.choose_type(promote(a_file.element, b_file.element));
-  const Columns a = job.take_operand(a_file, options.a, options.spd);
-  const Columns b = job.take_operand(b_file, options.b, false);
+  command.choose_type(promote(a_file.element, b_file.element));
+  const Columns a = command.take_operand(a_file, options.a, options.spd);
+  const Columns b = command.take_operand(b_file, options.b, false);
 
   const std::string name = "the solution";
-  Columns x(convert(b.matrix(), b.type(), Order::column_major, job.budget, name));
-  Factors factors(a, options.a, options.spd, job.budget);
-  Report report = job.compute(settings, [&](const Engine& engine, Report& report) {
+  Columns x(convert(b.matrix(), b.type(), Order::column_major, command.budget, name));
+  Factors factors(a, options.a, options.spd, command.budget);
+  Report report = command.compute(settings, [&](const Engine& engine, Report& report) {
     if (options.mixed) {
       report.seconds = seconds_of([&] { report.refinements = factors.solve_mixed(engine, x); });
       if (*report.refinements >= 0) return;
@@ -296,9 +293,9 @@ void run_solve(const SolveOptions& options, const Settings& settings) {
     }
     report.findings = factors.findings(engine);
   });
-  x = job.final_form(x, name);
+  x = command.final_form(x, name);
   report.residual = solve_residual(a, x, b);
-  job.hand_over(x, name, report);
+  command.hand_over(x, name, report);
 }
 
 }  // namespace tessera::cli

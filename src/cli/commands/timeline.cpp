@@ -161,10 +161,7 @@ std::string timeline_text(const TimelineReport& report) {
 
 Svg timeline_plot(const TimelineReport& report) {
   Svg svg("Where the time went", summary_of(report));
-  std::vector<Track> tracks;
-  tracks.reserve(report.devices.size());
-  for (const TimelineDevice& device : report.devices) tracks.push_back(device.track);
-  draw_lanes(svg, tracks, report.seconds);
+  draw_lanes(svg, each_of(report.devices, &TimelineDevice::track), report.seconds);
   svg.verdict(verdict_lines(rulings_on(report)));
   return svg;
 }

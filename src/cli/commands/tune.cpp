@@ -20,18 +20,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Texts = std::vector<std::string>;
 
-Texts types_of(const Texts& given) {
-  Texts known{"f16", "bf16", "f32", "f64", "c64", "c128"};
-  Texts types = parse_list(given);
-  if (types == Texts{"all"}) return known;
-  for (const std::string& type : types) {
-    if (std::ranges::count(known, type) > 0) continue;
-    throw InputError(
-        fmt::format("--type is '{}', but must be a list of {}, or all", type, joined(known, ", ")));
-  }
-  return types;
-}
-
 bool uses_opencl(Engine& engine) {
   return std::ranges::any_of(read_machine(engine.describe()).devices,
                              [](const DeviceInfo& one) { return one.used && !one.is_host(); });
@@ -125,7 +113,9 @@ std::string report_text(Json kernels) {
 void run_tune(const TuneOptions& options, const SettingValues& flags, bool json) {
   if (options.show && options.reset) throw InputError("give either --show or --reset, not both");
   const bool searches = !options.show && !options.reset;
-  Json request{{"action", "search"}, {"types", types_of(options.types)}};
+  Json request{
+      {"action", "search"},
+      {"types", type_names(parse_types(options.types, {all_types.begin(), all_types.end()}))}};
   if (!searches) request["action"] = options.show ? "show" : "reset";
   if (std::isfinite(options.time_limit)) request["seconds"] = options.time_limit;
 

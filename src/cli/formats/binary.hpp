@@ -10,6 +10,7 @@
 
 #include "dense.hpp"
 #include "source.hpp"
+#include "terminal/text.hpp"
 
 namespace tessera::cli::formats {
 
@@ -29,15 +30,6 @@ inline std::string to_little_endian(std::uint64_t value, std::size_t size) {
   return bytes;
 }
 
-// Such as "2, 3".
-inline std::string join_extents(const std::vector<std::int64_t>& extents) {
-  std::string text;
-  for (const std::int64_t extent : extents) {
-    text += fmt::format("{}{}", text.empty() ? "" : ", ", extent);
-  }
-  return text;
-}
-
 // Refuses all but matrices and vectors. `what` is the array's name in the message.
 inline Shape shape_of(const std::vector<std::int64_t>& extents, const Source& source,
                       std::string_view what) {
@@ -49,7 +41,7 @@ inline Shape shape_of(const std::vector<std::int64_t>& extents, const Source& so
   }
   source.fail(
       fmt::format("{} is {}-D, of shape ({}), not a matrix; reshape it to 2-D or save a slice",
-                  what, extents.size(), extents.size() > 8 ? "..." : join_extents(extents)));
+                  what, extents.size(), extents.size() > 8 ? "..." : listed(extents)));
 }
 
 }  // namespace tessera::cli::formats

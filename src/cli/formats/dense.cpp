@@ -8,6 +8,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "common/elements.hpp"
 #include "errors.hpp"
 #include "mapped_file.hpp"
 
@@ -19,62 +20,26 @@ struct Boolean {
   explicit operator double() const { return byte != 0 ? 1 : 0; }
 };
 
-// The bits of the nearest number in a 16-bit format, ties to even. Going by way of float would
-// round twice.
-template <int fraction_bits, int bias>
-std::uint16_t narrowed(double value) {
-  constexpr auto power = [](int exponent) {
-    return std::bit_cast<double>(static_cast<std::uint64_t>(1023 + exponent) << 52);
-  };
-  constexpr unsigned infinity = (2U * bias + 1) << fraction_bits;
-  const unsigned sign = std::signbit(value) ? 0x8000U : 0;
-  const double magnitude = std::abs(value);
-  if (std::isnan(value)) return sign | infinity | 1U << (fraction_bits - 1);
-  if (magnitude >= power(bias + 1)) return sign | infinity;
-  const int exponent =
-      std::max(static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023, 1 - bias);
-  const auto significand =
-      static_cast<unsigned>(std::rint(magnitude * power(fraction_bits - exponent)));
-  // Its leading one, and a carry out of it, add to the exponent.
-  return sign | ((static_cast<unsigned>(exponent + bias - 1) << fraction_bits) + significand);
-}
-
-struct BrainFloat {
-  explicit BrainFloat(double value) : bits(narrowed<7, 127>(value)) {}
-  std::uint16_t bits;
-  explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-};
-
-struct Half {
-  explicit Half(double value) : bits(narrowed<10, 15>(value)) {}
-  std::uint16_t bits;
-  explicit operator double() const {
-    // In a float's fields the number is too small by the difference of the biases, 2^(127 - 15).
-    const std::uint32_t fields = (bits & 0x8000U) << 16 | (bits & 0x7fffU) << 13;
-    if ((bits & 0x7c00U) == 0x7c00U) return std::bit_cast<float>(fields | 0x7f800000U);
-    return static_cast<double>(std::bit_cast<float>(fields)) * 0x1p112;
-  }
-};
-
 // Every conversion passes through double, which is exact but for integers beyond 2^53.
 using Widen = void (*)(const char* from, std::int64_t count, bool swapped, double* to);
 
 template <class Stored>
-void widen(const char* from, std::int64_t count, bool swapped, double* to) {
+void read_doubles(const char* from, std::int64_t count, bool swapped, double* to) {
   for (std::int64_t i = 0; i < count; ++i) {
     std::array<char, sizeof(Stored)> raw{};
     std::memcpy(raw.data(), from + i * sizeof(Stored), sizeof(Stored));
     if (swapped) std::reverse(raw.begin(), raw.end());
-    to[i] = static_cast<double>(std::bit_cast<Stored>(raw));
+    to[i] = static_cast<double>(widen(std::bit_cast<Stored>(raw)));
   }
 }
 
 // In the order of Element.
 constexpr std::array<Widen, elements.size()> wideners{
-    widen<Boolean>,       widen<std::int8_t>,  widen<std::int16_t>,  widen<std::int32_t>,
-    widen<std::int64_t>,  widen<std::uint8_t>, widen<std::uint16_t>, widen<std::uint32_t>,
-    widen<std::uint64_t>, widen<Half>,         widen<BrainFloat>,    widen<float>,
-    widen<double>,        widen<float>,        widen<double>};
+    read_doubles<Boolean>,       read_doubles<std::int8_t>,   read_doubles<std::int16_t>,
+    read_doubles<std::int32_t>,  read_doubles<std::int64_t>,  read_doubles<std::uint8_t>,
+    read_doubles<std::uint16_t>, read_doubles<std::uint32_t>, read_doubles<std::uint64_t>,
+    read_doubles<Half>,          read_doubles<BFloat16>,      read_doubles<float>,
+    read_doubles<double>,        read_doubles<float>,         read_doubles<double>};
 
 // Fills `target` from a block. Messages count rows and columns as if the block stood at `place`.
 template <class Part>
@@ -103,8 +68,8 @@ void copy_values(const Dense& from, const Block& block, const Block& place, Owne
     for (std::int64_t part = 0; part < from_parts; ++part) {
       for (std::int64_t i = 0; i < count; ++i) {
         const double value = wide[i * from_parts + part];
-        const auto narrow = static_cast<Part>(value);
-        if (std::isinf(static_cast<double>(narrow)) && !std::isinf(value)) {
+        const auto rounded = narrow<Part>(is_half_v<Part> ? round_to_odd(value) : value);
+        if (std::isinf(widen(rounded)) && !std::isinf(value)) {
           const bool fits_f32 = !std::isinf(static_cast<float>(value));
           throw InputError(
               fmt::format("{}: {} in row {}, column {} is too large for {}; use --type {}", name,
@@ -112,7 +77,7 @@ void copy_values(const Dense& from, const Block& block, const Block& place, Owne
                           place.column + (by_rows ? first + i : line) + 1, info(to.element).name,
                           info(promote(to.element, fits_f32 ? Element::f32 : Element::f64)).name));
         }
-        run[i * step + part] = narrow;
+        run[i * step + part] = rounded;
       }
     }
   };
@@ -161,7 +126,7 @@ OwnedDense copy_of(const Dense& matrix, const Block& block, const Block& place, 
   if (element == Element::f16) {
     copy_values<Half>(matrix, block, place, copy, name);
   } else if (element == Element::bf16) {
-    copy_values<BrainFloat>(matrix, block, place, copy, name);
+    copy_values<BFloat16>(matrix, block, place, copy, name);
   } else if (part_size(element) == sizeof(float)) {
     copy_values<float>(matrix, block, place, copy, name);
   } else {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "descriptor.hpp"
+#include "common/descriptor.hpp"
 
 namespace tessera::cli::formats {
 

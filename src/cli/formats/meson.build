@@ -4,7 +4,7 @@ formats_sources = files('../terminal/text.cpp',
   'csv_series.cpp', 'dense.cpp', 'gzip.cpp', 'mapped_file.cpp', 'matrix_file.cpp',
   'matrix_market.cpp', 'member_name.cpp', 'memory_budget.cpp', 'npy.cpp', 'npz.cpp', 'number.cpp',
   'octave.cpp', 'output_file.cpp', 'safetensors.cpp', 'sink.cpp', 'source.cpp', 'zip_archive.cpp')
-formats_include = include_directories('..')
+formats_include = [include_directories('..'), common_include]
 formats_libraries = [fmt_dep, json_dep, zlib_dep, zip_dep]
 
 formats_dep = declare_dependency(

@@ -171,7 +171,7 @@ std::string npy_header(const Dense& matrix) {
       fmt::format("{{'descr': '{}{}', 'fortran_order': {}, 'shape': ({}{}), }}",
                   matrix.swapped != big_endian_host ? '>' : '<', type.npy,
                   matrix.order == Order::column_major ? "True" : "False",
-                  join_extents(matrix.shape.extents()), matrix.shape.rank == 1 ? "," : "");
+                  listed(matrix.shape.extents()), matrix.shape.rank == 1 ? "," : "");
   // The format starts the data at a multiple of 64 bytes.
   header.append(63 - (10 + header.size()) % 64, ' ') += '\n';
   return std::string(npy_magic) + to_little_endian(1, 2) + to_little_endian(header.size(), 2) +

@@ -1,6 +1,5 @@
 #include "output_file.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -19,7 +18,7 @@
 #include <system_error>
 #include <utility>
 
-#include "descriptor.hpp"
+#include "common/descriptor.hpp"
 #include "errors.hpp"
 
 namespace tessera::cli::formats {
@@ -96,8 +95,8 @@ struct flock sign_of_life() {
 }
 
 // On a file system without locks, no draft seems to be.
-bool is_being_written(int folder, const char* name) {
-  const Descriptor file(openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+bool is_being_written(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
   struct flock lock = sign_of_life();
   return file && fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
@@ -254,15 +253,11 @@ std::string OutputFile::shared_stem() const {
 }
 
 void OutputFile::remove_shared_drafts() const {
-  DIR* const listing = stream_ ? nullptr : opendir((folder_of(target_) + ".").c_str());
-  if (listing == nullptr) return;
-  const std::string stem = shared_stem();
-  while (const dirent* entry = readdir(listing)) {
-    if (std::string_view(entry->d_name).starts_with(stem) &&
-        !is_being_written(dirfd(listing), entry->d_name))
-      unlinkat(dirfd(listing), entry->d_name, 0);
+  if (stream_) return;
+  for (const std::string& name : names_in(folder_of(target_) + ".")) {
+    const std::string path = folder_of(target_) + name;
+    if (name.starts_with(shared_stem()) && !is_being_written(path)) unlink(path.c_str());
   }
-  closedir(listing);
 }
 
 std::unique_ptr<SharedDraft> OutputFile::begin_shared(double size) const {

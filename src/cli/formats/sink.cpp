@@ -1,14 +1,13 @@
 #include "sink.hpp"
 
 #include <fmt/compile.h>
-#include <poll.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cmath>
 #include <cstring>
 #include <stdexcept>
 #include <system_error>
+
+#include "common/descriptor.hpp"
 
 namespace tessera::cli::formats {
 namespace {
@@ -43,18 +42,8 @@ void Sink::flush() {
 }
 
 void write_all(int file, std::string_view bytes, std::string_view name) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(file, bytes.data(), bytes.size());
-    const int error = errno;
-    if (count >= 0) {
-      bytes.remove_prefix(count);
-    } else if (error == EAGAIN) {  // a pipe that another process made non-blocking
-      pollfd ready{file, POLLOUT, 0};
-      poll(&ready, 1, -1);
-    } else if (error != EINTR) {
-      throw std::system_error(error, std::generic_category(), "cannot write " + std::string(name));
-    }
-  }
+  if (const int error = tessera::write_all(file, bytes))
+    throw std::system_error(error, std::generic_category(), "cannot write " + std::string(name));
 }
 
 Digits::Digits(const Dense& matrix) : matrix_(matrix) {

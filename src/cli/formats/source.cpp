@@ -10,7 +10,7 @@
 #include <cstring>
 #include <utility>
 
-#include "descriptor.hpp"
+#include "common/descriptor.hpp"
 #include "errors.hpp"
 #include "mapped_file.hpp"
 

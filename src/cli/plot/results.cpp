@@ -95,8 +95,8 @@ Svg explain_plot(const ExplainReport& report) {
     draw_bars(svg, bars);
 
     std::vector<Track> tracks;
-    tracks.reserve(result.predicted.devices.size());
-    for (const PredictedWork& device : result.predicted.devices) {
+    tracks.reserve(result.predicted.work.size());
+    for (const PredictedWork& device : result.predicted.work) {
       const std::string mode = device.work.id == "host" ? "" : mode_of(device.work);
       tracks.push_back({joined({device.work.id, mode}, ", "), device.name, device.lanes});
     }

@@ -24,14 +24,6 @@ inline bool is_finite(Complex value) {
   return std::isfinite(value.real()) && std::isfinite(value.imag());
 }
 
-// The distance from 1 to the next number of a type.
-constexpr double epsilon_of(formats::Element type) {
-  if (type == formats::Element::bf16) return 0x1p-7;
-  if (type == formats::Element::f16) return 0x1p-10;
-  const bool single = type == formats::Element::f32 || type == formats::Element::c64;
-  return single ? 0x1p-23 : 0x1p-52;
-}
-
 // Copies share their elements.
 class Columns {
  public:

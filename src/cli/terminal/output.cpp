@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <system_error>
 
+#include "terminal/text.hpp"
+
 namespace tessera::cli {
 
 void print(std::string_view text) {
@@ -14,6 +16,10 @@ void print(std::string_view text) {
     throw std::system_error(errno != 0 ? errno : EIO, std::generic_category(),
                             "cannot write to standard output");
   }
+}
+
+void tell(std::string_view message) {
+  (void)std::fprintf(stderr, "tessera: %s\n", printable(message).c_str());
 }
 
 }  // namespace tessera::cli

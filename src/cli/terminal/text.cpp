@@ -8,6 +8,8 @@
 #include <cctype>
 #include <cmath>
 
+#include "common/amounts.hpp"
+
 namespace tessera::cli {
 namespace {
 
@@ -92,10 +94,7 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
   return text;
 }
 
-std::string trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return std::string(text.substr(0, text.find_last_not_of(" \t") + 1));
-}
+std::string trimmed(std::string_view text) { return std::string(trim_blanks(text)); }
 
 std::string lowered(std::string text) {
   for (char& letter : text) {

@@ -1,7 +1,10 @@
 // Text for people: names made safe for a terminal, quantities with units, wrapped paragraphs.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,8 +29,28 @@ std::string wrapped(std::string_view lead, std::string_view text, std::size_t wi
 
 std::vector<std::string> split(std::string_view text, char separator);
 
+// What `projection` makes of each item.
+auto each_of(const auto& items, const auto& projection) {
+  std::vector<std::decay_t<decltype(std::invoke(projection, *items.begin()))>> results;
+  results.reserve(items.size());
+  for (const auto& item : items) results.push_back(std::invoke(projection, item));
+  return results;
+}
+
 // Leaves out the empty parts.
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);
+
+// For anything that fmt can print.
+template <class Items = std::vector<std::string>>
+std::string listed(const Items& items, std::string_view separator = ", ") {
+  return joined(each_of(items, [](const auto& item) { return fmt::format("{}", item); }),
+                separator);
+}
+
+// Without the blanks at its end, and with a newline.
+inline std::string table_line(const std::string& cells) {
+  return cells.substr(0, cells.find_last_not_of(' ') + 1) + '\n';
+}
 
 std::string trimmed(std::string_view text);
 std::string lowered(std::string text);

@@ -11,7 +11,7 @@ endforeach
 package += python.extension_module('_core', module_sources,
   objects: tessera_lib.extract_all_objects(recursive: false),
   cpp_args: nanobind_args,
-  include_directories: public_include,
+  include_directories: common_include,
   dependencies: [python_dep, internal_dep.partial_dependency(links: true, link_args: true)],
   link_with: nanobind_lib,
   link_args: ['-Wl,--version-script=' + module_symbols, '-Wl,--gc-sections', '-Wl,-z,nodelete'],

@@ -2,14 +2,13 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <glob.h>
 
 #include <array>
-#include <cstdlib>
 #include <set>
 #include <vector>
 
 #include "bench/peers/peer.hpp"
+#include "system.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli::cuda {
@@ -28,8 +27,7 @@ constexpr std::array toolkits = {
 
 // Never the current folder, which an empty entry would stand for.
 std::vector<std::string> folders_in(const char* variable) {
-  const char* const value = std::getenv(variable);
-  std::vector<std::string> folders = split(value != nullptr ? value : "", ':');
+  std::vector<std::string> folders = split(environment(variable), ':');
   std::erase(folders, "");
   return folders;
 }
@@ -52,14 +50,8 @@ std::vector<std::string> places() {
 
 // Null if the place has no such file, or if it does not load, which `reasons` then tells.
 void* load(const std::string& place, const std::string& file, std::set<std::string>& reasons) {
-  std::vector<std::string> paths = {file};
-  if (!place.empty()) {
-    glob_t found{};
-    const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
-    if (glob(fmt::format("{}/{}", place, file).c_str(), 0, nullptr, &found) != 0) return nullptr;
-    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  }
-  for (const std::string& path : paths) {
+  for (const std::string& path :
+       place.empty() ? std::vector{file} : paths_like(fmt::format("{}/{}", place, file))) {
     if (void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
     const std::string error = dlerror();
     // A missing file is named as it was asked for.

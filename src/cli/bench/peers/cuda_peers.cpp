@@ -260,7 +260,7 @@ class CusolverCall final : public PeerCall {
     }
     const std::string sizer = routine(call) + "_bufferSize";
     void* const handle = context.handle.get();
-    if (call.routine == TESSERA_GETRF) {
+    if (call.routine == Routine::getrf) {
       getrf_ = context.library.find<cuda::Getrf>(routine(call));
       context.library.find<cuda::GetrfSize>(sizer)(handle, m_, n_, a_.on_gpu(), m_, &elements_);
     } else {

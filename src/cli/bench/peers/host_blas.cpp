@@ -1,7 +1,6 @@
 // The host's BLAS and LAPACK, called directly through their Fortran interface.
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <tessera/private_width.hpp>
 
 #include <algorithm>
 #include <cctype>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "bench/peers/peer.hpp"
+#include "common/integer_width.hpp"
 #include "terminal/text.hpp"
 
 namespace tessera::cli {
@@ -46,17 +46,17 @@ void call_blas(void* routine, Problem& problem) {
   const T* const a = problem.a<T>();
   const T* const b = problem.b<T>();
   T* const c = problem.c<T>();
-  const Form form = call.info().form;
-  if (form == Form::symmetric) {
+  const Kind kind = call.kind();
+  if (kind == Kind::symmetric) {
     fortran(routine, &side, &uplo, &m, &n, &one, a, &lda, b, &ldb, &zero, c, &m, length, length);
-  } else if (form == Form::rank_k) {
+  } else if (kind == Kind::rank_k) {
     fortran(routine, &uplo, &trans_a, &n, &k, &one, a, &lda, &zero, c, &m, length, length);
-  } else if (form == Form::rank_2k) {
+  } else if (kind == Kind::rank_2k) {
     fortran(routine, &uplo, &trans_a, &n, &k, &one, a, &lda, b, &ldb, &zero, c, &m, length, length);
-  } else if (form == Form::triangular) {
+  } else if (kind == Kind::triangular) {
     fortran(routine, &side, &uplo, &trans_a, &diagonal, &m, &n, &one, a, &lda, c, &m, length,
             length, length, length);
-  } else if (call.routine == TESSERA_GEMMT) {
+  } else if (call.routine == Routine::gemmt) {
     fortran(routine, &uplo, &trans_a, &trans_b, &n, &k, &one, a, &lda, b, &ldb, &zero, c, &m,
             length, length, length);
   } else {
@@ -104,11 +104,11 @@ class LapackCall final : public PeerCall {
     constexpr std::size_t length = 1;
     void* const a = problem_->factors<void>();
     void* const c = problem_->c<void>();
-    if (call.routine == TESSERA_POTRF) {
+    if (call.routine == Routine::potrf) {
       fortran(routine_, &uplo, &n, c, &m, &info_, length);
-    } else if (call.routine == TESSERA_GETRF) {
+    } else if (call.routine == Routine::getrf) {
       fortran(routine_, &m, &n, c, &m, pivots_.data(), &info_);
-    } else if (call.routine == TESSERA_POSV) {
+    } else if (call.routine == Routine::posv) {
       solve([&](auto... rest) { fortran(routine_, &uplo, &m, &n, a, &m, rest..., length); }, m);
     } else {
       solve([&](auto... rest) { fortran(routine_, &m, &n, a, &m, pivots_.data(), rest...); }, m);
@@ -180,15 +180,15 @@ class HostBlas final : public Peer {
 
   // GEMMT is an extension, which not every BLAS has.
   [[nodiscard]] Call stand_in(const Call& call) const override {
-    if (call.routine != TESSERA_GEMMT || find(call) != nullptr) return widened_to_f32(call);
+    if (call.routine != Routine::gemmt || find(call) != nullptr) return widened_to_f32(call);
     Call syrk = call;
-    syrk.routine = TESSERA_SYRK;
+    syrk.routine = Routine::syrk;
     return syrk.fitted();
   }
 
   [[nodiscard]] std::string routine(const Call& call) const override {
     if (!mixed_) return call.blas_name();
-    return fmt::format("{}{}", is_complex(call.type) ? "zc" : "ds", call.info().library);
+    return fmt::format("{}{}", is_complex(call.type) ? "zc" : "ds", call.row().name);
   }
 
   [[nodiscard]] bool takes(const Call& call) const override { return !mixed_ || call.can_refine(); }

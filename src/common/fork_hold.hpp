@@ -1,8 +1,7 @@
 // Makes `fork` wait while another thread is in the dynamic linker or is setting something up, which
 // a child would find half done for good.
 //
-// This header is not installed. libtessera and the drop-in have one barrier each, and the drop-in
-// cannot use libstdc++.
+// libtessera and the drop-in have one barrier each, and the drop-in cannot use libstdc++.
 #pragma once
 
 #include <pthread.h>

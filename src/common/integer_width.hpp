@@ -1,5 +1,4 @@
-// The width of a BLAS's integers, for libtessera and for the front ends that call a BLAS
-// themselves. This header is not installed.
+// The width of a BLAS's integers, for libtessera and the front ends that call a BLAS themselves.
 #pragma once
 
 #include <array>
