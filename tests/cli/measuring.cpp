@@ -128,7 +128,7 @@ TEST_CASE("a factorisation may use the host, but counts only if the device had a
 
 TEST_CASE("inputs rounded to TF32 pass only under that precision, and a lost term never") {
   for (const Precision precision : {Precision::strict, Precision::compensated, Precision::tf32}) {
-    Call call{Type::f32, {20, 24, 600}};
+    BenchCall call{Type::f32, {20, 24, 600}};
     call.precision = precision;
     const Problem problem(call);
     const auto cut = [](float value) {

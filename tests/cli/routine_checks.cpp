@@ -17,15 +17,15 @@ Peers open_openblas() {
   return open_host_blas(host);
 }
 
-std::vector<Call> calls_of(const BenchOptions& options) {
-  std::vector<Call> calls;
+std::vector<BenchCall> calls_of(const BenchOptions& options) {
+  std::vector<BenchCall> calls;
   for (const Series& series : bench_calls(options)) {
     calls.insert(calls.end(), series.begin(), series.end());
   }
   return calls;
 }
 
-std::vector<Call> every_call(const std::vector<Shape>& shapes) {
+std::vector<BenchCall> every_call(const std::vector<Shape>& shapes) {
   BenchOptions options;
   options.operation = "all,batched";
   options.measure.shapes = shapes;
@@ -38,7 +38,7 @@ std::vector<Call> every_call(const std::vector<Shape>& shapes) {
   return calls_of(options);
 }
 
-Problem solved(Peer& blas, const Call& call) {
+Problem solved(Peer& blas, const BenchCall& call) {
   Problem problem(blas.stand_in(call));
   problem.reset();
   const auto bound = blas.bind(problem);
@@ -48,7 +48,7 @@ Problem solved(Peer& blas, const Call& call) {
   return problem;
 }
 
-std::vector<Call> every_factorisation(const std::vector<Shape>& shapes, std::int64_t sides) {
+std::vector<BenchCall> every_factorisation(const std::vector<Shape>& shapes, std::int64_t sides) {
   BenchOptions options;
   options.operation = "cholesky,lu,solve,spd-solve";
   options.measure.shapes = shapes;
@@ -61,7 +61,7 @@ std::vector<Call> every_factorisation(const std::vector<Shape>& shapes, std::int
 // An entry outside the triangle holds a NaN, and must not get a number.
 template <class T>
 int unnoticed_errors(Problem& problem) {
-  const Call& call = problem.call();
+  const BenchCall& call = problem.call();
   int unnoticed = 0;
   for (std::int64_t i = 0; i < call.shape.m * call.shape.n * call.count; ++i) {
     T& entry = problem.c<T>()[i];
@@ -77,7 +77,7 @@ int unnoticed_errors(Problem& problem) {
 
 TEST_CASE("the check passes the BLAS's result for every routine, type and flag") {
   const auto blas = open_openblas().front();
-  for (const Call& call : every_call({{1, 1, 1}, {37, 21, 50}, {2, 3, 3000}, {150, 2, 1}})) {
+  for (const BenchCall& call : every_call({{1, 1, 1}, {37, 21, 50}, {2, 3, 3000}, {150, 2, 1}})) {
     INFO(call.name(), " at ", call.size_name());
     Problem problem = solved(*blas, call);
     CHECK(problem.inspect().fault == "");
@@ -86,7 +86,7 @@ TEST_CASE("the check passes the BLAS's result for every routine, type and flag")
 
 TEST_CASE("the check finds a change in any one entry, and a call that did nothing") {
   const auto blas = open_openblas().front();
-  for (const Call& call : every_call({{5, 4, 3}})) {
+  for (const BenchCall& call : every_call({{5, 4, 3}})) {
     INFO(call.name());
     Problem problem = solved(*blas, call);
     CHECK(with_element(call.type, [&]<class T>(T) { return unnoticed_errors<T>(problem); }) == 0);
@@ -99,12 +99,12 @@ TEST_CASE("the check passes LAPACK's factors and solutions, and gives errors of 
   const std::vector<Shape> shapes = {{1, 1, 1}, {2, 3, 1}, {37, 21, 1}, {21, 37, 1}, {130, 130, 1}};
   for (const auto& blas : open_openblas()) {
     for (const std::int64_t sides : {1, 3}) {
-      for (const Call& call : every_factorisation(shapes, sides)) {
+      for (const BenchCall& call : every_factorisation(shapes, sides)) {
         if (!blas->takes(call)) continue;
         INFO(blas->name(), ", ", call.name(), " at ", call.size_name());
-        const Finding finding = solved(*blas, call).inspect();
-        CHECK(finding.fault == "");
-        const double epsilons = finding.error / (needs_fp64(call.type) ? 0x1p-52 : 0x1p-23);
+        const CheckResult checked = solved(*blas, call).inspect();
+        CHECK(checked.fault == "");
+        const double epsilons = checked.error / (needs_fp64(call.type) ? 0x1p-52 : 0x1p-23);
         CHECK(epsilons < 30);
         if (call.shape.k > 20) CHECK(epsilons > 0.01);
       }
@@ -114,7 +114,7 @@ TEST_CASE("the check passes LAPACK's factors and solutions, and gives errors of 
 
 TEST_CASE("the check finds a change in any entry of a factor or solution, and in any pivot") {
   const auto blas = open_openblas().front();
-  for (const Call& call : every_factorisation({{6, 5, 1}, {4, 7, 1}}, 2)) {
+  for (const BenchCall& call : every_factorisation({{6, 5, 1}, {4, 7, 1}}, 2)) {
     INFO(call.name(), " at ", call.size_name());
     Problem problem = solved(*blas, call);
     // Cholesky's other triangle is no part of the result.
@@ -137,10 +137,10 @@ TEST_CASE("the check finds a change in any entry of a factor or solution, and in
 
 TEST_CASE("gemmt is checked on its own triangle of the whole product") {
   const auto blas = open_openblas().front();
-  for (const Call& call : every_call({{9, 9, 5}})) {
+  for (const BenchCall& call : every_call({{9, 9, 5}})) {
     if (call.routine != Routine::gemmt) continue;
     INFO(call.name());
-    Call whole = call;
+    BenchCall whole = call;
     whole.routine = Routine::gemm;
     Problem product = solved(*blas, whole.fitted());
     const Problem triangle(call);

@@ -48,8 +48,8 @@ std::string Shape::name() const {
   return m == n && n == k ? std::to_string(m) : fmt::format("{}x{}x{}", m, n, k);
 }
 
-Call Call::fitted() const {
-  Call call = *this;
+BenchCall BenchCall::fitted() const {
+  BenchCall call = *this;
   const standard::Signature& signature = row().signature;
   if (!signature.takes(standard::Argument::side)) call.side = 0;
   if (!signature.takes(standard::Argument::uplo)) call.uplo = 0;
@@ -70,19 +70,19 @@ Call Call::fitted() const {
   return call;
 }
 
-Call Call::corner(std::int64_t edge) const {
-  Call call = *this;
+BenchCall BenchCall::corner(std::int64_t edge) const {
+  BenchCall call = *this;
   call.shape = {std::min(shape.m, edge), std::min(shape.n, edge), std::min(shape.k, edge)};
   call.count = std::min(count, edge);
   return call;
 }
 
-double Call::coarse_epsilon() const {
+double BenchCall::coarse_epsilon() const {
   if (is_half(type)) return row_of(type).epsilon;
   return precision == Precision::tf32 && !needs_fp64(type) ? 0x1p-10 : 0;
 }
 
-standard::Call Call::arguments() const {
+standard::Call BenchCall::arguments() const {
   standard::Call call{
       row().routine, type,   TESSERA_COLUMN_MAJOR, side, uplo, trans_a, trans_b, diagonal, shape.m,
       shape.n,       shape.k};
@@ -93,11 +93,11 @@ standard::Call Call::arguments() const {
   return call;
 }
 
-double Call::flops() const {
+double BenchCall::flops() const {
   return flops_of(routine, type, shape.m, shape.n, shape.k) * real(count);
 }
 
-double Call::bytes() const {
+double BenchCall::bytes() const {
   constexpr double check_bytes_per_row = 48;
   // A solve also has its factors, and those of two mixed-precision solves at half the size. The
   // check of f16 and bf16 works on copies in f32.
@@ -107,12 +107,12 @@ double Call::bytes() const {
   return real(count) * (elements * real(size_of(type)) + check_bytes_per_row * real(shape.m));
 }
 
-std::string Call::blas_name() const {
+std::string BenchCall::blas_name() const {
   const bool is_twin = row().hermitian && !is_complex(type);
   return name_of((is_twin ? std::prev(&row()) : &row())->routine, type);
 }
 
-std::vector<std::pair<std::string, std::string>> Call::flags() const {
+std::vector<std::pair<std::string, std::string>> BenchCall::flags() const {
   std::vector<std::pair<std::string, std::string>> all = {
       {"side", word_for(side)},
       {"uplo", word_for(uplo)},
@@ -122,7 +122,7 @@ std::vector<std::pair<std::string, std::string>> Call::flags() const {
   return all;
 }
 
-std::string Call::name() const {
+std::string BenchCall::name() const {
   std::vector<std::string> words;
   for (const auto& [option, word] : flags()) words.push_back(word);
   return joined(
@@ -131,7 +131,7 @@ std::string Call::name() const {
       " ");
 }
 
-std::string Call::size_name() const {
+std::string BenchCall::size_name() const {
   if (solves()) {
     return fmt::format("{}, {} right-hand side{}", shape.m, shape.n, shape.n == 1 ? "" : "s");
   }

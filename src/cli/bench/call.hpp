@@ -71,7 +71,7 @@ inline bool transposes(tessera_transpose trans) {
 
 // Column-major, with alpha = 1 and beta = 0. A flag that the routine does not have is 0. In a solve
 // m and k are the order of A, and n counts the right-hand sides.
-struct Call {
+struct BenchCall {
   Type type = Type::f32;
   Shape shape;
   Routine routine = Routine::gemm;
@@ -85,10 +85,10 @@ struct Call {
 
   // Without the flags that the routine lacks, with the transposes that it has, and with the edge
   // that it does not take set from the others.
-  [[nodiscard]] Call fitted() const;
+  [[nodiscard]] BenchCall fitted() const;
 
   // With no edge, and no count, above `edge`.
-  [[nodiscard]] Call corner(std::int64_t edge) const;
+  [[nodiscard]] BenchCall corner(std::int64_t edge) const;
 
   [[nodiscard]] std::string_view operation() const {
     return std::ranges::find(operations, routine, &Operation::routine)->name;
@@ -121,7 +121,7 @@ struct Call {
   // Each option of `bench` that applies, such as "side", with its value.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> flags() const;
 
-  bool operator==(const Call&) const = default;
+  bool operator==(const BenchCall&) const = default;
 };
 
 // As the options spell them: "left", "upper", "non-unit", "t". No two flags share a value.

@@ -14,7 +14,7 @@ namespace {
 constexpr standard::Functions linked_functions{TESSERA_STANDARD_ROUTINES(TESSERA_ADDRESS)};
 
 tessera_status refine(tessera_engine* engine, Problem& problem, std::int64_t& steps) {
-  const Call& call = problem.call();
+  const BenchCall& call = problem.call();
   const auto [m, n, k] = call.shape;
   const auto type = c_type(call.type);
   const void* const a = problem.a<void>();
@@ -30,7 +30,7 @@ tessera_status refine(tessera_engine* engine, Problem& problem, std::int64_t& st
 
 // The real part comes first, so `one` and `zero` also serve where a scalar is real.
 tessera_status submit(tessera_engine* engine, Problem& problem, const void* one, const void* zero) {
-  const Call& timed = problem.call();
+  const BenchCall& timed = problem.call();
   standard::Call call = timed.arguments();
   call.alpha = one;
   call.beta = zero;
@@ -64,10 +64,10 @@ Run run_in_callers_memory(const Engine& engine, Problem& problem, bool mixed) {
   return run;
 }
 
-Trial engine_trial(const Engine& engine, Method method, Problem& problem) {
-  if (method == Method::engine) return round_trip_trial(engine, problem);
-  if (method == Method::chain) return chain_trial(engine, problem);
-  if (method == Method::resident) return resident_trial(engine, problem);
+Runner engine_runner(const Engine& engine, Method method, Problem& problem) {
+  if (method == Method::engine) return round_trip_runner(engine, problem);
+  if (method == Method::chain) return chain_runner(engine, problem);
+  if (method == Method::resident) return resident_runner(engine, problem);
   return [&engine, &problem, method] {
     return run_in_callers_memory(engine, problem, method == Method::mixed);
   };
@@ -124,8 +124,8 @@ void hold_factorisation_to(const Claim& claim, Run& run) {
 }
 
 Implementation peer_implementation(const std::shared_ptr<Peer>& peer) {
-  return [peer](Problem& given) -> Trial {
-    const Call call = peer->stand_in(given.call());
+  return [peer](Problem& given) -> Runner {
+    const BenchCall call = peer->stand_in(given.call());
     const auto own = call == given.call() ? nullptr : std::make_shared<Problem>(call);
     Problem& problem = own ? *own : given;
     return [peer, own, &problem, bound = std::shared_ptr<PeerCall>(peer->bind(problem))] {
@@ -135,10 +135,10 @@ Implementation peer_implementation(const std::shared_ptr<Peer>& peer) {
 }
 
 Implementation engine_implementation(Engine& engine, Method method, const Claim& claim) {
-  return [&engine, method, claim](Problem& problem) -> Trial {
-    return [&engine, trial = engine_trial(engine, method, problem), method, claim,
+  return [&engine, method, claim](Problem& problem) -> Runner {
+    return [&engine, runner = engine_runner(engine, method, problem), method, claim,
             call = problem.call()] {
-      Run run = trial();
+      Run run = runner();
       if (!run.failure.empty()) return run;
       run.resident = method != Method::caller && method != Method::mixed;
       add_latencies(engine, c_type(call.type), run.work);

@@ -18,13 +18,13 @@ namespace tessera::cli {
 enum class Method : std::uint8_t {
   caller,    // on the caller's own arrays
   mixed,     // the same with the mixed-precision solve
-  engine,    // see round_trip_trial
-  chain,     // see chain_trial
-  resident,  // see resident_trial
+  engine,    // see round_trip_runner
+  chain,     // see chain_runner
+  resident,  // see resident_runner
 };
 
-// Given a problem, which must outlive the trial.
-using Implementation = std::function<Trial(Problem&)>;
+// Given a problem, which must outlive the runner.
+using Implementation = std::function<Runner(Problem&)>;
 
 // What the statistics must show for a run to count.
 struct Claim {

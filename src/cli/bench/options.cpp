@@ -107,12 +107,12 @@ double parse_time_limit(const std::string& text) {
       fmt::format("--time-limit is '{}', but must be a number of seconds, or 0 for none", text));
 }
 
-bool fits_in_memory(const Call& call, int copies) {
+bool fits_in_memory(const BenchCall& call, int copies) {
   const auto left = static_cast<double>(formats::MemoryBudget::of_this_process().left());
   return call.bytes() * copies <= left;
 }
 
-void require_memory(const Call& call, int copies) {
+void require_memory(const BenchCall& call, int copies) {
   formats::MemoryBudget::of_this_process().require(
       call.bytes() * copies, fmt::format("--size {} in {}", call.size_name(), name_of(call.type)));
 }

@@ -31,9 +31,9 @@ int parse_rounds(const std::string& text);
 double parse_time_limit(const std::string& text);
 
 // Whether the host's memory holds `copies` of each matrix.
-bool fits_in_memory(const Call& call, int copies);
+bool fits_in_memory(const BenchCall& call, int copies);
 
 // Throws InputError unless it does.
-void require_memory(const Call& call, int copies);
+void require_memory(const BenchCall& call, int copies);
 
 }  // namespace tessera::cli

@@ -75,7 +75,7 @@ std::vector<float> widened(Type type, const void* data, Extent extent, std::int6
 
 }  // namespace
 
-Problem::Problem(const Call& call)
+Problem::Problem(const BenchCall& call)
     : call_(call),
       a_(call.a().size() * call.count * size_of(call.type)),
       b_(call.b().size() * call.count * size_of(call.type)),
@@ -119,7 +119,7 @@ void Problem::reset() {
   std::ranges::fill(pivots_, 0);
 }
 
-Finding Problem::inspect(const void* result, std::int64_t leading_dimension) const {
+CheckResult Problem::inspect(const void* result, std::int64_t leading_dimension) const {
   if (!is_half(call_.type)) return check_({result, leading_dimension, pivots_});
   const Extent extent{call_.shape.m, call_.shape.n};
   return check_({widened(call_.type, result, extent, call_.count, leading_dimension).data(),

@@ -16,11 +16,11 @@ namespace tessera::cli {
 // as one wide matrix.
 class Problem {
  public:
-  explicit Problem(const Call& call);
+  explicit Problem(const BenchCall& call);
   // The check refers to the matrices, which a move leaves where they are.
   Problem(Problem&&) = default;
 
-  [[nodiscard]] const Call& call() const { return call_; }
+  [[nodiscard]] const BenchCall& call() const { return call_; }
   template <class T>
   [[nodiscard]] const T* a() const {
     return reinterpret_cast<const T*>(a_.data());
@@ -46,11 +46,11 @@ class Problem {
   void reset();
 
   // Without arguments, of the problem's own C.
-  [[nodiscard]] Finding inspect(const void* result, std::int64_t leading_dimension) const;
-  [[nodiscard]] Finding inspect() const { return inspect(c_.data(), call_.shape.m); }
+  [[nodiscard]] CheckResult inspect(const void* result, std::int64_t leading_dimension) const;
+  [[nodiscard]] CheckResult inspect() const { return inspect(c_.data(), call_.shape.m); }
 
  private:
-  Call call_;
+  BenchCall call_;
   std::vector<std::byte> a_;
   std::vector<std::byte> b_;
   std::vector<std::byte> c_;

@@ -25,7 +25,7 @@ using Term = std::pair<MatrixView<T>, MatrixView<T>>;
 
 // Every routine's result is a sum of products.
 template <class T>
-std::vector<Term<T>> terms_of(const Call& call, const T* a_data, const T* b_data) {
+std::vector<Term<T>> terms_of(const BenchCall& call, const T* a_data, const T* b_data) {
   const bool hermitian = call.row().hermitian;
   const Kind kind = call.kind();
   MatrixView<T> a = operand(a_data, call.a(), call.trans_a);
@@ -85,21 +85,21 @@ struct Sample {
 template <class T>
 class ProductCheck {
  public:
-  ProductCheck(const Call& call, const T* a, const T* b);
+  ProductCheck(const BenchCall& call, const T* a, const T* b);
 
-  Finding operator()(const Result& given) const;
+  CheckResult operator()(const Result& given) const;
 
  private:
   void expect(Index item, const T* a, const T* b);
 
-  Call call_;
+  BenchCall call_;
   std::vector<WideReal<T>> signs_;  // the random vector x
   std::vector<Expected> sums_;      // C x for each item, over the entries that the routine writes
   std::vector<Sample> samples_;     // some entries of C
 };
 
 template <class T>
-ProductCheck<T>::ProductCheck(const Call& call, const T* a, const T* b)
+ProductCheck<T>::ProductCheck(const BenchCall& call, const T* a, const T* b)
     : call_(call), signs_(random_signs<WideReal<T>>(call.shape.n)) {
   const Index m = call_.shape.m;
   const Index n = call_.shape.n;
@@ -159,7 +159,7 @@ void ProductCheck<T>::expect(Index item, const T* a, const T* b) {
 }
 
 template <class T>
-Finding ProductCheck<T>::operator()(const Result& given) const {
+CheckResult ProductCheck<T>::operator()(const Result& given) const {
   const T* const result = static_cast<const T*>(given.data);
   const Index leading_dimension = given.leading_dimension;
   const Index m = call_.shape.m;
@@ -203,7 +203,7 @@ Finding ProductCheck<T>::operator()(const Result& given) const {
 
 }  // namespace
 
-Check product_check(const Call& call, const void* a, const void* b) {
+Check product_check(const BenchCall& call, const void* a, const void* b) {
   return with_element(call.type, [&]<class T>(T) -> Check {
     return ProductCheck<T>(call, static_cast<const T*>(a), static_cast<const T*>(b));
   });

@@ -64,12 +64,13 @@ void put_on_devices(const Engine& engine, const Resident& matrix, const std::byt
 }
 
 struct Operands {
-  Operands(const Engine& engine, const Call& call)
+  Operands(const Engine& engine, const BenchCall& call)
       : a(engine, call.type, call.a()),
         b(engine, call.type, call.b()),
         c(engine, call.type, {call.shape.m, call.shape.n}) {}
 
-  tessera_status multiply(const Engine& engine, const Call& call, tessera_event** event) const {
+  tessera_status multiply(const Engine& engine, const BenchCall& call,
+                          tessera_event** event) const {
     return tessera_matrix_multiply(engine.handle(), call.trans_a, call.trans_b, {1, 0}, a.handle(),
                                    b.handle(), {0, 0}, c.handle(), event);
   }
@@ -121,8 +122,8 @@ Run run_round_trip(const Engine& engine, const Problem& problem, const Operands&
 
 }  // namespace
 
-Trial resident_trial(const Engine& engine, Problem& problem) {
-  const Call& call = problem.call();
+Runner resident_runner(const Engine& engine, Problem& problem) {
+  const BenchCall& call = problem.call();
   if (call.factors()) {
     return [&, a = Resident(engine, call.type, call.a())] {
       return run_on_devices(engine, problem, a, [&](tessera_event** event) {
@@ -142,7 +143,7 @@ Trial resident_trial(const Engine& engine, Problem& problem) {
   };
 }
 
-Trial round_trip_trial(const Engine& engine, Problem& problem) {
+Runner round_trip_runner(const Engine& engine, Problem& problem) {
   return [&, operands = Operands(engine, problem.call())] {
     return run_round_trip(
         engine, problem, operands, operands.c,
@@ -151,8 +152,8 @@ Trial round_trip_trial(const Engine& engine, Problem& problem) {
   };
 }
 
-Trial chain_trial(const Engine& engine, Problem& problem) {
-  const Call& call = problem.call();
+Runner chain_runner(const Engine& engine, Problem& problem) {
+  const BenchCall& call = problem.call();
   return [&, operands = Operands(engine, call), d = Resident(engine, call.type, call.a()),
           check = chain_check(call, problem.a<void>(), problem.b<void>())] {
     const auto multiply = [&](const Resident& from, tessera_transpose trans, const Resident& to) {

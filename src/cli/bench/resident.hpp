@@ -1,4 +1,4 @@
-// Trials on matrices that the engine allocates. The engine and the problem must outlive them.
+// Runners on matrices that the engine allocates. The engine and the problem must outlive them.
 #pragma once
 
 #include <tessera/tessera.hpp>
@@ -9,12 +9,12 @@
 namespace tessera::cli {
 
 // A GEMM, Cholesky or LU whose matrices are on the devices: times the call until its event ends.
-Trial resident_trial(const Engine& engine, Problem& problem);
+Runner resident_runner(const Engine& engine, Problem& problem);
 
 // A GEMM from inputs that the host has just written: times their unmaps, the call and C's map.
-Trial round_trip_trial(const Engine& engine, Problem& problem);
+Runner round_trip_runner(const Engine& engine, Problem& problem);
 
 // The same around a chain of products, of which only the last is mapped.
-Trial chain_trial(const Engine& engine, Problem& problem);
+Runner chain_runner(const Engine& engine, Problem& problem);
 
 }  // namespace tessera::cli

@@ -16,8 +16,8 @@ MatrixView<T> view_of(const Result& result, Extent extent) {
 
 // P A x against L (U x), where Cholesky's U is L' and its P is the identity.
 template <class T>
-Finding inspect_factors(const Call& call, std::vector<Wide<T>> expected, double square_of_a,
-                        const Result& result) {
+CheckResult inspect_factors(const BenchCall& call, std::vector<Wide<T>> expected,
+                            double square_of_a, const Result& result) {
   const auto [m, n, k] = call.shape;
   const bool lu = call.routine == Routine::getrf;
   for (std::int64_t i = 0; lu && i < k; ++i) {
@@ -61,7 +61,7 @@ double largest(const std::vector<Value>& values) {
 
 // |b - A x| / (|A| |x| + |b|) in the infinity norm. Several columns are summed with random signs.
 template <class T>
-Check solution_check(const Call& call, const T* a, const T* b) {
+Check solution_check(const BenchCall& call, const T* a, const T* b) {
   const std::int64_t order = call.shape.m;
   const auto signs = random_signs<WideReal<T>>(call.shape.n);
   std::vector<double> row_sums(static_cast<std::size_t>(order));
@@ -77,14 +77,14 @@ Check solution_check(const Call& call, const T* a, const T* b) {
     std::vector<Wide<T>> residual = MatrixView<T>(a, call.a()).times(x);
     for (std::size_t i = 0; i < residual.size(); ++i) residual[i] -= side[i];
     const double error = largest(residual) / (norm * largest(x) + largest(side));
-    if (within(error, bound)) return Finding{"", error};
-    return Finding{
+    if (within(error, bound)) return CheckResult{"", error};
+    return CheckResult{
         fmt::format("the backward error is {:.3g} where rounding explains {:.3g}", error, bound)};
   };
 }
 
 template <class T>
-Check chain_check_in(const Call& call, const T* a, const T* b) {
+Check chain_check_in(const BenchCall& call, const T* a, const T* b) {
   const auto [m, n, k] = call.shape;
   const auto signs = random_signs<WideReal<T>>(k);
   std::vector<Wide<T>> expected = signs;
@@ -104,8 +104,8 @@ Check chain_check_in(const Call& call, const T* a, const T* b) {
       square += static_cast<double>(std::norm(found[i] - expected[i]));
     }
     const double error = std::sqrt(square / size);
-    if (within(error, bound) && std::isfinite(size)) return Finding{"", error};
-    return Finding{
+    if (within(error, bound) && std::isfinite(size)) return CheckResult{"", error};
+    return CheckResult{
         fmt::format("the chain's result is off by {:.3g} of its norm where rounding "
                     "explains {:.3g}",
                     error, bound)};
@@ -114,7 +114,7 @@ Check chain_check_in(const Call& call, const T* a, const T* b) {
 
 }  // namespace
 
-Check factorisation_check(const Call& call, const void* a, const void* b) {
+Check factorisation_check(const BenchCall& call, const void* a, const void* b) {
   return with_element(call.type, [&]<class T>(T) -> Check {
     if (call.solves()) {
       return solution_check(call, static_cast<const T*>(a), static_cast<const T*>(b));
@@ -134,7 +134,7 @@ double chain_alpha(Shape shape) {
   return std::ldexp(1.0, -std::ilogb(norm));
 }
 
-Check chain_check(const Call& call, const void* a, const void* b) {
+Check chain_check(const BenchCall& call, const void* a, const void* b) {
   return with_real(call.type, [&]<class T>(T) {
     return chain_check_in(call, static_cast<const T*>(a), static_cast<const T*>(b));
   });

@@ -30,27 +30,30 @@ void wait_until_idle() {
   }
 }
 
-// One lane on one problem.
+// One benchmark on one problem.
 class Entry {
  public:
-  Entry(Lane& lane, Problem& problem, Session& session)
-      : lane_(&lane), problem_(&problem), session_(&session), running_(lane.implementation) {}
+  Entry(Benchmark& benchmark, Problem& problem, Session& session)
+      : benchmark_(&benchmark),
+        problem_(&problem),
+        session_(&session),
+        running_(benchmark.implementation) {}
 
   void warm_up() {
     attempt("warming up", [this] {
       if (!affordable()) return;
-      trial_ = lane_->implementation(*problem_);
-      latest_seconds_ = accept(trial_()).seconds;
+      runner_ = benchmark_->implementation(*problem_);
+      latest_seconds_ = accept(runner_()).seconds;
     });
   }
 
   void run_round(const std::string& stage) {
-    if (spent_ >= lane_->budget) return;
+    if (spent_ >= benchmark_->budget) return;
     attempt(stage, [this] {
       wait_until_idle();
-      if (latest_seconds_ < brief_seconds) accept(trial_());
+      if (latest_seconds_ < brief_seconds) accept(runner_());
       if (!running_) return;
-      timing_.runs.push_back(accept(trial_()));
+      timing_.runs.push_back(accept(runner_()));
       latest_seconds_ = timing_.runs.back().seconds;
       spent_ += latest_seconds_;
     });
@@ -58,9 +61,9 @@ class Entry {
 
   Timing finish() {
     if (!running_) return {};
-    if (problem_->call().flops() >= lane_->known_flops) {
-      lane_->known_flops = problem_->call().flops();
-      lane_->known_seconds = timing_.best_seconds();
+    if (problem_->call().flops() >= benchmark_->known_flops) {
+      benchmark_->known_flops = problem_->call().flops();
+      benchmark_->known_seconds = timing_.best_seconds();
     }
     return std::move(timing_);
   }
@@ -74,7 +77,7 @@ class Entry {
   void attempt(const std::string& stage, const Step& step) {
     if (!running_) return;
     session_->progress().set_heading(
-        fmt::format("size {}, {}, {}", problem_->call().size_name(), lane_->subject, stage));
+        fmt::format("size {}, {}, {}", problem_->call().size_name(), benchmark_->subject, stage));
     session_->progress().show("running");
     try {
       step();
@@ -94,31 +97,31 @@ class Entry {
 
   // Tries ever larger corners of the problem until they show whether it fits the time limit.
   bool affordable() {
-    const Call& call = problem_->call();
-    const double limit = lane_->time_limit;
-    for (std::int64_t edge = 16; lane_->predicted_seconds(call.flops()) > limit; edge *= 2) {
-      const Call corner = call.corner(edge);
-      if (corner == call && lane_->known_flops == 0) break;
-      if (corner == call || lane_->known_seconds >= std::min(limit, telling_seconds)) {
+    const BenchCall& call = problem_->call();
+    const double limit = benchmark_->time_limit;
+    for (std::int64_t edge = 16; benchmark_->predicted_seconds(call.flops()) > limit; edge *= 2) {
+      const BenchCall corner = call.corner(edge);
+      if (corner == call && benchmark_->known_flops == 0) break;
+      if (corner == call || benchmark_->known_seconds >= std::min(limit, telling_seconds)) {
         skip("a product is predicted to take too long; --time-limit 0 runs it anyway");
         return false;
       }
-      if (corner.flops() > lane_->known_flops) probe(corner);
+      if (corner.flops() > benchmark_->known_flops) probe(corner);
       if (!running_) return false;
     }
     return true;
   }
 
-  void probe(const Call& call) {
+  void probe(const BenchCall& call) {
     Problem small(call);
-    const Trial trial = lane_->implementation(small);
-    lane_->known_flops = call.flops();
-    lane_->known_seconds = no_limit;
+    const Runner runner = benchmark_->implementation(small);
+    benchmark_->known_flops = call.flops();
+    benchmark_->known_seconds = no_limit;
     // Twice, since the first run may compile.
     for (int i = 0; i < 2 && running_; ++i) {
-      const Run run = trial();
+      const Run run = runner();
       if (!run.failure.empty()) fail(fmt::format("{} (trying {})", run.failure, call.size_name()));
-      lane_->known_seconds = std::min(lane_->known_seconds, run.seconds);
+      benchmark_->known_seconds = std::min(benchmark_->known_seconds, run.seconds);
     }
   }
 
@@ -132,21 +135,22 @@ class Entry {
   }
 
   void skip(const std::string& reason) {
-    session_->notes().skip(lane_->subject, reason, problem_->call().size_name());
+    session_->notes().skip(benchmark_->subject, reason, problem_->call().size_name());
     running_ = false;
   }
 
   void fail(const std::string& reason) {
-    session_->notes().failures.push_back({lane_->subject, reason, {problem_->call().size_name()}});
-    lane_->implementation = nullptr;
+    session_->notes().failures.push_back(
+        {benchmark_->subject, reason, {problem_->call().size_name()}});
+    benchmark_->implementation = nullptr;
     running_ = false;
   }
 
-  Lane* lane_;
+  Benchmark* benchmark_;
   Problem* problem_;
   Session* session_;
   bool running_;
-  Trial trial_;
+  Runner runner_;
   Timing timing_;
   double latest_seconds_ = 0;
   double spent_ = 0;
@@ -154,24 +158,24 @@ class Entry {
 
 }  // namespace
 
-std::vector<Timing> race(std::vector<Lane>& lanes, Problem& problem, Rounds rounds,
-                         Session& session) {
+std::vector<Timing> time_in_rounds(std::vector<Benchmark>& benchmarks, Problem& problem,
+                                   Rounds rounds, Session& session) {
   std::vector<Entry> entries;
-  entries.reserve(lanes.size());
-  bool contested = false;
-  for (Lane& lane : lanes) {
-    Entry& entry = entries.emplace_back(lane, problem, session);
-    if (lane.baseline) continue;
+  entries.reserve(benchmarks.size());
+  bool any_running = false;
+  for (Benchmark& benchmark : benchmarks) {
+    Entry& entry = entries.emplace_back(benchmark, problem, session);
+    if (benchmark.baseline) continue;
     entry.warm_up();
-    contested = contested || entry.running();
+    any_running = any_running || entry.running();
   }
   std::vector<Timing> timings(entries.size());
-  if (!contested) {
+  if (!any_running) {
     session.progress().clear();
     return timings;
   }
-  for (std::size_t i = 0; i < lanes.size(); ++i) {
-    if (lanes[i].baseline) entries[i].warm_up();
+  for (std::size_t i = 0; i < benchmarks.size(); ++i) {
+    if (benchmarks[i].baseline) entries[i].warm_up();
   }
 
   for (int round = 0; round < rounds.most; ++round) {

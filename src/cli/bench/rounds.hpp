@@ -13,12 +13,12 @@ namespace tessera::cli {
 
 inline constexpr double no_limit = std::numeric_limits<double>::infinity();
 
-// A implementation in one type, and what is known of it from size to size.
-struct Lane {
+// An implementation in one type, and what is known of it from size to size.
+struct Benchmark {
   std::string subject;
   Implementation implementation;  // empty once it has failed, or if it never could run
   double time_limit = no_limit;   // a product predicted to take longer is skipped
-  bool baseline = false;          // it runs only beside a lane that is not one
+  bool baseline = false;          // it runs only beside a benchmark that is not one
   double budget = no_limit;       // it leaves a problem's rounds when they have taken this long
 
   // Its largest product so far, from which the next is predicted.
@@ -37,8 +37,8 @@ struct Rounds {
   double patience = no_limit;
 };
 
-// A timing for each lane. The session's notes say why a lane has none.
-std::vector<Timing> race(std::vector<Lane>& lanes, Problem& problem, Rounds rounds,
-                         Session& session);
+// A timing for each benchmark. The session's notes say why a benchmark has none.
+std::vector<Timing> time_in_rounds(std::vector<Benchmark>& benchmarks, Problem& problem,
+                                   Rounds rounds, Session& session);
 
 }  // namespace tessera::cli

@@ -21,18 +21,18 @@ struct Run {
   std::map<std::string, double> joules;  // by the counters that could read it
   std::string failure;                   // the result is wrong, or a device failed
   std::string declined;  // the run does not show what was asked, though nothing is wrong
-  double error = 0;      // as a Finding has it
+  double error = 0;      // as a CheckResult has it
   std::optional<std::int64_t> refinements;  // of a mixed-precision solve; -1 if it gave that up
   std::string choices;                      // what a peer was tuned to, such as "block 2048"
 
-  void record(const Finding& finding) {
-    if (!finding.fault.empty()) failure = "wrong result: " + finding.fault;
-    error = finding.error;
+  void record(const CheckResult& checked) {
+    if (!checked.fault.empty()) failure = "wrong result: " + checked.fault;
+    error = checked.error;
   }
 };
 
 // Runs one problem, as often as it is called. Holds the memory that this takes.
-using Trial = std::function<Run()>;
+using Runner = std::function<Run()>;
 
 class Stopwatch {
  public:

@@ -64,7 +64,7 @@ std::uint64_t checksum(const Share& share, std::int64_t row, std::int64_t column
 
 std::string in_hexadecimal(std::uint64_t checksum) { return fmt::format("{:016x}", checksum); }
 
-Checkpoint::Checkpoint(const Job& job, std::string path, const formats::Shape& shape,
+Checkpoint::Checkpoint(const MpiJob& job, std::string path, const formats::Shape& shape,
                        formats::Element type)
     : job_(job), path_(std::move(path)) {
   read_header();

@@ -24,7 +24,8 @@ std::string in_hexadecimal(std::uint64_t checksum);
 class Checkpoint {
  public:
   // Reads the header if the file exists, and finds out whether a new one could be written.
-  Checkpoint(const Job& job, std::string path, const formats::Shape& shape, formats::Element type);
+  Checkpoint(const MpiJob& job, std::string path, const formats::Shape& shape,
+             formats::Element type);
 
   // Adds a line to the header that says which product this is. If the file has another value there,
   // it is refused, in the words of `difference`, where {0} is that value and {1} this one.
@@ -41,7 +42,7 @@ class Checkpoint {
   [[noreturn]] void refuse(const std::string& reason) const;
   void read_header();
 
-  const Job& job_;
+  const MpiJob& job_;
   std::string path_;
   std::map<std::string, std::string> found_;  // empty without a file
   std::string identity_;

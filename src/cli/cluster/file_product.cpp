@@ -25,8 +25,8 @@ constexpr double default_interval = 600;
 constexpr std::int64_t thinnest_step = 16;
 
 // All ranks hold a part of each step, and a large share of C gets as much again of A and B.
-std::int64_t usual_depth(const Job& job, const Distribution& distribution, const Product& product,
-                         const MemoryBudget& budget, bool may_shrink) {
+std::int64_t usual_depth(const MpiJob& job, const Distribution& distribution,
+                         const Product& product, const MemoryBudget& budget, bool may_shrink) {
   const std::int64_t m = product.a.rows();
   const std::int64_t n = product.b.columns();
   const int rows = distribution.rows.owners;
@@ -92,7 +92,7 @@ std::string spelled_exactly(std::complex<double> value) {
   return fmt::format("{:.17g}{:+.17g}j", value.real() + 0.0, value.imag() + 0.0);
 }
 
-Product plan_on_every_rank(const Job& job, const GemmOptions& options, OperandReader& reader) {
+Product plan_on_every_rank(const MpiJob& job, const GemmOptions& options, OperandReader& reader) {
   Product product;
   job.together([&] { product = plan_product(options, reader); });
   const auto require_same = [&](const Operand& operand) {
@@ -124,7 +124,7 @@ void clocked(double& seconds, Work work) {
 // C stays in memory. A step reads some columns of op(A) and rows of op(B), and adds their product.
 class FileProduct {
  public:
-  FileProduct(const Job& job, const Product& product, const LayoutOptions& layout,
+  FileProduct(const MpiJob& job, const Product& product, const LayoutOptions& layout,
               const StepOptions& steps, const MemoryBudget& budget, bool reproducible)
       : job_(job),
         product_(product),
@@ -269,7 +269,7 @@ class FileProduct {
     identify("c0", "C0", product_.c0 ? checksum(c_, 0, 0, n_) : 0);
   }
 
-  const Job& job_;
+  const MpiJob& job_;
   const Product& product_;
   const StepOptions& steps_;
   const MemoryBudget& budget_;
@@ -298,7 +298,7 @@ class FileProduct {
 
 }  // namespace
 
-void multiply_files(const Job& job, const GemmOptions& options, const LayoutOptions& layout,
+void multiply_files(const MpiJob& job, const GemmOptions& options, const LayoutOptions& layout,
                     const StepOptions& steps, const SettingValues& flags) {
   const double started = MPI_Wtime();
   job.together([&] { check_file_names(options, steps, with_environment(flags)); });

@@ -19,7 +19,7 @@ struct StepOptions {
 };
 
 // Collective.
-void multiply_files(const Job& job, const GemmOptions& options, const LayoutOptions& layout,
+void multiply_files(const MpiJob& job, const GemmOptions& options, const LayoutOptions& layout,
                     const StepOptions& steps, const SettingValues& flags);
 
 }  // namespace tessera::cli::cluster

@@ -25,18 +25,19 @@ constexpr std::int64_t usual_size = 4096;
 constexpr int usual_rounds = 3;
 constexpr std::size_t most_ranks_listed = 16;
 
-std::vector<Call> calls_to_time(const std::string& typed, const MeasureOptions& options,
-                                Precision precision) {
+std::vector<BenchCall> calls_to_time(const std::string& typed, const MeasureOptions& options,
+                                     Precision precision) {
   std::vector<Shape> shapes = options.shapes;
   if (shapes.empty()) shapes.push_back({usual_size, usual_size, usual_size});
-  std::vector<Call> calls;
+  std::vector<BenchCall> calls;
   for (const std::string& operation : parse_list({typed})) {
     if (operation != "gemm" && operation != "cholesky") {
       throw InputError(fmt::format("OP is '{}', but must be a list of gemm, cholesky", operation));
     }
     for (const Type type : options.types) {
       for (const Shape& shape : shapes) {
-        Call& call = calls.emplace_back(Call{.type = type, .shape = shape, .precision = precision});
+        BenchCall& call =
+            calls.emplace_back(BenchCall{.type = type, .shape = shape, .precision = precision});
         if (operation == "gemm") continue;
         call.routine = Routine::potrf;
         call.uplo = TESSERA_LOWER;
@@ -94,21 +95,21 @@ struct RankCosts {
 };
 
 struct GridTiming {
-  Call call;
+  BenchCall call;
   Distribution distribution;
   std::vector<double> seconds;
-  Finding finding;
+  CheckResult checked;
   RankCosts costs;
 };
 
 // The first round is not timed, since it starts and measures the devices.
-GridTiming time_on_grid(const Job& job, Engine& engine, const Call& call,
+GridTiming time_on_grid(const MpiJob& job, Engine& engine, const BenchCall& call,
                         const LayoutOptions& layout, int rounds) {
   GridTiming timing{call, distribute(job, layout, call.shape.m, call.shape.n), {}, {}, {}};
   TestProblem problem(job, timing.distribution, call);
   const GridEngine grid(engine, timing.distribution);
   RankCosts& costs = timing.costs;
-  for (int round = 0; round <= rounds && timing.finding.fault.empty(); ++round) {
+  for (int round = 0; round <= rounds && timing.checked.fault.empty(); ++round) {
     problem.reset();
     const std::string earlier = engine.stats();
     const tessera_mpi_grid_info before = grid.counts();
@@ -123,7 +124,7 @@ GridTiming time_on_grid(const Job& job, Engine& engine, const Call& call,
     costs.counts.bytes_sent -= before.bytes_sent;
     costs.counts.bytes_received -= before.bytes_received;
     costs.counts.wait_seconds -= before.wait_seconds;
-    timing.finding = problem.inspect();
+    timing.checked = problem.inspect();
   }
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
@@ -132,14 +133,14 @@ GridTiming time_on_grid(const Job& job, Engine& engine, const Call& call,
   return timing;
 }
 
-std::string subject_of(const Call& call) {
+std::string subject_of(const BenchCall& call) {
   return fmt::format("{} {} {}", call.operation(), name_of(call.type), call.size_name());
 }
 
 // These two are collective, and their result is whole on the root.
 
-Json timing_as_json(const Job& job, const GridTiming& timing) {
-  const Call& call = timing.call;
+Json timing_as_json(const MpiJob& job, const GridTiming& timing) {
+  const BenchCall& call = timing.call;
   const double seconds = median(timing.seconds);
   Json ranks = Json::array();
   for (const std::string& costs : job.gather(json_text(timing.costs.json(job.rank())))) {
@@ -153,11 +154,11 @@ Json timing_as_json(const Job& job, const GridTiming& timing) {
           {"seconds", seconds},
           {"gflops", gflops(call.flops(), seconds)},
           {"round_seconds", timing.seconds},
-          {"error", timing.finding.error},
+          {"error", timing.checked.error},
           {"ranks", ranks}};
 }
 
-std::string timing_as_text(const Job& job, const GridTiming& timing) {
+std::string timing_as_text(const MpiJob& job, const GridTiming& timing) {
   const double seconds = median(timing.seconds);
   const double rate = gflops(timing.call.flops(), seconds);
   std::vector<std::string> lines = job.gather(timing.costs.line(job.rank()));
@@ -168,7 +169,7 @@ std::string timing_as_text(const Job& job, const GridTiming& timing) {
   return fmt::format("{}, grid {}, block {}: {}, {} GFLOP/s ({} a rank), error {:.1e}\n{}{}",
                      subject_of(timing.call), timing.distribution.grid_name(),
                      timing.distribution.block(), format_seconds(seconds), format_number(rate),
-                     format_number(rate / job.size()), timing.finding.error,
+                     format_number(rate / job.size()), timing.checked.error,
                      RankCosts::row("rank", "sent", "received", "waited", "share", "workspace",
                                     "peak", "node and devices"),
                      joined(lines, ""));
@@ -176,20 +177,20 @@ std::string timing_as_text(const Job& job, const GridTiming& timing) {
 
 }  // namespace
 
-void bench_on_grid(const Job& job, const std::string& typed, const MeasureOptions& options,
+void bench_on_grid(const MpiJob& job, const std::string& typed, const MeasureOptions& options,
                    const LayoutOptions& layout, const SettingValues& flags) {
   const Precision precision = agreed_precision(job, flags);
-  std::vector<Call> calls;
+  std::vector<BenchCall> calls;
   job.together([&] { calls = calls_to_time(typed, options, precision); });
   Engine engine = start_engine(job, to_settings(flags));
 
   Json results = Json::array();
   Json failures = Json::array();
   std::string first_fault;
-  for (const Call& call : calls) {
+  for (const BenchCall& call : calls) {
     const GridTiming timing =
         time_on_grid(job, engine, call, layout, options.rounds.value_or(usual_rounds));
-    if (const std::string& fault = timing.finding.fault; !fault.empty()) {
+    if (const std::string& fault = timing.checked.fault; !fault.empty()) {
       failures.push_back({{"subject", subject_of(call)}, {"reason", fault}});
       if (first_fault.empty()) first_fault = fmt::format("{}: {}", subject_of(call), fault);
     } else if (options.json) {

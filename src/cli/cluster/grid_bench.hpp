@@ -10,7 +10,7 @@
 namespace tessera::cli::cluster {
 
 // Collective. `typed` is a comma list of gemm and cholesky.
-void bench_on_grid(const Job& job, const std::string& typed, const MeasureOptions& options,
+void bench_on_grid(const MpiJob& job, const std::string& typed, const MeasureOptions& options,
                    const LayoutOptions& layout, const SettingValues& flags);
 
 }  // namespace tessera::cli::cluster

@@ -26,13 +26,13 @@ tessera_mpi_descriptor descriptor_of(const Share& share) {
 
 }  // namespace
 
-Engine start_engine(const Job& job, const Settings& settings) {
+Engine start_engine(const MpiJob& job, const Settings& settings) {
   std::optional<Engine> engine;
   job.together([&] { engine.emplace(settings); });
   return std::move(*engine);
 }
 
-Precision agreed_precision(const Job& job, const SettingValues& flags) {
+Precision agreed_precision(const MpiJob& job, const SettingValues& flags) {
   const Precision chosen = precision_named(with_environment(flags).at("precision"));
   job.require_same(word_for(chosen), "the precision setting");
   return chosen;

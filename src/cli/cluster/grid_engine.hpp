@@ -13,8 +13,8 @@
 namespace tessera::cli::cluster {
 
 // Both are collective.
-Engine start_engine(const Job& job, const Settings& settings);
-Precision agreed_precision(const Job& job, const SettingValues& flags);
+Engine start_engine(const MpiJob& job, const Settings& settings);
+Precision agreed_precision(const MpiJob& job, const SettingValues& flags);
 
 // All but counts() is collective, and throws JobFailure.
 class GridEngine {

@@ -35,12 +35,12 @@ Attempt attempt(const std::function<void()>& work) {
 
 }  // namespace
 
-Job::Job() {
+MpiJob::MpiJob() {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &size_);
 }
 
-void Job::together(const std::function<void()>& work) const {
+void MpiJob::together(const std::function<void()>& work) const {
   auto [status, message] = attempt(work);
   std::array first{status != 0 ? rank_ : size_,
                    status == 0 ? rank_ : size_};  // to fail, and not to
@@ -51,13 +51,13 @@ void Job::together(const std::function<void()>& work) const {
   throw JobFailure(status, broadcast(message, first[0]));
 }
 
-void Job::on_root(const std::function<void()>& work) const {
+void MpiJob::on_root(const std::function<void()>& work) const {
   auto [status, message] = is_root() ? attempt(work) : Attempt{};
   MPI_Bcast(&status, 1, MPI_INT, 0, MPI_COMM_WORLD);
   if (status != 0) throw JobFailure(status, broadcast(message));
 }
 
-void Job::require_same(const std::string& text, const std::string& what) const {
+void MpiJob::require_same(const std::string& text, const std::string& what) const {
   const std::string first = broadcast(text);
   together([&] {
     if (text == first) return;
@@ -66,7 +66,7 @@ void Job::require_same(const std::string& text, const std::string& what) const {
   });
 }
 
-std::string Job::lack_of_memory(double bytes) const {
+std::string MpiJob::lack_of_memory(double bytes) const {
   // A scheduler gives each rank a group of its own, below the job's, which has the limit.
   const formats::GroupLimit group = formats::tightest_group();
   struct stat folder{};
@@ -98,7 +98,7 @@ std::string Job::lack_of_memory(double bytes) const {
       size_in_words(in_group), node_name(), size_in_words(left));
 }
 
-int Job::ranks_on_this_node() const {
+int MpiJob::ranks_on_this_node() const {
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   int ranks = 1;
@@ -107,18 +107,18 @@ int Job::ranks_on_this_node() const {
   return ranks;
 }
 
-bool Job::has_memory(double bytes) const {
+bool MpiJob::has_memory(double bytes) const {
   return maximum(lack_of_memory(bytes).empty() ? 0 : 1) == 0;
 }
 
-void Job::require_memory(double bytes, const std::string& what) const {
+void MpiJob::require_memory(double bytes, const std::string& what) const {
   const std::string lack = lack_of_memory(bytes);
   together([&] {
     if (!lack.empty()) throw InputError(fmt::format("{} needs {}", what, lack));
   });
 }
 
-std::string Job::broadcast(std::string text, int from) const {
+std::string MpiJob::broadcast(std::string text, int from) const {
   int length = static_cast<int>(text.size());
   MPI_Bcast(&length, 1, MPI_INT, from, MPI_COMM_WORLD);
   text.resize(length);
@@ -126,7 +126,7 @@ std::string Job::broadcast(std::string text, int from) const {
   return text;
 }
 
-std::vector<std::string> Job::gather(const std::string& text) const {
+std::vector<std::string> MpiJob::gather(const std::string& text) const {
   const int length = static_cast<int>(text.size());
   std::vector<int> lengths(size_);
   MPI_Gather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, 0, MPI_COMM_WORLD);
@@ -140,7 +140,7 @@ std::vector<std::string> Job::gather(const std::string& text) const {
   return texts;
 }
 
-double Job::maximum(double value) const {
+double MpiJob::maximum(double value) const {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return value;
 }

@@ -22,9 +22,9 @@ class JobFailure : public std::runtime_error {
 };
 
 // All of MPI_COMM_WORLD. Every member but the first three is collective.
-class Job {
+class MpiJob {
  public:
-  Job();
+  MpiJob();
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }

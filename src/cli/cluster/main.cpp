@@ -92,7 +92,7 @@ const char* launcher_variable() {
 }
 
 // Under a launcher that it cannot talk to, MPI makes each process a job of its own.
-void require_one_job(const Job& job) {
+void require_one_job(const MpiJob& job) {
   const char* const variable = launcher_variable();
   if (job.size() > 1 || variable == nullptr) return;
   const std::int64_t ranks = formats::parse_count(std::getenv(variable)).value_or(1);
@@ -131,7 +131,7 @@ Request read_arguments(std::span<char*> words, JobArguments& arguments) {
   return request;
 }
 
-void run_job(const Job& job, std::span<char*> words) {
+void run_job(const MpiJob& job, std::span<char*> words) {
   JobArguments arguments;
   Request request;
   job.together([&] {
@@ -178,7 +178,7 @@ int main(int argc, char** argv) {
   setenv("OMPI_MCA_io_ompio_priority", "1", 0);
   int threading = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &threading);
-  const cluster::Job job;
+  const cluster::MpiJob job;
   int status = 0;
   try {
     cluster::run_job(job, words);

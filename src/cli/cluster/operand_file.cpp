@@ -18,7 +18,7 @@ Conversion rounding_to(formats::Element type, formats::Element holder,
   };
 }
 
-OperandFile::OperandFile(const Job& job, const Operand& operand, formats::Element type,
+OperandFile::OperandFile(const MpiJob& job, const Operand& operand, formats::Element type,
                          const formats::MemoryBudget& budget)
     : job_(job),
       operand_(operand),

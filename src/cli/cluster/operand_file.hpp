@@ -16,7 +16,7 @@ Conversion rounding_to(formats::Element type, formats::Element holder,
 // Its members are collective.
 class OperandFile {
  public:
-  OperandFile(const Job& job, const Operand& operand, formats::Element type,
+  OperandFile(const MpiJob& job, const Operand& operand, formats::Element type,
               const formats::MemoryBudget& budget);
 
   // Fills `share` from the part of op(X) that starts at this row and column.
@@ -25,7 +25,7 @@ class OperandFile {
  private:
   void copy_blocks(std::int64_t row, std::int64_t column, Share& share) const;
 
-  const Job& job_;
+  const MpiJob& job_;
   const Operand& operand_;
   formats::Element type_;
   const formats::MemoryBudget& budget_;

@@ -50,7 +50,7 @@ std::string Distribution::grid_name() const {
   return fmt::format("{}x{}", rows.owners, columns.owners);
 }
 
-Distribution distribute(const Job& job, const LayoutOptions& options, std::int64_t m,
+Distribution distribute(const MpiJob& job, const LayoutOptions& options, std::int64_t m,
                         std::int64_t n) {
   const int best = best_grid_rows(job.size(), static_cast<double>(m), static_cast<double>(n));
   job.together([&] {
@@ -66,7 +66,7 @@ Distribution distribute(const Job& job, const LayoutOptions& options, std::int64
   return {{block, rows, job.rank() / columns}, {block, columns, job.rank() % columns}};
 }
 
-std::vector<Share> allocate_shares(const Job& job, const Distribution& distribution,
+std::vector<Share> allocate_shares(const MpiJob& job, const Distribution& distribution,
                                    const std::vector<formats::Shape>& shapes,
                                    formats::Element element, const formats::MemoryBudget& budget,
                                    const std::string& name) {

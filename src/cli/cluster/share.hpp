@@ -52,7 +52,7 @@ struct Distribution {
 };
 
 // For a result of m by n. Collective.
-Distribution distribute(const Job& job, const LayoutOptions& options, std::int64_t m,
+Distribution distribute(const MpiJob& job, const LayoutOptions& options, std::int64_t m,
                         std::int64_t n);
 
 // What this rank holds of a matrix, column by column and without gaps. Copies share elements.
@@ -110,7 +110,7 @@ class Share {
 };
 
 // A share of each shape, or on all ranks an error that blames `name`. Collective.
-std::vector<Share> allocate_shares(const Job& job, const Distribution& distribution,
+std::vector<Share> allocate_shares(const MpiJob& job, const Distribution& distribution,
                                    const std::vector<formats::Shape>& shapes,
                                    formats::Element element, const formats::MemoryBudget& budget,
                                    const std::string& name);

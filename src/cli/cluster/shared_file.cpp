@@ -78,7 +78,7 @@ void SharedFile::check(int code) const {
       fmt::format("cannot {} {}: {}", mode_ == Mode::read ? "read" : "write", name_, text.data()));
 }
 
-SharedOutput::SharedOutput(const Job& job, std::string path, double size)
+SharedOutput::SharedOutput(const MpiJob& job, std::string path, double size)
     : job_(job), path_(std::move(path)), size_(size) {
   const Opened trial = open();
 }

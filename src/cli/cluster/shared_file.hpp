@@ -42,7 +42,7 @@ class SharedFile {
 class SharedOutput {
  public:
   // Finds out now whether every rank can write a file of `size` bytes there.
-  SharedOutput(const Job& job, std::string path, double size);
+  SharedOutput(const MpiJob& job, std::string path, double size);
 
   // Replaces the file with `header`, as the root has it, and what each rank's `fill` writes.
   void write(const std::string& header, const std::function<void(const SharedFile&)>& fill) const;
@@ -54,7 +54,7 @@ class SharedOutput {
   };
   [[nodiscard]] Opened open() const;
 
-  const Job& job_;
+  const MpiJob& job_;
   std::string path_;
   double size_;
 };

@@ -63,7 +63,7 @@ WideVector times(const Share& share, Applied part, const WideVector& x) {
 }
 
 // For a sum of n entries of the result, whose errors have random signs.
-double allowed_difference(const Call& call) {
+double allowed_difference(const BenchCall& call) {
   const auto n = static_cast<double>(call.shape.n);
   const auto k = static_cast<double>(call.shape.k);
   if (call.factors()) return tolerance_unit(call) * n;
@@ -74,7 +74,7 @@ double allowed_difference(const Call& call) {
 
 }  // namespace
 
-TestProblem::TestProblem(const Job& job, const Distribution& distribution, const Call& call)
+TestProblem::TestProblem(const MpiJob& job, const Distribution& distribution, const BenchCall& call)
     : call_(call) {
   const auto [m, n, k] = call.shape;
   std::vector<formats::Shape> shapes{{m, n}};
@@ -112,7 +112,7 @@ void TestProblem::run(const GridEngine& grid) {
   grid.multiply(1, shares_[0], shares_[1], 0, shares_[2]);
 }
 
-Finding TestProblem::inspect() const {
+CheckResult TestProblem::inspect() const {
   const Share& result = shares_.back();
   const WideVector got = call_.factors() ? times(result, Applied::lower,
                                                  times(result, Applied::adjoint_of_lower, signs_))

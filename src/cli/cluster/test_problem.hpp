@@ -13,18 +13,18 @@ namespace tessera::cli::cluster {
 // share_bytes() are collective.
 class TestProblem {
  public:
-  TestProblem(const Job& job, const Distribution& distribution, const Call& call);
+  TestProblem(const MpiJob& job, const Distribution& distribution, const BenchCall& call);
 
   // Overwrites the result with NaN or with the input, so that an earlier one cannot pass the check.
   void reset();
   void run(const GridEngine& grid);
   // The same on every rank.
-  [[nodiscard]] Finding inspect() const;
+  [[nodiscard]] CheckResult inspect() const;
 
   [[nodiscard]] double share_bytes() const;
 
  private:
-  Call call_;
+  BenchCall call_;
   std::vector<Share> shares_;  // A, B and C, or just A
   std::vector<std::complex<double>> signs_;
   std::vector<std::complex<double>> expected_;  // of the result times the signs

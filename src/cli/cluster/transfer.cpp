@@ -44,7 +44,7 @@ void copy_lines(std::int64_t size, bool transpose, const char* from, std::int64_
 // same lines are peers. In each round every peer moves a band of those lines to or from the file.
 class Transfer {
  public:
-  Transfer(const Job& job, const SharedFile& file, const Storage& storage, const Share& share,
+  Transfer(const MpiJob& job, const SharedFile& file, const Storage& storage, const Share& share,
            const Conversion& conversion)
       : job_(job),
         file_(file),
@@ -232,7 +232,7 @@ class Transfer {
                   to.bytes.data(), to.counts.data(), to.starts.data(), element_, peers_);
   }
 
-  const Job& job_;
+  const MpiJob& job_;
   const SharedFile& file_;
   const Storage& storage_;
   const Conversion& conversion_;
@@ -265,12 +265,12 @@ class Transfer {
 
 }  // namespace
 
-void read_share(const Job& job, const SharedFile& file, const Storage& storage, std::int64_t row,
+void read_share(const MpiJob& job, const SharedFile& file, const Storage& storage, std::int64_t row,
                 std::int64_t column, const Conversion& conversion, Share& share) {
   Transfer(job, file, storage, share, conversion).read(row, column, share.data());
 }
 
-void write_share(const Job& job, const SharedFile& file, const Storage& storage,
+void write_share(const MpiJob& job, const SharedFile& file, const Storage& storage,
                  const Conversion& conversion, const Share& share) {
   Transfer(job, file, storage, share, conversion).write(share.data());
 }

@@ -24,10 +24,10 @@ using Conversion =
 // Both are collective. An empty conversion leaves the elements as they are.
 
 // Fills `share` from the part of the matrix that starts at this row and column.
-void read_share(const Job& job, const SharedFile& file, const Storage& storage, std::int64_t row,
+void read_share(const MpiJob& job, const SharedFile& file, const Storage& storage, std::int64_t row,
                 std::int64_t column, const Conversion& conversion, Share& share);
 
-void write_share(const Job& job, const SharedFile& file, const Storage& storage,
+void write_share(const MpiJob& job, const SharedFile& file, const Storage& storage,
                  const Conversion& conversion, const Share& share);
 
 }  // namespace tessera::cli::cluster

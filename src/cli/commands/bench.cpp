@@ -29,27 +29,27 @@ struct PeerKind {
   const char* place;  // null for each OpenCL device
   Peers (*open)(const DeviceInfo& device, bool resident);
   const char* scope;
-  bool (*takes)(const Call& call, bool resident);
+  bool (*takes)(const BenchCall& call, bool resident);
 };
 
-bool is_gemm(const Call& call, bool /*resident*/) { return call.routine == Routine::gemm; }
+bool is_gemm(const BenchCall& call, bool /*resident*/) { return call.routine == Routine::gemm; }
 
 constexpr std::array peer_kinds = {
     PeerKind{"blas", "host", [](const DeviceInfo& host, bool) { return open_host_blas(host); },
-             "all", [](const Call&, bool) { return true; }},
+             "all", [](const BenchCall&, bool) { return true; }},
     PeerKind{"clblast", nullptr, open_clblast, "gemm", is_gemm},
     PeerKind{"cublas", cuda_device,
              [](const DeviceInfo&, bool resident) { return open_cublas(resident); }, "gemm",
              is_gemm},
     PeerKind{"cublasxt", cuda_device, [](const DeviceInfo&, bool) { return open_cublasxt(); },
              "gemm from the host's memory, and not in f16 or bf16",
-             [](const Call& call, bool resident) {
+             [](const BenchCall& call, bool resident) {
                return call.routine == Routine::gemm && !resident && !is_half(call.type);
              }},
     PeerKind{"cusolver", cuda_device,
              [](const DeviceInfo&, bool resident) { return open_cusolver(resident); },
              "cholesky and lu",
-             [](const Call& call, bool) { return call.kind() == Kind::factorisation; }},
+             [](const BenchCall& call, bool) { return call.kind() == Kind::factorisation; }},
 };
 
 std::vector<PeerKind> chosen_peers(const std::vector<std::string>& typed) {
@@ -69,12 +69,12 @@ std::vector<PeerKind> chosen_peers(const std::vector<std::string>& typed) {
 }
 
 // One implementation with what the table calls it.
-struct Entrant {
+struct BenchEntry {
   BenchRow row;
   Implementation implementation;
   bool fp64 = true;
   std::shared_ptr<const Peer> peer;  // null for Tessera
-  std::function<bool(const Call&)> takes;
+  std::function<bool(const BenchCall&)> takes;
 };
 
 class Bench {
@@ -84,7 +84,7 @@ class Bench {
     report_.operation = joined(parse_list({options.operation}), ",");
     report_.resident = options.resident;
     for (Series& series : calls_) {
-      for (Call& call : series) {
+      for (BenchCall& call : series) {
         call.precision = session_.precision();
         call = call.fitted();
       }
@@ -115,15 +115,16 @@ class Bench {
   void run() {
     const MeasureOptions& measure = options_->measure;
     for (const Series& series : calls_) {
-      for (const Call& call : series) require_memory(call, copies(call));
+      for (const BenchCall& call : series) require_memory(call, copies(call));
     }
     const int rounds = measure.rounds.value_or(default_bench_rounds);
     if (!measure.json) print(bench_heading(report_));
     for (const Series& series : calls_) {
-      std::vector<Lane> lanes = lanes_for(series.front());
-      for (const Call& call : series) {
+      std::vector<Benchmark> benchmarks = benchmarks_for(series.front());
+      for (const BenchCall& call : series) {
         Problem problem(call);
-        report_.results.push_back(result(call, race(lanes, problem, {rounds, rounds}, session_)));
+        report_.results.push_back(
+            result(call, time_in_rounds(benchmarks, problem, {rounds, rounds}, session_)));
         if (!measure.json) print(bench_table(report_.results.back()));
       }
     }
@@ -135,10 +136,10 @@ class Bench {
 
  private:
   // A peer's stand-in has matrices of its own, and so has a peer in pinned memory.
-  [[nodiscard]] int copies(const Call& call) const {
-    const auto stand_ins = std::ranges::count_if(entrants_, [&](const Entrant& entrant) {
-      return entrant.peer && entrant.takes(call) &&
-             (entrant.peer->stand_in(call) != call || entrant.peer->copies_problem());
+  [[nodiscard]] int copies(const BenchCall& call) const {
+    const auto stand_ins = std::ranges::count_if(entries_, [&](const BenchEntry& entry) {
+      return entry.peer && entry.takes(call) &&
+             (entry.peer->stand_in(call) != call || entry.peer->copies_problem());
     });
     return 1 + static_cast<int>(stand_ins) + (options_->resident ? engines_ : 0);
   }
@@ -148,16 +149,16 @@ class Bench {
     // The default set may leave any call on the host, which is what its users get.
     const Claim claim{on == "default" ? std::vector<std::string>() : devices, "",
                       session_.setting("min-flops")};
-    const auto add = [&](const char* name, Method method, bool (*takes)(const Call&)) {
-      entrants_.push_back({{name, on, devices, {}, {}, ""},
-                           engine_implementation(engine, method, claim),
-                           fp64,
-                           nullptr,
-                           takes});
+    const auto add = [&](const char* name, Method method, bool (*takes)(const BenchCall&)) {
+      entries_.push_back({{name, on, devices, {}, {}, ""},
+                          engine_implementation(engine, method, claim),
+                          fp64,
+                          nullptr,
+                          takes});
     };
     add("tessera", options_->resident ? Method::resident : Method::caller,
-        [](const Call&) { return true; });
-    add("tessera-mixed", Method::mixed, [](const Call& call) { return call.can_refine(); });
+        [](const BenchCall&) { return true; });
+    add("tessera-mixed", Method::mixed, [](const BenchCall& call) { return call.can_refine(); });
     ++engines_;
   }
 
@@ -202,13 +203,13 @@ class Bench {
       const bool resident = options_->resident;
       for (const std::shared_ptr<Peer>& peer : kind.open(device, resident)) {
         report_.peers[kind.name] = peer->description();
-        entrants_.push_back({{peer->name(), device.id, {device.id}, {}, {}, ""},
-                             peer_implementation(peer),
-                             device.fp64,
-                             peer,
-                             [takes = kind.takes, resident, peer](const Call& call) {
-                               return takes(call, resident) && peer->takes(call);
-                             }});
+        entries_.push_back({{peer->name(), device.id, {device.id}, {}, {}, ""},
+                            peer_implementation(peer),
+                            device.fp64,
+                            peer,
+                            [takes = kind.takes, resident, peer](const BenchCall& call) {
+                              return takes(call, resident) && peer->takes(call);
+                            }});
       }
     } catch (const PeerUnavailable& error) {
       const std::string subject = fmt::format("{} on {}", kind.name, device.id);
@@ -217,37 +218,37 @@ class Bench {
     }
   }
 
-  std::vector<Lane> lanes_for(const Call& call) {
+  std::vector<Benchmark> benchmarks_for(const BenchCall& call) {
     const MeasureOptions& measure = options_->measure;
     const bool insisted = session_.devices_named() && !measure.shapes.empty();
-    std::vector<Lane> lanes;
-    for (const auto& [row, implementation, fp64, peer, takes] : entrants_) {
-      Lane& lane = lanes.emplace_back();
-      lane.subject = fmt::format("{} on {}, {}", row.implementation, row.on, call.name());
+    std::vector<Benchmark> benchmarks;
+    for (const auto& [row, implementation, fp64, peer, takes] : entries_) {
+      Benchmark& benchmark = benchmarks.emplace_back();
+      benchmark.subject = fmt::format("{} on {}, {}", row.implementation, row.on, call.name());
       if (!takes(call)) continue;
       // The mixed-precision solve is at its best on just such a device.
       if (needs_fp64(call.type) && !fp64 && row.implementation != "tessera-mixed") {
-        session_.notes().skip(lane.subject, "it has no fp64");
+        session_.notes().skip(benchmark.subject, "it has no fp64");
         continue;
       }
-      lane.implementation = implementation;
+      benchmark.implementation = implementation;
       if (row.on == "host" || row.on == "default" || row.on == cuda_device) continue;
-      if (peer) lane.budget = device_peer_budget;
-      if (!peer && !insisted && !measure.rounds) lane.budget = default_time_limit;
+      if (peer) benchmark.budget = device_peer_budget;
+      if (!peer && !insisted && !measure.rounds) benchmark.budget = default_time_limit;
       // A peer may take longer over one product, since it runs few.
       const double limit = peer ? 3 * default_time_limit : default_time_limit;
-      lane.time_limit = measure.time_limit.value_or(insisted && !peer ? no_limit : limit);
+      benchmark.time_limit = measure.time_limit.value_or(insisted && !peer ? no_limit : limit);
     }
-    return lanes;
+    return benchmarks;
   }
 
-  [[nodiscard]] BenchResult result(const Call& call, std::vector<Timing> timings) const {
+  [[nodiscard]] BenchResult result(const BenchCall& call, std::vector<Timing> timings) const {
     BenchResult result{call, {}, {}};
     for (std::size_t i = 0; i < timings.size(); ++i) {
       if (!timings[i].measured()) continue;
-      result.rows.push_back(entrants_[i].row);
+      result.rows.push_back(entries_[i].row);
       result.rows.back().timing = std::move(timings[i]);
-      if (const auto& peer = entrants_[i].peer) {
+      if (const auto& peer = entries_[i].peer) {
         result.rows.back().routine = peer->routine(peer->stand_in(call));
         result.rows.back().stands_in = peer->stand_in(call) != call;
       }
@@ -293,7 +294,7 @@ class Bench {
   PlotFile plot_;
   Session session_;
   BenchReport report_;
-  std::vector<Entrant> entrants_;
+  std::vector<BenchEntry> entries_;
   int engines_ = 0;
 };
 

@@ -30,7 +30,7 @@ struct BenchOptions {
 };
 
 // Calls that differ only in size.
-using Series = std::vector<Call>;
+using Series = std::vector<BenchCall>;
 
 // Throws InputError.
 std::vector<Series> bench_calls(const BenchOptions& options);
@@ -57,7 +57,7 @@ struct Scaling {
 };
 
 struct BenchResult {
-  Call call;
+  BenchCall call;
   std::vector<BenchRow> rows;
   std::optional<Scaling> scaling;
 };

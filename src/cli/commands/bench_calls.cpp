@@ -104,8 +104,8 @@ std::vector<std::pair<tessera_transpose, tessera_transpose>> chosen_transposes(c
 }
 
 // Every combination of the flags, in calls that have nothing else yet.
-std::vector<Call> variants(const BenchOptions& options) {
-  std::vector<Call> calls;
+std::vector<BenchCall> variants(const BenchOptions& options) {
+  std::vector<BenchCall> calls;
   for (const auto side : chosen_flags("side", options.side, TESSERA_LEFT, TESSERA_RIGHT)) {
     for (const auto uplo : chosen_flags("uplo", options.uplo, TESSERA_LOWER, TESSERA_UPPER)) {
       for (const auto& [trans_a, trans_b] : chosen_transposes(options.trans)) {
@@ -118,27 +118,27 @@ std::vector<Call> variants(const BenchOptions& options) {
   return calls;
 }
 
-void refuse_idle_options(const BenchOptions& options, const std::vector<Call>& calls) {
+void refuse_idle_options(const BenchOptions& options, const std::vector<BenchCall>& calls) {
   const auto require = [&](bool given, const char* option, const char* users, const auto& applies) {
     if (!given || std::ranges::any_of(calls, applies)) return;
     throw InputError(
         fmt::format("--{} is for {}, but the operation is '{}'", option, users, options.operation));
   };
-  require(!options.side.empty(), "side", "symm, hemm, trmm and trsm", &Call::side);
-  require(!options.uplo.empty(), "uplo", "routines with a triangle", &Call::uplo);
+  require(!options.side.empty(), "side", "symm, hemm, trmm and trsm", &BenchCall::side);
+  require(!options.uplo.empty(), "uplo", "routines with a triangle", &BenchCall::uplo);
   require(!options.trans.empty(), "trans", "products other than symm and hemm, and trsm",
-          &Call::trans_a);
-  require(!options.diag.empty(), "diag", "trmm and trsm", &Call::diagonal);
+          &BenchCall::trans_a);
+  require(!options.diag.empty(), "diag", "trmm and trsm", &BenchCall::diagonal);
   require(options.count.has_value(), "count", "batched",
-          [](const Call& call) { return call.routine == Routine::gemm_batched; });
-  require(options.right_hand_sides.has_value(), "rhs", "solve and spd-solve", &Call::solves);
+          [](const BenchCall& call) { return call.routine == Routine::gemm_batched; });
+  require(options.right_hand_sides.has_value(), "rhs", "solve and spd-solve", &BenchCall::solves);
 }
 
 }  // namespace
 
 std::vector<Series> bench_calls(const BenchOptions& options) {
   std::vector<Series> all;
-  std::vector<Call> seen;
+  std::vector<BenchCall> seen;
   for (const Type type : options.measure.types) {
     const std::vector<Routine> chosen = chosen_routines(options.operation, type);
     if (chosen.empty() && options.measure.types.size() < all_types.size()) {
@@ -149,7 +149,7 @@ std::vector<Series> bench_calls(const BenchOptions& options) {
       std::vector<Shape> shapes = options.measure.shapes;
       if (shapes.empty())
         shapes = {routine == Routine::gemm_batched ? default_item : default_shape};
-      for (Call call : variants(options)) {
+      for (BenchCall call : variants(options)) {
         call.type = type;
         call.routine = routine;
         Series series;
@@ -165,7 +165,7 @@ std::vector<Series> bench_calls(const BenchOptions& options) {
     }
   }
   refuse_idle_options(options, seen);
-  for (const Call& call : seen) {
+  for (const BenchCall& call : seen) {
     const bool able = call.routine == Routine::gemm || call.kind() == Kind::factorisation;
     if (options.resident && !able) {
       throw InputError(

@@ -11,7 +11,7 @@ namespace tessera::cli {
 namespace {
 
 // The kernels and memory mode on one device, how several shared the work, or a peer's routine.
-std::string how_it_ran(const BenchRow& row, const Call& call) {
+std::string how_it_ran(const BenchRow& row, const BenchCall& call) {
   const Run& run = row.timing.typical();
   std::vector<std::string> parts;
   if (run.refinements) {

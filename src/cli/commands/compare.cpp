@@ -26,7 +26,7 @@ constexpr Rounds default_rounds{.least = 5, .most = 9, .patience = 4};
 // The caller's matrices, and in each of two engines those of a product and the four of a chain.
 constexpr int matrix_copies = 6;
 
-// The order of a comparison's lanes.
+// The order of a comparison's benchmarks.
 enum Place : std::uint8_t {
   host,
   caller_copy,
@@ -122,26 +122,27 @@ class Compare {
   }
 
  private:
-  Lane host_lane(const std::string& subject) {
-    Lane lane;
-    lane.subject = "the host beside " + subject;
-    lane.baseline = true;
-    lane.implementation =
+  Benchmark host_benchmark(const std::string& subject) {
+    Benchmark benchmark;
+    benchmark.subject = "the host beside " + subject;
+    benchmark.baseline = true;
+    benchmark.implementation =
         blas_ ? peer_implementation(blas_)
               : engine_implementation(
                     session_.open({{"devices", "host"}, {"memory", ""}, {"split", ""}}),
                     Method::caller, {{"host"}, "", ""});
-    return lane;
+    return benchmark;
   }
 
-  // The three lanes of one mode, which have no implementation if the mode cannot run.
-  void add_mode(std::vector<Lane>& lanes, const Group& group, const std::vector<DeviceInfo>& able,
-                const std::string& group_subject, const std::string& mode) {
+  // The three benchmarks of one mode, which have no implementation if the mode cannot run.
+  void add_mode(std::vector<Benchmark>& benchmarks, const Group& group,
+                const std::vector<DeviceInfo>& able, const std::string& group_subject,
+                const std::string& mode) {
     const std::string subject = fmt::format("{}, {}", group_subject, mode == "svm" ? "SVM" : mode);
-    const std::size_t first = lanes.size();
-    lanes.emplace_back().subject = subject + ", caller's memory";
-    lanes.emplace_back().subject = subject + ", engine's memory";
-    lanes.emplace_back().subject = subject + ", chain";
+    const std::size_t first = benchmarks.size();
+    benchmarks.emplace_back().subject = subject + ", caller's memory";
+    benchmarks.emplace_back().subject = subject + ", engine's memory";
+    benchmarks.emplace_back().subject = subject + ", chain";
     const std::string wanted = lowered(session_.setting("memory"));
     if (!wanted.empty() && wanted != mode) {
       session_.notes().skip(subject, "the memory setting is " + wanted);
@@ -159,14 +160,14 @@ class Compare {
                            return device.is_host() || device.has_svm();
                          });
     const Claim claim{ids_of(able), uniform ? mode : "", session_.setting("min-flops")};
-    lanes[first].implementation = engine_implementation(engine, Method::caller, claim);
-    lanes[first + 1].implementation = engine_implementation(engine, Method::engine, claim);
-    lanes[first + 2].implementation = engine_implementation(engine, Method::chain, claim);
+    benchmarks[first].implementation = engine_implementation(engine, Method::caller, claim);
+    benchmarks[first + 1].implementation = engine_implementation(engine, Method::engine, claim);
+    benchmarks[first + 2].implementation = engine_implementation(engine, Method::chain, claim);
   }
 
   // A device gets a second, or ten times what the host needs, unless the user asked for exactly
   // this device and size.
-  [[nodiscard]] double time_limit(const Lane& baseline, Shape shape) const {
+  [[nodiscard]] double time_limit(const Benchmark& baseline, Shape shape) const {
     if (options_.time_limit) return *options_.time_limit;
     if (session_.devices_named() && !options_.shapes.empty()) return no_limit;
     // Before the host has run, assume a slow one.
@@ -175,14 +176,17 @@ class Compare {
     return std::max(1.0, 10 * host_seconds);
   }
 
-  [[nodiscard]] bool wants_size(const std::vector<Lane>& lanes, Shape shape, Type type) const {
+  [[nodiscard]] bool wants_size(const std::vector<Benchmark>& benchmarks, Shape shape,
+                                Type type) const {
     if (!options_.shapes.empty()) return true;
     if (!fits_in_memory({type, shape}, matrix_copies + matrix_copies / 2)) return false;
     if (shape.n <= ordinary_edge) return true;
-    return lanes[host].predicted_seconds(shape.flops()) < 3 &&
+    return benchmarks[host].predicted_seconds(shape.flops()) < 3 &&
            std::any_of(
-               lanes.begin() + 1, lanes.end(),
-               [&](const Lane& lane) { return lane.predicted_seconds(shape.flops()) < 0.25; });
+               benchmarks.begin() + 1, benchmarks.end(),
+               [&](const Benchmark& benchmark) {
+                 return benchmark.predicted_seconds(shape.flops()) < 0.25;
+               });
   }
 
   [[nodiscard]] std::vector<Shape> shapes() const {
@@ -207,23 +211,23 @@ class Compare {
     }
     if (together) comparison.name = joined(comparison.devices, ", ") + " together";
 
-    std::vector<Lane> lanes = {host_lane(subject)};
-    add_mode(lanes, group, able, subject, "copy");
-    add_mode(lanes, group, able, subject, "svm");
+    std::vector<Benchmark> benchmarks = {host_benchmark(subject)};
+    add_mode(benchmarks, group, able, subject, "copy");
+    add_mode(benchmarks, group, able, subject, "svm");
     const Rounds rounds =
         options_.rounds ? Rounds{*options_.rounds, *options_.rounds} : default_rounds;
     for (const Shape shape : shapes()) {
-      if (!wants_size(lanes, shape, type)) break;
-      const double limit = time_limit(lanes[host], shape);
-      for (Lane& lane : std::span(lanes).subspan(1)) lane.time_limit = limit;
+      if (!wants_size(benchmarks, shape, type)) break;
+      const double limit = time_limit(benchmarks[host], shape);
+      for (Benchmark& benchmark : std::span(benchmarks).subspan(1)) benchmark.time_limit = limit;
       // By default a chain gets less than its share, or slow devices would take minutes over it.
       for (const Place chain : {chain_copy, chain_svm}) {
-        lanes[chain].time_limit *= options_.time_limit ? chain_products : 3;
+        benchmarks[chain].time_limit *= options_.time_limit ? chain_products : 3;
       }
-      Call call{type, shape};
+      BenchCall call{type, shape};
       call.precision = session_.precision();
       Problem problem(call);
-      const std::vector<Timing> times = race(lanes, problem, rounds, session_);
+      const std::vector<Timing> times = time_in_rounds(benchmarks, problem, rounds, session_);
       if (std::none_of(times.begin() + 1, times.end(), std::mem_fn(&Timing::measured))) continue;
       comparison.sizes.push_back({shape,
                                   times[host],

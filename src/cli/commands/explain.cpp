@@ -55,7 +55,7 @@ Json machine_fields(const std::string& typed) {
 
 Json calls_json(const ExplainReport& report) {
   Json calls = Json::array();
-  for (const Call& call : report.calls) {
+  for (const BenchCall& call : report.calls) {
     calls.push_back({{"routine", call.routine},
                      {"type", c_type(call.type)},
                      {"m", call.shape.m},
@@ -86,7 +86,7 @@ std::string ask_library(const SettingValues& settings, Json request) {
 }
 
 // Of the matrices alone.
-double matrix_bytes(const Call& call) {
+double matrix_bytes(const BenchCall& call) {
   const auto elements = [](Extent extent) {
     return static_cast<double>(extent.rows) * static_cast<double>(extent.columns);
   };
@@ -99,7 +99,7 @@ void add_notes(ExplainReport& report, const SettingValues& settings) {
   if (!settings.at("verify").empty() && settings.at("verify") != "0")
     report.notes.emplace_back("The checks of verify, and the work that they move, are left out.");
   for (std::size_t index = 0; index < report.calls.size(); ++index) {
-    const Call& call = report.calls[index];
+    const BenchCall& call = report.calls[index];
     if (report.machine.results[index].predicted.too_small)
       report.notes.push_back(call.title() + ": min-flops keeps work of this size on the host.");
     if (matrix_bytes(call) > report.machine.memory_bytes) {
@@ -131,7 +131,8 @@ std::string plan_table(const Prediction& prediction) {
   return text;
 }
 
-std::string result_text(const ExplainReport& report, const Call& call, const Explanation& result) {
+std::string result_text(const ExplainReport& report, const BenchCall& call,
+                        const Explanation& result) {
   const auto speed = [&](const Prediction& one) {
     return format_number(gflops(call.flops(), one.seconds));
   };
@@ -227,7 +228,7 @@ void run_explain(const BenchOptions& calls, const ExplainOptions& options,
   report.resident = calls.resident;
   report.described = !options.machine.empty();
   for (const Series& series : bench_calls(calls)) {
-    for (Call call : series) {
+    for (BenchCall call : series) {
       // Beyond this, counts of bytes would overflow.
       if (matrix_bytes(call) > 0x1p50) {
         throw InputError(fmt::format("{}: the matrices take {}, more than any machine has",

@@ -18,7 +18,7 @@ void run_explain(const BenchOptions& calls, const ExplainOptions& options,
                  const SettingValues& flags);
 
 struct ExplainReport {
-  std::vector<Call> calls;
+  std::vector<BenchCall> calls;
   bool resident = false;
   bool described = false;
   Predictions machine;  // with a result for each call

@@ -105,7 +105,7 @@ Json comparison_json(const Comparison& comparison) {
   return json;
 }
 
-Json call_json(const Call& call) {
+Json call_json(const BenchCall& call) {
   Json json = {{"operation", call.operation()}, {"type", name_of(call.type)}};
   for (const auto& [option, word] : call.flags()) json[option] = word;
   json.update(Json(call.shape));
@@ -116,7 +116,7 @@ Json call_json(const Call& call) {
 }
 
 Json result_json(const BenchResult& result) {
-  const Call& call = result.call;
+  const BenchCall& call = result.call;
   Json json = call_json(call);
   json["rows"] = Json::array();
   for (const BenchRow& row : result.rows) {
@@ -136,7 +136,7 @@ Json edges_json(const std::vector<std::int64_t>& edges) {
   return json;
 }
 
-Json prediction_json(const ExplainReport& report, const Call& call,
+Json prediction_json(const ExplainReport& report, const BenchCall& call,
                      const std::optional<Prediction>& prediction) {
   if (!prediction) return nullptr;
   Json json;
@@ -164,7 +164,7 @@ std::string explain_json(const ExplainReport& report) {
                      {"source", report.machine.source},
                      {"described", report.described}};
   for (std::size_t index = 0; index < report.calls.size(); ++index) {
-    const Call& call = report.calls[index];
+    const BenchCall& call = report.calls[index];
     const Explanation& result = report.machine.results[index];
     Json entry = call_json(call);
     entry["predicted"] = prediction_json(report, call, result.predicted);

@@ -79,7 +79,7 @@ Svg bench_plot(const BenchReport& report) {
 Svg explain_plot(const ExplainReport& report) {
   Svg svg("Predicted for " + report.machine.name, explain_caveat(report));
   for (std::size_t index = 0; index < report.calls.size(); ++index) {
-    const Call& call = report.calls[index];
+    const BenchCall& call = report.calls[index];
     const Explanation& result = report.machine.results[index];
     std::vector<Bar> bars;
     const auto add = [&](const char* label, const std::optional<Prediction>& one, const char* hue) {

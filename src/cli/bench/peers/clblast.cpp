@@ -65,7 +65,7 @@ class ClblastCall final : public PeerCall {
   }
 
   void run() override {
-    const Call& call = problem_->call();
+    const BenchCall& call = problem_->call();
     const auto m = static_cast<std::size_t>(call.shape.m);
     const auto n = static_cast<std::size_t>(call.shape.n);
     const auto k = static_cast<std::size_t>(call.shape.k);
@@ -152,7 +152,9 @@ class Clblast final : public Peer {
     return "CLBlast " TESSERA_PEER_CLBLAST_VERSION;
   }
 
-  [[nodiscard]] Call stand_in(const Call& call) const override { return widened_to_f32(call); }
+  [[nodiscard]] BenchCall stand_in(const BenchCall& call) const override {
+    return widened_to_f32(call);
+  }
 
   [[nodiscard]] std::unique_ptr<PeerCall> bind(Problem& problem) const override {
     return std::make_unique<ClblastCall>(context_.get(), queue_.get(), problem, resident_);

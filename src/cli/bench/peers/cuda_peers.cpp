@@ -65,14 +65,14 @@ class GpuMatrix : public HostMatrix {
 };
 
 // "Dgemm"
-std::string capitalised(const Call& call) {
+std::string capitalised(const BenchCall& call) {
   std::string name = call.blas_name();
   name.front() = static_cast<char>(std::toupper(name.front()));
   return name;
 }
 
 template <class Size>
-void multiply(const cuda::Function<cuda::Gemm<Size>>& gemm, void* handle, const Call& call,
+void multiply(const cuda::Function<cuda::Gemm<Size>>& gemm, void* handle, const BenchCall& call,
               const void* a, const void* b, void* c) {
   const auto size = [](std::int64_t value) { return static_cast<Size>(value); };
   // CUDA's complex types are aligned to their whole size.
@@ -87,7 +87,7 @@ void multiply(const cuda::Function<cuda::Gemm<Size>>& gemm, void* handle, const 
 
 class CublasCall final : public PeerCall {
  public:
-  static std::string routine(const Call& call) {
+  static std::string routine(const BenchCall& call) {
     return is_half(call.type) ? "cublasGemmEx" : "cublas" + capitalised(call);
   }
 
@@ -154,7 +154,7 @@ class CublasCall final : public PeerCall {
   }
 
   const Context* context_;
-  Call call_;
+  BenchCall call_;
   bool resident_;
   GpuMatrix a_;
   GpuMatrix b_;
@@ -165,7 +165,7 @@ class CublasCall final : public PeerCall {
 
 class CublasXtCall final : public PeerCall {
  public:
-  static std::string routine(const Call& call) { return "cublasXt" + capitalised(call); }
+  static std::string routine(const BenchCall& call) { return "cublasXt" + capitalised(call); }
 
   CublasXtCall(const Context& context, Problem& problem, Source source)
       : context_(&context),
@@ -231,7 +231,7 @@ class CublasXtCall final : public PeerCall {
   }
 
   const Context* context_;
-  Call call_;
+  BenchCall call_;
   HostMatrix a_;
   HostMatrix b_;
   HostMatrix c_;
@@ -242,7 +242,7 @@ class CublasXtCall final : public PeerCall {
 
 class CusolverCall final : public PeerCall {
  public:
-  static std::string routine(const Call& call) { return "cusolverDn" + capitalised(call); }
+  static std::string routine(const BenchCall& call) { return "cusolverDn" + capitalised(call); }
 
   CusolverCall(const Context& context, Problem& problem, Source source)
       : context_(&context),
@@ -254,7 +254,7 @@ class CusolverCall final : public PeerCall {
         a_(context, problem.c<void>(), problem.call().a(), problem.call().type, source),
         outcome_(problem.pivots().size() + 1),
         gpu_outcome_(context.gpu.allocate(outcome_.size() * sizeof(int))) {
-    const Call& call = problem.call();
+    const BenchCall& call = problem.call();
     if (call.a().size() > std::numeric_limits<int>::max()) {
       throw PeerUnavailable(routine(call) + " counts its workspace in 32 bits");
     }
@@ -335,7 +335,7 @@ class CudaPeer final : public Peer {
     return source_ == Source::pinned ? name_ + "-pinned" : name_;
   }
   [[nodiscard]] std::string description() const override { return description_; }
-  [[nodiscard]] std::string routine(const Call& call) const override {
+  [[nodiscard]] std::string routine(const BenchCall& call) const override {
     return Bound::routine(call);
   }
   [[nodiscard]] bool copies_problem() const override { return source_ == Source::pinned; }

@@ -29,7 +29,7 @@ char letter(std::int32_t flag) { return static_cast<char>(std::toupper(*word_for
 // The real part comes first, so `one` and `zero` also serve where a scalar is real.
 template <class T>
 void call_blas(void* routine, Problem& problem) {
-  const Call& call = problem.call();
+  const BenchCall& call = problem.call();
   const std::int64_t m = call.shape.m;
   const std::int64_t n = call.shape.n;
   const std::int64_t k = call.shape.k;
@@ -97,7 +97,7 @@ class LapackCall final : public PeerCall {
   }
 
   void run() override {
-    const Call& call = problem_->call();
+    const BenchCall& call = problem_->call();
     const std::int64_t m = call.shape.m;
     const std::int64_t n = call.shape.n;
     const char uplo = letter(call.uplo);
@@ -179,22 +179,24 @@ class HostBlas final : public Peer {
   }
 
   // GEMMT is an extension, which not every BLAS has.
-  [[nodiscard]] Call stand_in(const Call& call) const override {
+  [[nodiscard]] BenchCall stand_in(const BenchCall& call) const override {
     if (call.routine != Routine::gemmt || find(call) != nullptr) return widened_to_f32(call);
-    Call syrk = call;
+    BenchCall syrk = call;
     syrk.routine = Routine::syrk;
     return syrk.fitted();
   }
 
-  [[nodiscard]] std::string routine(const Call& call) const override {
+  [[nodiscard]] std::string routine(const BenchCall& call) const override {
     if (!mixed_) return call.blas_name();
     return fmt::format("{}{}", is_complex(call.type) ? "zc" : "ds", call.row().name);
   }
 
-  [[nodiscard]] bool takes(const Call& call) const override { return !mixed_ || call.can_refine(); }
+  [[nodiscard]] bool takes(const BenchCall& call) const override {
+    return !mixed_ || call.can_refine();
+  }
 
   [[nodiscard]] std::unique_ptr<PeerCall> bind(Problem& problem) const override {
-    const Call& call = problem.call();
+    const BenchCall& call = problem.call();
     void* const found = find(call);
     if (found == nullptr) throw PeerUnavailable(fmt::format("{} has no {}", file_, routine(call)));
     if (!call.factors()) return std::make_unique<BlasCall>(found, problem);
@@ -207,7 +209,7 @@ class HostBlas final : public Peer {
   }
 
  private:
-  [[nodiscard]] void* find(const Call& call) const {
+  [[nodiscard]] void* find(const BenchCall& call) const {
     return dlsym(library_, (routine(call) + "_").c_str());
   }
 

@@ -47,13 +47,15 @@ class Peer {
   [[nodiscard]] virtual std::string description() const = 0;
 
   // The call itself, or one with the same flops where the peer lacks its routine.
-  [[nodiscard]] virtual Call stand_in(const Call& call) const { return call; }
+  [[nodiscard]] virtual BenchCall stand_in(const BenchCall& call) const { return call; }
 
   // What it runs for a call that stand_in() gave.
-  [[nodiscard]] virtual std::string routine(const Call& call) const { return call.blas_name(); }
+  [[nodiscard]] virtual std::string routine(const BenchCall& call) const {
+    return call.blas_name();
+  }
 
   // False for a variant that has nothing to add on this call.
-  [[nodiscard]] virtual bool takes(const Call& /*call*/) const { return true; }
+  [[nodiscard]] virtual bool takes(const BenchCall& /*call*/) const { return true; }
 
   // Whether it keeps a copy of the matrices in the host's memory.
   [[nodiscard]] virtual bool copies_problem() const { return false; }
@@ -66,7 +68,7 @@ class Peer {
 using Peers = std::vector<std::shared_ptr<Peer>>;
 
 // For a library that has no f16 and bf16 with sums in f32.
-inline Call widened_to_f32(Call call) {
+inline BenchCall widened_to_f32(BenchCall call) {
   if (is_half(call.type)) call.type = Type::f32;
   return call;
 }
