@@ -86,7 +86,13 @@ def test_doubtful_arguments_end_as_without_tessera(run, caller, name, handlers):
     def ending(through):
         command, env = caller(name, "doubtful-arguments", handlers, through)
         done = run(*command, env=env | SHARED)
-        return done.returncode, done.stdout, done.stderr
+        # Even alone, MKL words the same complaint in two ways from run to run.
+        printed = re.sub(
+            r"INTERNAL ERROR: Condition -(\d+) detected in function",
+            r"ERROR: Parameter \1 was incorrect on entry to",
+            done.stdout,
+        )
+        return done.returncode, printed, done.stderr
 
     alone = ending(through=False)
     assert "DGEMM" in alone[1] + alone[2], alone

@@ -46,7 +46,8 @@ void expect_right_in_every_order(const Fixture& fixture, const Call& shape) {
 
 // One engine serves all, since a simulated device takes seconds to start one.
 TEST_CASE("edges, a split k and a batch" * doctest::test_suite("kernel paths brief")) {
-  const Fixture fixture;
+  // On a busy machine the planner might cut k itself.
+  const Fixture fixture({{"tile", "1024"}});
   expect_right_in_every_order(fixture, {.m = 11, .n = 5, .k = 35, .alpha = 2, .beta = -1});
   for (const Call& call : in_each_kernel_type({.m = 3, .n = 2, .k = 521, .alpha = -1, .beta = 2})) {
     const std::int64_t tasks = fixture.report().total(&Device::tasks);
