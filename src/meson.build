@@ -9,6 +9,10 @@ kernel_sources = custom_target('kernel_sources',
 
 internal_args = ['-DTESSERA_VERSION="@0@"'.format(meson.project_version()),
                  '-DTESSERA_HOST_BLAS="' + '","'.join(get_option('host_blas')) + '"']
+# The linker takes a unit whole, unless it can drop the functions that a program does not reach.
+if optimises
+  internal_args += ['-ffunction-sections', '-fdata-sections']
+endif
 hwloc_dep = dependency('hwloc', version: '>=2.0', required: get_option('hwloc'))
 if hwloc_dep.found()
   internal_args += '-DTESSERA_HAVE_HWLOC'
@@ -172,6 +176,7 @@ internal_dep = declare_dependency(
 # The library tries the drivers in this program, and looks for it beside itself.
 probe_exe = executable('tessera-probe', 'tools/probe_main.cpp',
   dependencies: internal_dep,
+  link_args: '-Wl,--gc-sections',
   override_options: ['optimization=0'],
   install: true,
   install_dir: get_option('libdir'))
@@ -183,7 +188,7 @@ tessera_lib = shared_library('tessera', 'api/c_api.cpp', 'api/c_lapack.cpp', 'ap
   cpp_args: internal_args,
   dependencies: internal_dep,
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: ['-Wl,--version-script=' + symbols, '-Wl,-z,nodelete'],
+  link_args: ['-Wl,--version-script=' + symbols, '-Wl,-z,nodelete', '-Wl,--gc-sections'],
   link_depends: [symbols, probe_exe],
   version: meson.project_version(),
   soversion: '0',

@@ -25,6 +25,7 @@ package += python.extension_module('_core', module_sources,
 package += executable('tessera-probe',
   objects: probe_exe.extract_all_objects(recursive: false),
   dependencies: internal_dep.partial_dependency(links: true, link_args: true),
+  link_args: '-Wl,--gc-sections',
   install: installs_package,
   install_tag: 'python-runtime',
   install_dir: python.get_install_dir(subdir: 'tessera'))
