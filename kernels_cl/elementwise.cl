@@ -30,6 +30,7 @@ enum { ADDS, MULTIPLIES, DIVIDES };
 #define TYPE(form) ((form) >= 8 ? (form) - 8 : (form))
 #endif
 #define IS_COMPLEX(form) (TYPE(form) == C64 || TYPE(form) == C128)
+#define IS_WIDE(form) (TYPE(form) == F64 || TYPE(form) == C128)
 
 // Element (i, j) is at offset + i * down + j * across.
 #define VIEW(x) __global uchar *x, long x##_offset, long x##_down, long x##_across, int x##_form
@@ -206,7 +207,7 @@ KERNEL reduce(int rows, int columns, int along_x, int fold, int accumulate, VIEW
 // False for zero and for what is not finite. It does not know F16.
 INLINE bool read_exponent(__global const uchar* data, long at, int form, int* exponent) {
 #if WIDE
-  if (TYPE(form) == F64 || TYPE(form) == C128) {
+  if (IS_WIDE(form)) {
     const ulong size = ((__global const ulong*)data)[at] << 1;
     *exponent = (int)(size >> 53) - 1023;
     return size != 0 && *exponent <= 1023;

@@ -237,7 +237,8 @@ def execute(step: Step, variables: dict[str, str], seconds: float) -> dict[str, 
 
 def split_report(text: str) -> tuple[Any, str]:
     """A command's JSON, if it printed any, and the rest, which a driver may have added."""
-    found = re.search(r"^\{.*^\}$", text, re.MULTILINE | re.DOTALL)
+    # The commands on matrix files print it on one line.
+    found = re.search(r'^\{"[^\n]*\}$|^\{.*^\}$', text, re.MULTILINE | re.DOTALL)
     try:
         return (json.loads(found[0]), text.replace(found[0], "")) if found else (None, text)
     except ValueError:

@@ -89,10 +89,20 @@ Action transfer(Statement& statement, Code& code) {
   return transfer<Kind, std::uint64_t>(space, address, slots, type);
 }
 
+Bits combined(std::string_view operation, Type type, Bits old, Bits term) {
+  if (operation == "or") return old | term;
+  if (operation == "add") return old + term;
+  // At the top of a word, with its sign flipped, a signed number orders as an unsigned one.
+  const auto rank = [&](Bits x) {
+    return (x << (64 - type.bits)) ^ (type.kind == 's' ? Bits{1} << 63 : 0);
+  };
+  return (rank(term) < rank(old)) == (operation == "min") ? term : old;
+}
+
 Action atomic(Statement& statement, Code& code) {
   const Space space = take_space(statement);
+  const std::string_view operation = statement.take_any({"or", "add", "min", "max"});
   const Type type = statement.take_type();
-  const std::string_view operation = statement.take_any({"or", "add"});
   if (operation.empty() || type.kind == 'f') return {};
   const std::size_t bytes = type.bits / 8;
   note_store(code, space, bytes);
@@ -105,7 +115,7 @@ Action atomic(Statement& statement, Code& code) {
                                             bytes, warp.first_thread + lane);
       Bits old = 0;
       std::memcpy(&old, place.data, bytes);
-      const Bits value = operation == "or" ? old | warp[term][lane] : old + warp[term][lane];
+      const Bits value = combined(operation, type, old, warp[term][lane]);
       std::memcpy(place.data, &value, bytes);
       if (results > 0) warp[result][lane] = old;
     });
