@@ -209,9 +209,11 @@ TEST_CASE("an error just above the bound is caught") {
         }
         row_sum += sizes[j];
       }
+      // Halves count as at least the 16 terms of a matrix instruction.
+      const double terms = std::max<std::int64_t>(k, is_narrow(type) ? 16 : 0);
       const double bound =
           unit_roundoff(scalar_type(type)) *
-          std::max(16 * (1 + std::sqrt(1.0 * k / n)) * row_sum, 8.0 * (k + 2) * sizes[column]);
+          std::max(16 * (1 + std::sqrt(terms / n)) * row_sum, 8 * (terms + 2) * sizes[column]);
       const std::int64_t index = (row + column * m) * (is_complex(type) ? 2 : 1);
       const double error = rng.toss() ? 1.1 * bound : -1.1 * bound;
       INFO("an error of ", error, " at ", row, ",", column);

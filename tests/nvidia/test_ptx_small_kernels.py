@@ -21,8 +21,9 @@ def test_triangular_and_element_wise_kernels(nvidia, conformance, name):
     conformance(suite="resident brief", env=env | {"TESSERA_MEMORY": "svm"})
     conformance(case="solves,*solve*backward error*,so has a solve*", env=env)
     assert gpu.events("refusal") == []
-    # Panels are for the `packed` family.
-    for kernel in kernels_in("triangular.cl", "elementwise.cl") - {"encode_panels"}:
+    # Panels are for the `packed` family, and exponents for devices that flush subnormal numbers.
+    unused = {"encode_panels", "exponents"}
+    for kernel in kernels_in("triangular.cl", "elementwise.cl") - unused:
         programs = gpu.machine_code(kernel)
         assert programs, f"{kernel} was not launched"
         for options, code in programs.items():
