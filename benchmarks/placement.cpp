@@ -29,12 +29,12 @@ void survey(std::uint64_t machines) {
     fewer.push_back(verdict.over_fewer);
   }
   summarise("over the best partition", usual, 1.10);
-  summarise("over the best partition, on the knife edge", ridge_point, 1.10);
+  summarise("over the best partition, at the ridge point", ridge_point, 1.10);
   summarise("over the same with one device fewer", fewer, 1.02);
 }
 
 void growth() {
-  const std::vector<SimulatedDevice> devices = machine_of(std::vector<Gpu>(4, {1e13, 8e9}));
+  const std::vector<DeviceModel> devices = machine_of(std::vector<Gpu>(4, {1e13, 8e9}));
   for (const Index n : {16384, 32768, 65536, 131072, 262144}) {
     const double start = now();
     const Index tasks = simulate(devices, shape(n, n, n), 2048).tasks;
@@ -47,8 +47,8 @@ void planning() {
   for (const auto& [count, n] :
        {std::pair<std::size_t, Index>{1, 512}, {2, 512}, {2, 4096}, {8, 4096}, {8, 32768}}) {
     constexpr int repeats = 20;
-    const Simulator simulator(machine_of(std::vector<Gpu>(count, {1e13, 8e9})));
-    const std::vector<Worker> workers = simulator.workers(Type::f64);
+    const Simulator simulator = simulator_of(machine_of(std::vector<Gpu>(count, {1e13, 8e9})));
+    const std::vector<Worker> workers = simulator.workers();
     const double start = now();
     for (int repeat = 0; repeat < repeats; ++repeat)
       plan_by_speed(shape(n, n, n), workers, std::nullopt);

@@ -7,6 +7,9 @@
 
 #if WIDE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define SQRT_HALF M_SQRT1_2
+#else
+#define SQRT_HALF M_SQRT1_2_F
 #endif
 
 #define JOIN_(a, b) a##b
@@ -15,10 +18,11 @@
 #define INLINE static inline __attribute__((always_inline))
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_X, GROUP_Y, 1))) void
 
-// In the order of Type, of Fold and of Encoding.
+// In the order of Type, of Reduction, of Encoding and of Activation.
 enum { F32, F64, C64, C128, F16, BF16 };
 enum { SUM, MAGNITUDES, LARGEST, LENGTH };
 enum { LEFT, RIGHT };
+enum { IDENTITY, RELU, GELU };
 // What `combine` does.
 enum { ADDS, MULTIPLIES, DIVIDES };
 
@@ -34,6 +38,7 @@ enum { ADDS, MULTIPLIES, DIVIDES };
 
 // Element (i, j) is at offset + i * down + j * across.
 #define VIEW(x) __global uchar *x, long x##_offset, long x##_down, long x##_across, int x##_form
+#define PASS(x) x, x##_offset, x##_down, x##_across, x##_form
 #define AT(x, i, j) x, x##_offset + (i) * x##_down + (j) * x##_across, x##_form
 
 INLINE PAIR load(__global const uchar* data, long at, int form) {
@@ -129,26 +134,62 @@ KERNEL combine(int rows, int columns, int inputs, int how, REAL alpha_re, REAL a
   store(value, AT(c, i, j));
 }
 
+// C = activation(alpha S + beta C + R + Q), with each of S, R and Q only if it is given. Only
+// elements whose row minus column is from `low` up to `high` are touched; at `real_at` they are
+// real.
+KERNEL epilogue(int rows, int columns, int low, int high, int real_at, int has_s, int has_r,
+                int has_q, int activation, REAL alpha_re, REAL alpha_im, REAL beta_re, REAL beta_im,
+                VIEW(s), VIEW(r), VIEW(q), VIEW(c)) {
+  const int i = get_global_id(0);
+  const int j = get_global_id(1);
+  if (i >= rows || j >= columns || i - j < low || i - j >= high) return;
+  PAIR value = (PAIR)(0);
+  if (has_s) value = times((PAIR)(alpha_re, alpha_im), load(AT(s, i, j)), c_form);
+  if (beta_re != 0 || beta_im != 0) {
+    const PAIR old = times((PAIR)(beta_re, beta_im), load(AT(c, i, j)), c_form);
+    value = has_s ? value + old : old;
+  }
+  if (has_r) value.x += load(AT(r, i, j)).x;
+  if (has_q) value.x += load(AT(q, i, j)).x;
+  if (activation == RELU && value.x < 0) value.x = 0;
+  if (activation == GELU) {
+    // erfc keeps the far negative tail, which 1 + erf would cancel.
+    const REAL weight = erfc(-value.x * SQRT_HALF) / 2;
+    value.x = weight == 0 ? -weight : value.x * weight;
+  }
+  if (i - j == real_at) value.y = 0;
+  store(value, AT(c, i, j));
+}
+
+// With a `mirror` X is symmetric, or for 2 or -2 Hermitian. It is negative if the upper triangle is
+// the stored one.
+INLINE PAIR load_mirrored(int mirror, int i, int j, VIEW(x)) {
+  const bool turns = (i - j) * mirror < 0;
+  PAIR value = load(AT(x, turns ? j : i, turns ? i : j));
+  if (mirror == 2 || mirror == -2) value.y = i == j ? 0 : turns ? -value.y : value.y;
+  return value;
+}
+
 // Element (i, p) of the real matrix that stands for X (see backends/shared/tile_form.hpp).
-INLINE REAL encoded(int encoding, int i, int p, VIEW(x)) {
-  if (!IS_COMPLEX(x_form)) return load(AT(x, i, p)).x;
-  const PAIR value = load(AT(x, encoding == LEFT ? i / 2 : i, p / 2));
+INLINE REAL encoded(int encoding, int mirror, int i, int p, VIEW(x)) {
+  if (!IS_COMPLEX(x_form)) return load_mirrored(mirror, i, p, PASS(x)).x;
+  const PAIR value = load_mirrored(mirror, encoding == LEFT ? i / 2 : i, p / 2, PASS(x));
   if (encoding == RIGHT) return p % 2 == 0 ? value.x : value.y;
   return (i + p) % 2 == 0 ? value.x : i % 2 == 1 ? value.y : -value.y;
 }
 
 // The plain form of that matrix, of `rows` by `columns`, stored by rows if it is `transposed`.
-KERNEL encode_plain(int rows, int columns, int transposed, int encoding, VIEW(x),
+KERNEL encode_plain(int rows, int columns, int transposed, int encoding, int mirror, VIEW(x),
                     __global REAL* to) {
   const int i = get_global_id(transposed);
   const int p = get_global_id(1 - transposed);
   if (i >= rows || p >= columns) return;
   to[transposed ? p + (long)i * columns : i + (long)p * rows] =
-      encoded(encoding, i, p, x, x_offset, x_down, x_across, x_form);
+      encoded(encoding, mirror, i, p, PASS(x));
 }
 
 // Its panel form. A work-item writes one column of one panel.
-KERNEL encode_panels(int rows, int columns, int width, int depth, int encoding, VIEW(x),
+KERNEL encode_panels(int rows, int columns, int width, int depth, int encoding, int mirror, VIEW(x),
                      __global REAL* to) {
   const int p = get_global_id(0);
   const int top = get_global_id(1) * width;
@@ -157,8 +198,7 @@ KERNEL encode_panels(int rows, int columns, int width, int depth, int encoding, 
   to += (long)first * ((rows + width - 1) / width * width) +
         (long)top * min(depth, columns - first) + (p - first) * width;
   for (int i = 0; i < width; ++i) {
-    to[i] =
-        top + i < rows ? encoded(encoding, top + i, p, x, x_offset, x_down, x_across, x_form) : 0;
+    to[i] = top + i < rows ? encoded(encoding, mirror, top + i, p, PASS(x)) : 0;
   }
 }
 

@@ -1,4 +1,4 @@
-// The diagonal tiles of TRMM and TRSM, by plain substitution: nothing is inverted, and no product
+// The diagonal blocks of TRMM and TRSM, by plain substitution: nothing is inverted, and no product
 // is formed with the empty half of T, which would turn an infinity into a NaN.
 //
 // Build options: REAL, COMPLEX (0 or 1), ORDER (the largest edge of T), ROWS (of B, for each
@@ -71,14 +71,13 @@ static inline void store(const Column* column, __global REAL* to, long stride, i
   }
 }
 
-// Turns an element of B into that of C. `terms` sums its products with T off the diagonal, and
-// re + i im is the pivot.
-static inline void finish(Column* result, const Column* terms, const Column* sum, REAL re, REAL im,
-                          int solves, int unit, REAL alpha_re, REAL alpha_im) {
+// Turns an element of B into that of the result. `terms` sums its products with T off the diagonal,
+// and re + i im is the pivot.
+static inline void finish(Column* result, const Column* terms, REAL re, REAL im, int solves,
+                          int unit) {
   if (solves) {
-    SCALE(*result, alpha_re, alpha_im)
     for (int part = 0; part < PARTS; ++part) {
-      EACH result->vectors[part][v] += sum->vectors[part][v] - terms->vectors[part][v];
+      EACH result->vectors[part][v] -= terms->vectors[part][v];
     }
     if (unit) return;
     // Dividing by the pivot's larger part first keeps its square in range.
@@ -91,28 +90,23 @@ static inline void finish(Column* result, const Column* terms, const Column* sum
   } else {
     if (!unit) SCALE(*result, re, im)
     for (int part = 0; part < PARTS; ++part) {
-      EACH result->vectors[part][v] += sum->vectors[part][v] + terms->vectors[part][v];
+      EACH result->vectors[part][v] += terms->vectors[part][v];
     }
-    SCALE(*result, alpha_re, alpha_im)
   }
 }
 
-// C = (alpha B + sum) inv(T) if `solves`, else alpha (B T + sum). B is m by n. The sum is in C if
-// `accumulate`, and zero otherwise. Offsets and strides count elements. C may be B.
+// B = B inv(T) if `solves`, else B T. B is m by n. Offsets and strides count elements.
 #define TRIANGULAR(items_down, items_across)                                                   \
   __kernel __attribute__((reqd_work_group_size(items_down, items_across, 1))) void triangular( \
-      int m, int n, int solves, int upper, int unit, REAL alpha_re, REAL alpha_im,             \
-      __global const REAL* b, long b_offset, long b_row_stride, long b_column_stride,          \
-      __global const REAL* t, long t_offset, long t_row_stride, long t_column_stride,          \
-      int conjugated, int accumulate, __global REAL* c, long c_offset, long c_row_stride,      \
-      long c_column_stride)
+      int m, int n, int solves, int upper, int unit, __global REAL* b, long b_offset,          \
+      long b_row_stride, long b_column_stride, __global const REAL* t, long t_offset,          \
+      long t_row_stride, long t_column_stride, int conjugated)
 
 #if WIDTH == 0
 
 TRIANGULAR(1, 1) {
   b += b_offset * PARTS;
   t += t_offset * PARTS;
-  c += c_offset * PARTS;
   const REAL im_sign = conjugated ? -1 : 1;
   const int first = get_global_id(0) * ROWS;
   const int rows = m - first;
@@ -125,7 +119,7 @@ TRIANGULAR(1, 1) {
   for (int step = 0; step < n; ++step) {
     // A solve finds column j from those before it; a product needs only B, in any order.
     const int j = upper ? step : n - 1 - step;
-    __global REAL* out = c + (first * c_row_stride + j * c_column_stride) * PARTS;
+    __global REAL* out = b + (first * b_row_stride + j * b_column_stride) * PARTS;
     __global const REAL* t_column = t + j * t_column_stride * PARTS;
 
     // Two sums, so that no multiply-add waits for the last.
@@ -155,15 +149,13 @@ TRIANGULAR(1, 1) {
     if (p < end) EACH RE(terms) += RE(x[p]) * t_column[p * t_row_stride];
 #endif
     for (int part = 0; part < PARTS; ++part) EACH terms.vectors[part][v] += more.vectors[part][v];
-    Column sum;
-    load(&sum, out, c_row_stride, accumulate ? rows : 0);
 
     const REAL re = t_column[j * t_row_stride * PARTS];
     const REAL im = COMPLEX ? im_sign * t_column[j * t_row_stride * PARTS + COMPLEX] : 0;
     Column result = x[j];
-    finish(&result, &terms, &sum, re, im, solves, unit, alpha_re, alpha_im);
+    finish(&result, &terms, re, im, solves, unit);
     if (solves) x[j] = result;
-    store(&result, out, c_row_stride, rows);
+    store(&result, out, b_row_stride, rows);
   }
 }
 
@@ -206,7 +198,6 @@ TRIANGULAR(ROWS, WIDTH) {
   // Counted from its last row and column, a lower T is an upper one.
   const int start = upper ? 0 : n - 1;
   b += (b_offset + row * b_row_stride + start * b_column_stride) * PARTS;
-  c += (c_offset + row * c_row_stride + start * c_column_stride) * PARTS;
   t += (t_offset + start * (t_row_stride + t_column_stride)) * PARTS;
   const int step = upper ? PARTS : -PARTS;
   const REAL im_sign = conjugated ? -1 : 1;
@@ -224,10 +215,9 @@ TRIANGULAR(ROWS, WIDTH) {
   for (int first = 0; first < n; first += WIDTH) {
     const int column = first + own_column;
     const int inside = row < m && column < n;
-    __global REAL* out = c + column * c_column_stride * step;
-    Column result, sum, terms;
-    load(&result, b + column * b_column_stride * step, 1, inside);
-    load(&sum, out, 1, inside && accumulate);
+    __global REAL* out = b + column * b_column_stride * step;
+    Column result, terms;
+    load(&result, out, 1, inside);
     terms.scalars[0][0] = terms.scalars[COMPLEX][0] = 0;
     x[column][own_row] = NUMBER_IN(result);
 
@@ -247,8 +237,7 @@ TRIANGULAR(ROWS, WIDTH) {
     const int width = min(WIDTH, n - first);
     for (int p = 0; p < width; ++p) {
       if (p == own_column) {
-        finish(&result, &terms, &sum, REAL_PART(pivot), IMAGINARY_PART(pivot), solves, unit,
-               alpha_re, alpha_im);
+        finish(&result, &terms, REAL_PART(pivot), IMAGINARY_PART(pivot), solves, unit);
         if (solves) x[column][own_row] = NUMBER_IN(result);
       }
       barrier(CLK_LOCAL_MEM_FENCE);

@@ -41,7 +41,7 @@ Index cholesky_unblocked(const Matrix& a) {
   return 0;
 }
 
-// The first of the largest, by LAPACK's measure. LapackInfo the size first lets the loop be wide.
+// The first of the largest, by LAPACK's measure. Finding the size first lets the loop be wide.
 template <class T, class Stride>
 Index largest_of(const T* x, Stride down, Index count) {
   const auto size = [&](Index i) {

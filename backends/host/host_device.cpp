@@ -16,6 +16,10 @@ struct HostBuffer final : Buffer {
   HostMemory memory;
 };
 
+std::byte* memory_of(const Place& place) {
+  return static_cast<const HostBuffer*>(place.buffer)->memory.get();
+}
+
 class HostDevice final : public Device {
  public:
   HostDevice(ThreadPool& pool, CoreSharers core_sharers, HostBlas blas)
@@ -30,15 +34,14 @@ class HostDevice final : public Device {
   }
 
   [[nodiscard]] const DeviceInfo& info() const override { return info_; }
-  [[nodiscard]] MemoryMode memory_mode() const override { return MemoryMode::host; }
   [[nodiscard]] std::vector<Family> families(Type /*type*/) const override {
     return {Family::blas};
   }
+  [[nodiscard]] bool supports(const Step& step) const override {
+    return step.kernel != Kernel::custom;
+  }
   [[nodiscard]] Footprint footprint(const Product& tile, Family /*family*/) const override {
-    // An epilogue or a rounding must come once, after the last step. A batch has only one step.
-    const bool sums_apart = tile.partial || (!tile.c.items.of_a_batch() &&
-                                             (tile.epilogue.any() || is_half(tile.c.type)));
-    return {0, 0, sums_apart ? tile.sum_bytes() : 0, 0};
+    return {{0, 0, tile.needs_sum_apart() ? tile.sum_bytes() : 0, 0}};
   }
   std::unique_ptr<Buffer> allocate(Index bytes) override {
     return std::make_unique<HostBuffer>(bytes);
@@ -55,21 +58,23 @@ class HostDevice final : public Device {
     // This thread stands in for the caller's, so it takes on that one's limit.
     if (blas.library->set_count_of_thread != nullptr)
       blas.library->set_count_of_thread(blas.threads);
-    if (command.step) return run(command.step->step, pool_, panels_);
-    Product product = command.task.product;
-    const auto* sum = static_cast<const HostBuffer*>(command.buffers[role_c]);
-    if (command.lane == lane_download) {
-      completion.specials = commit(sum->memory.get(), product, product.box().columns, pool_);
-      return;
+    const Step& step = command.step;
+    if (step.summing() == nullptr) return run(step, pool_, panels_);
+    const Product product = step.as_product();
+    if (step.kernel == Kernel::commit) {
+      completion.specials =
+          commit(memory_of(command.inputs[0]), product, product.box().columns, pool_);
+    } else if (command.output.buffer != nullptr) {
+      Product sum = product.into_sum(memory_of(command.output));
+      if (step.accumulates) sum.beta = 1;
+      run(sum);
+    } else {
+      // The BLAS's threads keep their flags to themselves, so the host's share is looked at too.
+      if (!step.accumulates && depends_on_old_c(product))
+        completion.specials.before = specials_in(product.c, pool_);
+      run(product);
+      if (step.summing()->is_last) completion.specials.after = specials_in(product.c, pool_);
     }
-    if (sum != nullptr) product = product.into_sum(sum->memory.get());
-    if (!command.task.opens) product.beta = 1;
-    // The BLAS's threads keep their flags to themselves, so the host's share is looked at too.
-    if (sum == nullptr && command.task.opens && depends_on_old_c(product))
-      completion.specials.before = specials_in(product.c, pool_);
-    run(product);
-    if (sum == nullptr && command.task.closes)
-      completion.specials.after = specials_in(product.c, pool_);
   }
 
   DeviceInfo info_;
@@ -86,6 +91,7 @@ DeviceInfo describe(const Blas& blas) {
   info.id = "host";
   info.platform = "host";
   info.kind = DeviceKind::host;
+  info.memory = MemoryMode::host;
   info.compute_units = usable_cores();
   info.memory_bytes = info.max_allocation_bytes = physical_memory();
   info.shares_host_memory = true;
@@ -95,11 +101,11 @@ DeviceInfo describe(const Blas& blas) {
   return info;
 }
 
-// A card is worth far more than the cores that keep its link full, in both directions. On few cores
+// A GPU is worth far more than the cores that keep its link full, in both directions. On few cores
 // it must do with three quarters of them.
-bool starves_gpus(int threads, int cores, int cards) {
+bool starves_gpus(int threads, int cores, int gpus) {
   constexpr int cores_for_a_gpu = 4;
-  return cards > 0 && threads > std::max({1, cores / 4, cores - cores_for_a_gpu * cards});
+  return gpus > 0 && threads > std::max({1, cores / 4, cores - cores_for_a_gpu * gpus});
 }
 
 std::unique_ptr<Device> open(ThreadPool& pool, CoreSharers core_sharers, HostBlas blas) {

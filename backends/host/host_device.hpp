@@ -17,11 +17,11 @@ inline DeviceInfo describe(std::string_view named_blas = {}) {
 // What else wants the host's cores.
 struct CoreSharers {
   bool cpu_device = false;  // an OpenCL device that works on them
-  int cards = 0;            // whose tiles they pack and write back
+  int gpus = 0;             // whose tiles they pack and write back
 };
 
-// Whether a BLAS with that many threads leaves too few cores for the cards' copies.
-bool starves_gpus(int threads, int cores, int cards);
+// Whether a BLAS with that many threads leaves too few cores for the GPUs' copies.
+bool starves_gpus(int threads, int cores, int gpus);
 
 std::unique_ptr<Device> open(ThreadPool& pool, CoreSharers core_sharers = {},
                              HostBlas blas = callers_blas());

@@ -40,9 +40,9 @@ hwloc_obj_t pci_device_at(hwloc_topology_t topology, const std::string& address)
 }
 
 std::optional<NumaNode> around(const Topology& topology, const std::string& address) {
-  hwloc_obj_t card = address.empty() ? nullptr : pci_device_at(topology.get(), address);
-  if (card == nullptr) return std::nullopt;
-  hwloc_obj_t root = hwloc_get_non_io_ancestor_obj(topology.get(), card);
+  hwloc_obj_t gpu = address.empty() ? nullptr : pci_device_at(topology.get(), address);
+  if (gpu == nullptr) return std::nullopt;
+  hwloc_obj_t root = hwloc_get_non_io_ancestor_obj(topology.get(), gpu);
   const Bitmap cores(hwloc_bitmap_alloc(), hwloc_bitmap_free);
   if (!cores || hwloc_bitmap_iszero(root->nodeset) != 0 ||
       hwloc_bitmap_isequal(root->nodeset, hwloc_get_root_obj(topology.get())->nodeset) != 0 ||

@@ -1,4 +1,4 @@
-// Where on the host a card is plugged in, by hwloc.
+// Where on the host a GPU is plugged in, by hwloc.
 #pragma once
 
 #include <optional>

@@ -131,6 +131,26 @@ void triangular(const Product& product) {
   }
 }
 
+// Some columns of a triangular product or solve, once those that come before them are done.
+void run_columns(const Product& product, Range columns, const Runner& run) {
+  const Box whole = product.box();
+  const Range others = product.b.is_upper()
+                           ? Range{0, columns.first}
+                           : Range{columns.end(), whole.columns.count - columns.end()};
+  const Box terms{whole.rows, columns, others};
+  Product diagonal = product.part({whole.rows, columns, columns});
+  if (terms.empty()) {
+    run(diagonal);
+  } else if (product.formula == Formula::triangular_solve) {
+    run(product.term(terms, -1, product.alpha).upright());
+    diagonal.alpha = 1;
+    run(diagonal);
+  } else {
+    run(diagonal);
+    run(product.term(terms, product.alpha, 1).upright());
+  }
+}
+
 }  // namespace
 
 bool stays_on_one_core(const Product& product) {
@@ -154,27 +174,8 @@ void run(const Product& product) {
 void run_halves(const Product& product, const Runner& run) {
   const Index order = product.c.columns();
   const std::array halves{Range{0, order / 2}, Range{order / 2, order - order / 2}};
-  run_columns(product, halves[product.goes_rightwards() ? 0 : 1], run);
-  run_columns(product, halves[product.goes_rightwards() ? 1 : 0], run);
-}
-
-void run_columns(const Product& product, Range columns, const Runner& run) {
-  const Box whole = product.box();
-  const Range others = product.b.is_upper()
-                           ? Range{0, columns.first}
-                           : Range{columns.end(), whole.columns.count - columns.end()};
-  const Box terms{whole.rows, columns, others};
-  Product diagonal = product.part({whole.rows, columns, columns});
-  if (terms.empty()) {
-    run(diagonal);
-  } else if (product.formula == Formula::triangular_solve) {
-    run(product.term(terms, -1, product.alpha).upright());
-    diagonal.alpha = 1;
-    run(diagonal);
-  } else {
-    run(diagonal);
-    run(product.term(terms, product.alpha, 1).upright());
-  }
+  run_columns(product, halves[goes_rightwards(product.formula, product.b) ? 0 : 1], run);
+  run_columns(product, halves[goes_rightwards(product.formula, product.b) ? 1 : 0], run);
 }
 
 }  // namespace tessera::host

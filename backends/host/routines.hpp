@@ -19,9 +19,7 @@ Range Box::* longest_side(const Box& box);
 using Runner = std::function<void(const Product&)>;
 inline void run_here(const Product& product) { run(product); }
 
-// Some columns of a triangular product or solve, once those that come before them are done.
-void run_columns(const Product& product, Range columns, const Runner& run = run_here);
-// All of them, in two halves.
+// A triangular product or solve, in two halves of its columns.
 void run_halves(const Product& product, const Runner& run = run_here);
 
 }  // namespace tessera::host

@@ -6,6 +6,7 @@
 
 #include "backends/host/factor.hpp"
 #include "backends/host/routines.hpp"
+#include "backends/shared/commit.hpp"
 #include "backends/shared/verify.hpp"
 #include "core/elements.hpp"
 
@@ -107,7 +108,7 @@ void reduce(const Step& step, Range rows) {
   if (step.accumulates) load(step.output, rows, 0, totals.data());
   const auto add = [&](Index total, Index value) {
     S& into = totals[static_cast<std::size_t>(total)];
-    into = folded(step.fold, into, values[static_cast<std::size_t>(value)]);
+    into = folded(step.argument<Reduction>(), into, values[static_cast<std::size_t>(value)]);
   };
   for (Index j = 0; !a.transposed && j < a.columns(); ++j) {
     load(a, rows, j, values.data());
@@ -149,6 +150,18 @@ void run_elementwise(Step step, ThreadPool& pool) {
                     });
 }
 
+// Its C is not transposed, and its sum and biases are of the type of the sums.
+void run_epilogue(const Step& step, ThreadPool& pool) {
+  const auto [has_sum, has_row_bias, has_column_bias, activation] = step.argument<Finishing>();
+  const Matrix* input = step.operands.data();
+  const Matrix* sum = has_sum ? input++ : nullptr;
+  Product product{.a = {}, .b = {}, .c = step.output, .alpha = step.alpha, .beta = step.beta};
+  product.epilogue.row_bias = has_row_bias ? input++->data : nullptr;
+  product.epilogue.column_bias = has_column_bias ? input->data : nullptr;
+  product.epilogue.activation = activation;
+  finish_sum(sum, product, pool);
+}
+
 void clear_above_diagonal(const Matrix& a) {
   const Index size = size_of(a.type);
   for (Index j = 0; j < a.columns(); ++j) {
@@ -180,34 +193,39 @@ void run(const Step& step, ThreadPool& pool, const Runner& panels) {
   const Index corner = c.region.rows.first;
   switch (step.kernel) {
     case Kernel::multiply:
-    case Kernel::substitute:
+    case Kernel::triangular:
       return run(step.as_product());
+    case Kernel::epilogue:
+      return run_epilogue(step, pool);
     case Kernel::swap_rows: {
       const Matrix& pivots = step.operands[0];
       return swap_rows(c, pivots.region.rows.first,
                        {pivots.elements<Pivot>(), static_cast<std::size_t>(pivots.rows())},
-                       step.alpha.real() < 0, pool);
+                       step.argument<Swapping>().backwards, pool);
     }
-    case Kernel::cholesky:
+    case Kernel::potrf:
       if (const Index column = cholesky(c, panels); column != 0) {
-        note(*step.info, corner + column);
+        note(*step.argument<Factoring>().info, corner + column);
         throw indefinite_at(corner + column);
       }
       if (c.structure == Structure::general) clear_above_diagonal(c);
       return;
-    case Kernel::lu:
-      if (const Index column = lu(c, step.pivots, panels); column != 0)
-        note(*step.info, corner + column);
+    case Kernel::getrf: {
+      const auto [info, pivots] = step.argument<Factoring>();
+      if (const Index column = lu(c, pivots, panels); column != 0) note(*info, corner + column);
       for (Index i = 0; i < std::min(c.rows(), c.columns()); ++i)
-        step.pivots[i] += static_cast<Pivot>(corner);
+        pivots[i] += static_cast<Pivot>(corner);
       return;
+    }
     case Kernel::check:
-      if (is_product(step.as_product(), c.data, c.leading_dimension, step.beta.real(), pool))
+      if (is_product(step.as_product(), c.data, c.leading_dimension,
+                     step.argument<Checking>().input_rounding, pool))
         return;
       run(step.as_product());
       throw wrong_result();
     case Kernel::require_regular:
-      if (*step.info != 0) throw singular_at(*step.info);
+      if (const Index column = *step.argument<Factoring>().info; column != 0)
+        throw singular_at(column);
       return;
     case Kernel::add:
     case Kernel::hadamard:
@@ -219,7 +237,12 @@ void run(const Step& step, ThreadPool& pool, const Runner& panels) {
           return run_elementwise<std::complex<T>>(step, pool);
         run_elementwise<T>(step, pool);
       });
-    default:
+    case Kernel::none:
+    case Kernel::custom:
+    case Kernel::commit:
+    case Kernel::copy:
+    case Kernel::to_device:
+    case Kernel::to_host:
       throw Failure(Fault::internal, "the host has no such kernel");
   }
 }

@@ -93,7 +93,7 @@ std::string describe(const cl::Error& error) {
 }
 
 void await(const cl::Event& event) {
-  // A card's driver may spin while it waits. That of a CPU sleeps or joins in the work, and polling
+  // A GPU's driver may spin while it waits. That of a CPU sleeps or joins in the work, and polling
   // would only take time from the kernel.
   if (const auto queue = event.getInfo<CL_EVENT_COMMAND_QUEUE>(); !is_cpu(queue)) {
     queue.flush();

@@ -6,19 +6,35 @@
 
 #include "backends/opencl/driver_scope.hpp"
 #include "backends/opencl/verdict.hpp"
+#include "kernel_sources.hpp"
+#include "sys/files.hpp"
 
 namespace tessera::opencl {
+namespace {
+
+std::uint64_t gemm_source_checksum() {
+  static std::atomic<std::uint64_t> sum{0};  // No lock, which a forked child could find held.
+  if (sum == 0)
+    sum = checksum(fmt::format("{}{}{}", kernel_sources::packed, kernel_sources::gemm,
+                               kernel_sources::gemm_steps));
+  return sum;
+}
+
+}  // namespace
 
 OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
                            const OpenOptions& open_options)
-    : context_(std::move(context)), pool_(open_options.pool), mode_(mode) {
+    : context_(std::move(context)), pool_(open_options.pool), info_(context_->info()) {
   for (std::size_t lane = 0; lane < lane_count; ++lane) queues_.push_back(context_->make_queue());
   memory_ =
       (mode == MemoryMode::svm ? make_svm_memory : make_copy_memory)(context_, open_options.pool);
+  info_.memory = mode;
+  info_.svm_in_use = memory_->level();
+  info_.fingerprint.values.fill(fmt::format("{:016x} ", gemm_source_checksum()));
   const auto tuned = [&](Family family, Type type) {
     const Parameters parameters = parameters_for(*context_, family, type, open_options);
     if (!parameters.empty())
-      tuning_[type] += fmt::format("{}({})", name_of(family), text_of(parameters));
+      info_.fingerprint[type] += fmt::format("{}({})", name_of(family), text_of(parameters));
     return make_kernels(*context_, family, type, parameters, open_options.on_trial);
   };
   for (const Type type : real_types) {
@@ -74,7 +90,6 @@ Kernels& OpenclDevice::kernels(Family family, Type type) const {
 }
 
 TileForm OpenclDevice::form_of(Family family, Type type, Role role) const {
-  if (family == Family::triangular) return {.encoding = Encoding::whole};
   if (takes_halves(family, type)) return {.encoding = Encoding::stored};
   TileForm form = kernels(family, type).form(role);
   form.encoding = role == role_a ? Encoding::left : Encoding::right;
@@ -85,23 +100,30 @@ TileForm OpenclDevice::form_of(Family family, Type type, Role role) const {
 std::optional<Operand> OpenclDevice::in_place(const Matrix& matrix, Family family) const {
   const Address address{.pointer = matrix.data};
   if (memory_->level() != SvmLevel::system || !matrix.is_plain() || matrix.items.of_a_batch() ||
-      family == Family::triangular || !kernels(family, matrix.type).reaches(address)) {
+      !kernels(family, matrix.type).reaches(address)) {
     return std::nullopt;
   }
   return Operand{address, 0, matrix.leading_dimension, matrix.transposed};
 }
 
-Footprint OpenclDevice::forms(const Product& tile, Family family) const {
-  Footprint bytes{};
+bool OpenclDevice::supports(const Step& step) const {
+  return info().is_within_limits(step) &&
+         (step.kernel != Kernel::custom ||
+          step.argument<const CustomCall*>()->program_for(*this) != nullptr);
+}
+
+Footprint OpenclDevice::footprint(const Product& tile, Family family) const {
+  Footprint result{
+      {0, 0, tile.sum_bytes(), kernels(family, tile.type()).scratch_bytes(tile.item(0).work())}};
   for (const Role role : {role_a, role_b}) {
-    const Matrix source = source_of(tile, role);
+    const Matrix source = source_of(role == role_a ? tile.a : tile.b, role);
     const TileForm form = form_of(family, tile.type(), role);
-    const bool as_it_lies =
-        form.encoding == Encoding::stored || (form.plain() && source.is_plain());
-    if (!as_it_lies) bytes[role] = TileCopy(source, form).bytes();
+    result.needs_form.at(role) =
+        form.encoding != Encoding::stored && !(form.plain() && source.is_plain());
+    if (!form.plain() || !in_place(source, family))
+      result.bytes.at(role) = TileCopy(source, form).bytes();
   }
-  bytes[role_scratch] = kernels(family, tile.type()).scratch_bytes(tile.work());
-  return bytes;
+  return result;
 }
 
 std::shared_ptr<const Program> OpenclDevice::compile(const std::string& source,
@@ -118,25 +140,12 @@ std::shared_ptr<const Program> OpenclDevice::compile(const std::string& source,
   });
 }
 
-Footprint OpenclDevice::footprint(const Product& tile, Family family) const {
-  Footprint bytes{};
-  for (const Role role : {role_a, role_b}) {
-    const Matrix source = source_of(tile, role);
-    const TileForm form = form_of(family, tile.type(), role);
-    if (!form.plain() || !in_place(source, family)) bytes[role] = TileCopy(source, form).bytes();
-  }
-  bytes[role_c] = tile.sum_bytes();
-  if (family != Family::triangular)
-    bytes[role_scratch] = kernels(family, tile.type()).scratch_bytes(tile.item(0).work());
-  return bytes;
-}
-
 std::unique_ptr<Buffer> OpenclDevice::allocate(Index bytes) {
   return context_->watched("an allocation", [this, bytes] { return memory_->allocate(bytes); });
 }
 
 std::unique_ptr<SharedBuffer> OpenclDevice::allocate_shared(Index bytes) {
-  if (mode_ != MemoryMode::svm || bytes > info().max_allocation_bytes) return nullptr;
+  if (bytes > info().max_allocation_bytes) return nullptr;
   // Every kernel must be able to use it in place.
   const auto misses = [&](const std::unique_ptr<Kernels>& family) {
     return family && !family->reaches({.bytes = bytes});

@@ -14,7 +14,7 @@
 
 namespace tessera::opencl {
 
-// The seconds that a driver may be silent for while it starts, or opens or closes a device. Cards
+// The seconds that a driver may be silent for while it starts, or opens or closes a device. GPUs
 // that are asleep take some to wake.
 inline double patience_for(std::optional<double> timeout) {
   return std::max(15.0, timeout.value_or(0));

@@ -57,7 +57,7 @@ std::size_t stack_of_new_threads() {
 }
 
 // The drivers get as much room in the probe as they may take of this process.
-SortedJson limits_for(const Search& search) {
+SortedJson limits_for(const DriverSearch& search) {
   SortedJson limits{{"stack", stack_of_new_threads()}, {"tight", limits_are_tight()}};
   for (const MemoryLimit& limit : memory_limits) {
     if (!limit.is_set()) continue;
@@ -100,7 +100,8 @@ std::string model_of(const DeviceInfo& info) { return info.platform + ": " + inf
 
 class DriverTrial {
  public:
-  DriverTrial(const Search& search, const VerdictCache& cache) : search_(search), cache_(cache) {}
+  DriverTrial(const DriverSearch& search, const VerdictCache& cache)
+      : search_(search), cache_(cache) {}
 
   Verdict run() {
     // Each round that fails leaves out a driver or a model.
@@ -171,7 +172,7 @@ class DriverTrial {
     return nothing("its loader failed in a trial: " + mishap);
   }
 
-  const Search& search_;
+  const DriverSearch& search_;
   const VerdictCache& cache_;
   std::vector<Registration> drivers_ = read_registry().drivers;
   std::vector<Platform> left_out_;
@@ -245,7 +246,7 @@ bool limits_are_tight() {
          stack_of_new_threads() < least_roomy_stack;
 }
 
-Verdict try_drivers(const Search& search, const VerdictCache& cache) {
+Verdict try_drivers(const DriverSearch& search, const VerdictCache& cache) {
   return DriverTrial(search, cache).run();
 }
 

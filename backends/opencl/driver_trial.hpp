@@ -12,7 +12,7 @@ inline constexpr std::string_view failed_in_trial = "its driver failed in a tria
 bool limits_are_tight();
 
 // Tries them again without each one that crashes or hangs. Throws if the probe cannot be started.
-Verdict try_drivers(const Search& search, const VerdictCache& cache);
+Verdict try_drivers(const DriverSearch& search, const VerdictCache& cache);
 
 // The probe's side. It says which step comes next, as {"driver": INDEX}, {"loader": true} or
 // {"opening": MODEL}, and at last {"verdict"} or {"refusal"}. Before it compiles, it gives the

@@ -18,6 +18,25 @@ struct Operand {
   Index item_stride = 0;  // in a batch
 };
 
+// A view, and where it lies on the device. The offset and the stride count its own elements.
+struct Located {
+  Matrix view;
+  Operand operand;
+
+  // 0 along an edge of one element, which is how that is repeated.
+  [[nodiscard]] Index down() const {
+    return view.rows() == 1 ? 0 : view.transposed ? operand.leading_dimension : 1;
+  }
+  [[nodiscard]] Index across() const {
+    return view.columns() == 1 ? 0 : view.transposed ? 1 : operand.leading_dimension;
+  }
+  [[nodiscard]] Located transpose(bool really = true) const {
+    Located turned{view.transpose(really), operand};
+    turned.operand.transposed = turned.view.transposed;
+    return turned;
+  }
+};
+
 // C = alpha A B, plus C if `accumulate`; otherwise C is not read. Nothing outside the m by n
 // elements of C is written. C is plain and not transposed. Each size is from 1 to 16384.
 struct Launch {
@@ -35,6 +54,17 @@ struct Launch {
   Index parts = 1;
   Range wanted;
 };
+
+inline Range whole_band(const Matrix& c) { return {-c.columns(), c.rows() + c.columns()}; }
+
+// The values of row minus column that the stored triangle has within a tile.
+inline Range stored_band(const Matrix& c) {
+  const Range all = whole_band(c);
+  if (c.stored_part() != Overlap::some) return all;
+  const Index diagonal = c.region.columns.first - c.region.rows.first;
+  return c.lower ? Range{diagonal, all.end() - diagonal}
+                 : Range{all.first, diagonal + 1 - all.first};
+}
 
 // One family for one type on one device. Making it compiles nothing; its first use does.
 // `multiply` and `pack` block. They may run at the same time as each other, but not as themselves.
@@ -58,14 +88,14 @@ class Kernels {
   }
 };
 
-// The diagonal tiles of triangular products and solves, in all four types.
+// The diagonal blocks of triangular products and solves, in all four types.
 class TriangularKernels {
  public:
   virtual ~TriangularKernels() = default;
 
-  // The operands are plain and count whole elements. C may be A. It blocks.
-  virtual void run(const cl::CommandQueue& queue, const Product& tile, const Launch& launch,
-                   bool conjugates_b) = 0;
+  // B = B T or B inv(T). It blocks.
+  virtual void run(const cl::CommandQueue& queue, Formula formula, const Located& t,
+                   const Located& b) = 0;
 };
 
 std::unique_ptr<TriangularKernels> make_triangular_kernels(Context& context);

@@ -124,7 +124,7 @@ void ElementwiseKernels::run(const cl::CommandQueue& queue, const Step& step,
     const auto [swap, group] = kernel(queue, "swap_rows", real, is_real(output));
     return launch(swap, queue, {ceil_div(output.view.columns(), group[0] * group[1]), 1}, group,
                   std::tuple(as_int(output.view.columns()), as_int(pivots.view.region.rows.first),
-                             as_int(pivots.view.rows()), flag(step.alpha.real() < 0),
+                             as_int(pivots.view.rows()), flag(step.argument<Swapping>().backwards),
                              pivots.operand.address, pivots.operand.offset),
                   view_of(output));
   }
@@ -132,10 +132,30 @@ void ElementwiseKernels::run(const cl::CommandQueue& queue, const Step& step,
   if (step.kernel == Kernel::reduce) {
     const Matrix& x = inputs[0].view;
     const auto [reduce, group] = kernel(queue, "reduce", real, uniform);
-    return launch(reduce, queue, {ceil_div(x.rows(), group[x.transposed ? 1 : 0]), 1}, group,
-                  std::tuple(as_int(x.rows()), as_int(x.columns()), flag(x.transposed),
-                             static_cast<cl_int>(step.fold), flag(step.accumulates)),
-                  view_of(inputs[0]), view_of(output));
+    return launch(
+        reduce, queue, {ceil_div(x.rows(), group[x.transposed ? 1 : 0]), 1}, group,
+        std::tuple(as_int(x.rows()), as_int(x.columns()), flag(x.transposed),
+                   static_cast<cl_int>(step.argument<Reduction>()), flag(step.accumulates)),
+        view_of(inputs[0]), view_of(output));
+  }
+  if (step.kernel == Kernel::epilogue) {
+    const auto [has_sum, has_row_bias, has_column_bias, activation] = step.argument<Finishing>();
+    const Matrix& c = output.view;
+    const Range band = stored_band(c);
+    const Index diagonal = c.region.columns.first - c.region.rows.first;
+    const auto input = [&](bool is_given, int before) {
+      return view_of(is_given ? inputs[static_cast<std::size_t>(before)] : output);
+    };
+    const auto [finish, group] = kernel(queue, "epilogue", real, uniform);
+    return launch(
+        finish, queue, {ceil_div(c.rows(), group[0]), ceil_div(c.columns(), group[1])}, group,
+        std::tuple(as_int(c.rows()), as_int(c.columns()), as_int(band.first), as_int(band.end()),
+                   as_int(c.structure == Structure::hermitian ? diagonal : c.rows()), flag(has_sum),
+                   flag(has_row_bias), flag(has_column_bias), static_cast<cl_int>(activation),
+                   Real{real, step.alpha.real()}, Real{real, step.alpha.imag()},
+                   Real{real, step.beta.real()}, Real{real, step.beta.imag()}),
+        input(has_sum, 0), input(has_row_bias, flag(has_sum)),
+        input(has_column_bias, flag(has_sum) + flag(has_row_bias)), view_of(output));
   }
   // Neighbouring work-items write neighbouring elements.
   const bool turns = output.view.transposed;
@@ -159,20 +179,25 @@ void ElementwiseKernels::encode(const cl::CommandQueue& queue, const Located& so
   const Index rows = x.rows() * (form.encoding == Encoding::left ? parts_of(x.type) : 1);
   const Index columns = x.columns() * parts_of(x.type);
   const auto encoding = static_cast<cl_int>(form.encoding);
+  // Such a view is a square on the diagonal.
+  const cl_int mirror = (x.is_upper() ? -1 : 1) * (x.structure == Structure::hermitian   ? 2
+                                                   : x.structure == Structure::symmetric ? 1
+                                                                                         : 0);
   const auto [encoder, group] =
       kernel(queue, form.plain() ? "encode_plain" : "encode_panels", real_of(x.type), false);
   if (form.plain()) {
     return launch(encoder, queue,
                   {ceil_div(x.transposed ? columns : rows, group[0]),
                    ceil_div(x.transposed ? rows : columns, group[1])},
-                  group, std::tuple(as_int(rows), as_int(columns), flag(x.transposed), encoding),
+                  group,
+                  std::tuple(as_int(rows), as_int(columns), flag(x.transposed), encoding, mirror),
                   view_of(source), std::tuple(to));
   }
-  launch(
-      encoder, queue, {ceil_div(columns, group[0]), ceil_div(ceil_div(rows, form.width), group[1])},
-      group,
-      std::tuple(as_int(rows), as_int(columns), as_int(form.width), as_int(form.depth), encoding),
-      view_of(source), std::tuple(to));
+  launch(encoder, queue,
+         {ceil_div(columns, group[0]), ceil_div(ceil_div(rows, form.width), group[1])}, group,
+         std::tuple(as_int(rows), as_int(columns), as_int(form.width), as_int(form.depth), encoding,
+                    mirror),
+         view_of(source), std::tuple(to));
 }
 
 Exponents ElementwiseKernels::exponents(const cl::CommandQueue& queue, const Located& source) {

@@ -13,31 +13,13 @@
 
 namespace tessera::opencl {
 
-// A view, and where it lies on the device. The offset and the stride count its own elements.
-struct Located {
-  Matrix view;
-  Operand operand;
-
-  // 0 along an edge of one element, which is how that is repeated.
-  [[nodiscard]] Index down() const {
-    return view.rows() == 1 ? 0 : view.transposed ? operand.leading_dimension : 1;
-  }
-  [[nodiscard]] Index across() const {
-    return view.columns() == 1 ? 0 : view.transposed ? 1 : operand.leading_dimension;
-  }
-  [[nodiscard]] Located transpose(bool really = true) const {
-    Located turned{view.transpose(really), operand};
-    turned.operand.transposed = turned.view.transposed;
-    return turned;
-  }
-};
-
 // All of its calls block, and none may run at the same time as another.
 class ElementwiseKernels {
  public:
   explicit ElementwiseKernels(Context& context) : context_(context) {}
 
-  // An `add`, `hadamard`, `divide`, `reduce` or `swap_rows`, or a `copy` as it is stored.
+  // An `epilogue`, `add`, `hadamard`, `divide`, `reduce` or `swap_rows`, or a `copy` as it is
+  // stored.
   void run(const cl::CommandQueue& queue, const Step& step, std::span<const Located> inputs,
            const Located& output);
   // What TileCopy does on the host.

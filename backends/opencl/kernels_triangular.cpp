@@ -54,27 +54,19 @@ class Substitution final : public TriangularKernels {
  public:
   explicit Substitution(Context& context) : context_(context) {}
 
-  void run(const cl::CommandQueue& queue, const Product& tile, const Launch& launch,
-           bool conjugates_b) override {
-    const Type type = tile.type();
+  void run(const cl::CommandQueue& queue, Formula formula, const Located& t,
+           const Located& b) override {
+    const Type type = b.view.type;
     auto& [kernel, blocking] = built_for(type);
     const auto flag = [](bool value) { return cl_int{value ? 1 : 0}; };
-    const auto row_stride = [](const Operand& matrix) {
-      return matrix.transposed ? matrix.leading_dimension : 1;
-    };
-    const auto column_stride = [](const Operand& matrix) {
-      return matrix.transposed ? 1 : matrix.leading_dimension;
-    };
     const auto test = [&](Workbench& bench) { test_triangular(bench, *this, type); };
     kernel.after(queue, test)
-        .run(queue, {ceil_div(tile.c.rows(), blocking.rows), 1, 1}, blocking.group(),
-             as_int(tile.c.rows()), as_int(tile.c.columns()),
-             flag(tile.formula == Formula::triangular_solve), flag(tile.b.is_upper()),
-             flag(tile.b.structure == Structure::unit_triangular), Real{type, tile.alpha.real()},
-             Real{type, tile.alpha.imag()}, launch.a.address, launch.a.offset, row_stride(launch.a),
-             column_stride(launch.a), launch.b.address, launch.b.offset, row_stride(launch.b),
-             column_stride(launch.b), flag(conjugates_b), flag(launch.accumulate), launch.c.address,
-             launch.c.offset, row_stride(launch.c), column_stride(launch.c));
+        .run(queue, {ceil_div(b.view.rows(), blocking.rows), 1, 1}, blocking.group(),
+             as_int(b.view.rows()), as_int(b.view.columns()),
+             flag(formula == Formula::triangular_solve), flag(t.view.is_upper()),
+             flag(t.view.structure == Structure::unit_triangular), b.operand.address,
+             b.operand.offset, b.down(), b.across(), t.operand.address, t.operand.offset, t.down(),
+             t.across(), flag(t.view.conjugated));
   }
 
  private:

@@ -22,7 +22,7 @@ class Drivers {
     return *drivers;
   }
 
-  Discovery discover(const Search& search) {
+  Discovery discover(const DriverSearch& search) {
     const std::lock_guard lock(mutex_);
     if (!hang_.empty()) return {{}, {}, hang_};
     const VerdictCache cache(search.cache_dir, search.log);
@@ -41,21 +41,21 @@ class Drivers {
   }
 
  private:
-  static bool is_wanted(const Search& search, const Verdict& verdict) {
+  static bool is_wanted(const DriverSearch& search, const Verdict& verdict) {
     return !verdict.listing.devices.empty() && search.wants(verdict.listing);
   }
 
-  void warn_once(const Search& search, const std::string& text) {
+  void warn_once(const DriverSearch& search, const std::string& text) {
     if (warned_.insert(text).second)
       search.log(LogLevel::warn, "{}; `tessera doctor` tells more", text);
   }
 
-  Discovery give_up(const Search& search, const std::string& reason) {
+  Discovery give_up(const DriverSearch& search, const std::string& reason) {
     warn_once(search, "OpenCL is not used: " + reason);
     return {{}, {}, reason};
   }
 
-  void judge(const Search& search, const VerdictCache& cache) {
+  void judge(const DriverSearch& search, const VerdictCache& cache) {
     // What is left under a limit changes all the time.
     const bool is_tight = limits_are_tight();
     if (verdict_ && verdict_->circumstances == circumstances_of(*verdict_) &&
@@ -71,7 +71,7 @@ class Drivers {
       cache.store(*verdict_);
   }
 
-  Discovery list_here(const Search& search, const VerdictCache& cache) {
+  Discovery list_here(const DriverSearch& search, const VerdictCache& cache) {
     std::optional<NarrowRegistry> narrow;
     if (!loaded_ && verdict_->sound) narrow.emplace(*verdict_->sound);
     const Variables variables = narrow ? narrow->variables() : Variables();
@@ -126,7 +126,9 @@ class Drivers {
 
 }  // namespace
 
-Discovery discover(const Search& search) { return Drivers::of_this_process().discover(search); }
+Discovery discover(const DriverSearch& search) {
+  return Drivers::of_this_process().discover(search);
+}
 
 FoundDevice with_handle(const FoundDevice& found, const OpenOptions& open_options) {
   if (found.handle != nullptr) return found;

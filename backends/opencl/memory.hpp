@@ -41,8 +41,7 @@ class Memory {
 
   virtual void upload(const cl::CommandQueue& queue, const TileCopy& tile, const Address& to,
                       Completion& completion) = 0;
-  // Hands the first `bytes` to `take` in order, in pieces that are multiples of `unit`. Up to
-  // `whole_commit_bytes` come in one piece.
+  // Hands the first `bytes` to `take` in order, in pieces that are multiples of `unit`.
   using Taker = std::function<void(const std::byte* data, Range bytes)>;
   virtual void download(const cl::CommandQueue& queue, const Address& from, Index bytes, Index unit,
                         const Taker& take, Completion& completion) = 0;

@@ -73,10 +73,9 @@ class CopyMemory final : public Memory {
   void download(const cl::CommandQueue& queue, const Address& from, Index bytes, Index unit,
                 const Taker& take, Completion& completion) override {
     StagingRing& ring = ring_for(outward_, queue);
-    static_assert(StagingRing::slot_bytes >= whole_commit_bytes);
     const std::vector<Range> groups =
         staging_chunks(ceil_div(bytes, unit), StagingRing::slot_bytes / unit,
-                       has_link() && bytes > whole_commit_bytes);
+                       has_link() && bytes > StagingRing::slot_bytes);
     const Index chunks = std::ssize(groups);
     const auto piece = [&](Index chunk) {
       const Range units = groups[static_cast<std::size_t>(chunk)];

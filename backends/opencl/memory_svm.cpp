@@ -127,7 +127,7 @@ class SvmMemory final : public Memory {
   }
 
   [[nodiscard]] SvmLevel level() const final {
-    // On a card with memory of its own, fine-grained memory is the host's, and a kernel would read
+    // On a GPU with memory of its own, fine-grained memory is the host's, and a kernel would read
     // it over the link again and again.
     return context_->info().shares_host_memory ? context_->info().svm : SvmLevel::coarse;
   }

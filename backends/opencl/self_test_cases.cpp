@@ -30,10 +30,10 @@ std::string text_of(Scalar value) {
 }
 
 // A matrix on the device, with sentinels before it and between its columns.
-class Specimen {
+class TestMatrix {
  public:
-  Specimen(Workbench& bench, Type type, Index rows, Index columns, bool transposed,
-           const Values& values)
+  TestMatrix(Workbench& bench, Type type, Index rows, Index columns, bool transposed,
+             const Values& values)
       : bench_(bench) {
     if (transposed) std::swap(rows, columns);
     located_.view = Matrix::borrow(nullptr, type, rows, columns, rows + 2).transpose(transposed);
@@ -41,8 +41,8 @@ class Specimen {
     located_.view.data = bytes_.data() + offset * size_of(type);
     located_.operand = {bench.put(bytes_), offset, rows + 2, transposed};
   }
-  Specimen(const Specimen&) = delete;
-  Specimen& operator=(const Specimen&) = delete;
+  TestMatrix(const TestMatrix&) = delete;
+  TestMatrix& operator=(const TestMatrix&) = delete;
 
   // Its view is of a copy on the host, which keeps the first values.
   Located* operator->() { return &located_; }
@@ -124,9 +124,9 @@ void test_combine(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour
       };
       const Values y = integers(type, 2);
       const Scalar alpha(2, is_complex(type) ? 1 : 0);
-      Specimen left(bench, widest(flavour, type), long_edge, short_edge, true, x);
-      Specimen right(bench, type, long_edge, short_edge, false, y);
-      Specimen c(bench, type, long_edge, short_edge, !adds, integers(type, 3));
+      TestMatrix left(bench, widest(flavour, type), long_edge, short_edge, true, x);
+      TestMatrix right(bench, type, long_edge, short_edge, false, y);
+      TestMatrix c(bench, type, long_edge, short_edge, !adds, integers(type, 3));
       right->view = right->view.conjugate();
       kernels.run(bench.queue(), Step::of(kernel, c->view, {left->view, right->view}, alpha, -3),
                   std::array{*left, *right}, *c);
@@ -140,13 +140,48 @@ void test_combine(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour
     // Every step of these divisions is exact.
     const Scalar divisor = is_complex(type) ? Scalar(7, -14) : 49;
     const Values quotient = integers(type, 13);
-    Specimen x(bench, widest(flavour, type), long_edge, short_edge, false,
-               [&](Index i, Index j) { return quotient(i, j) * divisor; });
-    Specimen c(bench, type, long_edge, short_edge, false, integers(type, 3));
+    TestMatrix x(bench, widest(flavour, type), long_edge, short_edge, false,
+                 [&](Index i, Index j) { return quotient(i, j) * divisor; });
+    TestMatrix c(bench, type, long_edge, short_edge, false, integers(type, 3));
     kernels.run(bench.queue(), Step::of(Kernel::divide, c->view, {x->view}, divisor),
                 std::array{*x}, *c);
     c.expect(quotient, "quotient");
     bench.clear();
+  }
+}
+
+// A triangle of a complex matrix, and a real one with its biases and each activation.
+void test_epilogue(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour) {
+  for (const Type type : types_of(flavour)) {
+    if (real_of(type) != flavour.arithmetic) continue;
+    const bool is_real = !is_complex(type);
+    const Type sums = sum_of(type);
+    const Values sum = integers(type, 1);
+    const Values old = integers(type, 2);
+    const Values bias = integers(sums, 3);
+    const Scalar alpha(0.5, is_real ? 0 : 1);
+    for (const Activation activation : {Activation::relu, Activation::gelu}) {
+      if (activation == Activation::gelu && type != flavour.arithmetic) continue;
+      TestMatrix s(bench, sums, long_edge, short_edge, false, sum);
+      TestMatrix r(bench, sums, long_edge, 1, false, bias);
+      TestMatrix q(bench, sums, 1, short_edge, false, bias);
+      TestMatrix c(bench, type, long_edge, short_edge, false, old);
+      if (!is_real) c->view = triangle_of(c->view, true, Structure::hermitian);
+      const Finishing how{true, is_real, is_real, is_real ? activation : Activation::none};
+      const std::array inputs{*s, *r, *q};
+      kernels.run(bench.queue(),
+                  Step::of(Kernel::epilogue, c->view, {s->view}, alpha, -2).with(how),
+                  std::span(inputs).first(is_real ? 3 : 1), *c);
+      const auto finished = [&](Index i, Index j) -> Scalar {
+        const Scalar value = alpha * sum(i, j) - 2.0 * old(i, j);
+        if (!is_real) return i < j ? old(i, j) : i == j ? value.real() : value;
+        const double x = (value + bias(i, 0) + bias(0, j)).real();
+        return activation == Activation::relu ? std::max(x, 0.0)
+                                              : x * std::erfc(-x / std::sqrt(2.0)) / 2;
+      };
+      c.expect(finished, "epilogue", activation == Activation::gelu ? 32 * epsilon_of(type) : 0);
+      bench.clear();
+    }
   }
 }
 
@@ -159,11 +194,10 @@ void test_reduce(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour)
     const Index rows = transposed ? short_edge : long_edge;
     const Index columns = transposed ? long_edge : short_edge;
     const Values values = integers(type, 4);
-    Specimen x(bench, type, rows, columns, transposed, values);
-    Specimen c(bench, fold == Reduction::sum ? widest(flavour, type) : flavour.arithmetic, rows, 1,
-               false, [](Index, Index) { return 2; });
-    Step step = Step::of(Kernel::reduce, c->view, {x->view});
-    step.fold = fold;
+    TestMatrix x(bench, type, rows, columns, transposed, values);
+    TestMatrix c(bench, fold == Reduction::sum ? widest(flavour, type) : flavour.arithmetic, rows,
+                 1, false, [](Index, Index) { return 2; });
+    Step step = Step::of(Kernel::reduce, c->view, {x->view}).with(fold);
     step.accumulates = turn % 3 == 0;
     kernels.run(bench.queue(), step, std::array{*x}, *c);
     const auto folded = [&](Index i, Index) {
@@ -190,11 +224,11 @@ void test_swap_rows(Workbench& bench, ElementwiseKernels& kernels, Flavour flavo
     if (real_of(type) != flavour.arithmetic) continue;
     for (const bool backwards : {false, true}) {
       const Values values = integers(type, 5);
-      Specimen c(bench, type, 5, 2 * long_edge, backwards, values);
+      TestMatrix c(bench, type, 5, 2 * long_edge, backwards, values);
       const Located list{Matrix::borrow(nullptr, Type::f32, 4, 1, 4).block(used, {0, 1}),
                          {bench.put(std::as_bytes(std::span(pivots))), used.first}};
       kernels.run(bench.queue(),
-                  Step::of(Kernel::swap_rows, c->view, {list.view}, backwards ? -1 : 1),
+                  Step::of(Kernel::swap_rows, c->view, {list.view}).with(Swapping{backwards}),
                   std::array{list}, *c);
       const std::array origin = backwards ? std::array{0, 3, 2, 4, 1} : std::array{0, 4, 2, 1, 3};
       c.expect([&](Index i, Index j) { return values(origin[i], j); }, "exchange of rows");
@@ -215,7 +249,7 @@ void test_exponents(Workbench& bench, ElementwiseKernels& kernels, Flavour flavo
           return is_complex(type) ? Scalar(0, small) : Scalar(small);
         return Scalar(std::array<double, 5>{0, 1, -20, INFINITY, NAN}.at((i + j) % 5));
       };
-      const Specimen x(bench, type, long_edge, short_edge, least == below_normal, values);
+      const TestMatrix x(bench, type, long_edge, short_edge, least == below_normal, values);
       const Exponents found = kernels.exponents(bench.queue(), *x);
       if (found.least != least || found.greatest != 4) {
         throw WrongResult(Fault::device, "a tile in {} has the exponents {} to 4, not {} to {}",
@@ -249,10 +283,15 @@ void test_encode(Workbench& bench, ElementwiseKernels& kernels, Flavour flavour)
     for (const Encoding encoding : {Encoding::left, Encoding::right}) {
       const bool right = encoding == Encoding::right;
       const TileForm form{width, depth, encoding};
-      Specimen x(bench, type, short_edge, long_edge, right, integers(type, 6));
+      TestMatrix x(bench, type, short_edge, long_edge, right, integers(type, 6));
       x->view = x->view.conjugate(right);
       expect_form(bench, x->view, form,
                   [&](const Address& to) { kernels.encode(bench.queue(), *x, form, to); });
+      TestMatrix square(bench, type, short_edge, short_edge, right, integers(type, 7));
+      square->view =
+          triangle_of(square->view, !right, right ? Structure::hermitian : Structure::symmetric);
+      expect_form(bench, square->view, form,
+                  [&](const Address& to) { kernels.encode(bench.queue(), *square, form, to); });
     }
   }
 }
@@ -263,7 +302,6 @@ struct TriangularCase {
   bool solves;
   bool upper;
   bool unit;
-  bool accumulates;
   bool transposed;  // which also conjugates T
 };
 
@@ -281,32 +319,23 @@ void try_triangular(Workbench& bench, TriangularKernels& kernels, Type type, Tri
     return Scalar(1, is_complex(type) ? 1 : 0) * (i % 2 == 0 ? 64.0 : -128.0);
   };
   const Values x = integers(type, 8);
-  const Values old = integers(type, 9);
-  const Scalar alpha = is_complex(type) ? Scalar(1, -1) : 2;
   const Values result = [&](Index i, Index j) {
-    Scalar sum = how.accumulates ? (how.solves ? -old(i, j) : old(i, j)) : 0;
+    Scalar sum = 0;
     for (Index p = 0; p < n; ++p) sum += x(i, p) * t(p, j);
-    return how.solves ? sum / alpha : sum * alpha;
+    return sum;
   };
-  Specimen b(bench, type, m, n, how.transposed, how.solves ? result : x);
-  Specimen triangle(bench, type, n, n, how.transposed, [&](Index i, Index j) {
+  TestMatrix b(bench, type, m, n, how.transposed, how.solves ? result : x);
+  TestMatrix triangle(bench, type, n, n, how.transposed, [&](Index i, Index j) {
     return !is_stored(i, j) ? Scalar(NAN, NAN) : how.transposed ? conj(t(i, j)) : t(i, j);
   });
-  Specimen c(bench, type, m, n, how.transposed, old);
-  Product tile{b->view, triangle->view, c->view, alpha};
-  tile.formula = how.solves ? Formula::triangular_solve : Formula::triangular_product;
-  tile.b.structure = how.unit ? Structure::unit_triangular : Structure::triangular;
-  tile.b.lower = how.upper == how.transposed;
-  Launch launch{};
-  launch.accumulate = how.accumulates;
-  launch.a = b->operand;
-  launch.b = triangle->operand;
-  launch.c = c->operand;
-  kernels.run(bench.queue(), tile, launch, how.transposed);
+  triangle->view = triangle_of(triangle->view.conjugate(how.transposed), !how.upper,
+                               how.unit ? Structure::unit_triangular : Structure::triangular);
+  kernels.run(bench.queue(), how.solves ? Formula::triangular_solve : Formula::triangular_product,
+              *triangle, *b);
   if (how.solves) {
-    c.expect(x, "solution", 1e4 * epsilon_of(type));
+    b.expect(x, "solution", 1e4 * epsilon_of(type));
   } else {
-    c.expect(result, "triangular product");
+    b.expect(result, "triangular product");
   }
   bench.clear();
 }
@@ -315,10 +344,10 @@ void try_triangular(Workbench& bench, TriangularKernels& kernels, Type type, Tri
 
 void test_triangular(Workbench& bench, TriangularKernels& kernels, Type type) {
   // 71 rows are more than any work-group takes, and 19 columns more than one block of T.
-  for (const TriangularCase how : {TriangularCase{71, 6, true, true, false, false, false},
-                                   {19, 19, true, false, true, true, true},
-                                   {71, 6, false, true, true, false, true},
-                                   {19, 19, false, false, false, true, false}}) {
+  for (const TriangularCase how : {TriangularCase{71, 6, true, true, false, false},
+                                   {19, 19, true, false, true, true},
+                                   {71, 6, false, true, true, true},
+                                   {19, 19, false, false, false, false}}) {
     try_triangular(bench, kernels, type, how);
   }
 }
@@ -328,7 +357,7 @@ void test_packing(Workbench& bench, Kernels& kernels, Type type) {
     for (const bool transposed : {false, true}) {
       const TileForm form = kernels.form(role);
       const Index rows = form.width + 3;
-      Specimen x(bench, type, rows, short_edge, transposed, integers(type, 10));
+      TestMatrix x(bench, type, rows, short_edge, transposed, integers(type, 10));
       expect_form(bench, x->view, form, [&](const Address& to) {
         kernels.pack(bench.queue(), x->operand, rows, short_edge, form, to);
       });
@@ -343,8 +372,8 @@ void test_adding_parts(Workbench& bench, Type type,
   const Values terms = integers(type, 11);
   const Values old = integers(type, 12);
   for (const bool accumulates : {false, true}) {
-    Specimen scratch(bench, type, parts * size, 1, false, terms);
-    Specimen c(bench, type, long_edge, short_edge, false, old);
+    TestMatrix scratch(bench, type, parts * size, 1, false, terms);
+    TestMatrix c(bench, type, long_edge, short_edge, false, old);
     Launch launch{};
     launch.m = long_edge;
     launch.n = short_edge;
@@ -366,6 +395,7 @@ void test_adding_parts(Workbench& bench, Type type,
 
 std::span<const ElementwiseTest> elementwise_tests() {
   static constexpr std::array tests{ElementwiseTest{"combine", true, test_combine},
+                                    ElementwiseTest{"epilogue", true, test_epilogue},
                                     ElementwiseTest{"reduce", true, test_reduce},
                                     ElementwiseTest{"exponents", true, test_exponents},
                                     ElementwiseTest{"swap_rows", true, test_swap_rows},

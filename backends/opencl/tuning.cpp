@@ -41,13 +41,6 @@ bool is_first_mention(const std::string& path) {
 
 }  // namespace
 
-TuningEntry Tunable::stored() const {
-  TuningEntry entry = file.load();
-  const Parameters& parameters = entry.tuned.parameters;
-  if (parameters.empty() || std::ranges::count(candidates, parameters) > 0) return entry;
-  return {State::damaged, "its parameters are not among those that suit this device", {}};
-}
-
 std::vector<Tunable> tunables(const FoundDevice& found, std::span<const Type> types,
                               const OpenOptions& open_options) {
   return translating([&] {

@@ -7,23 +7,10 @@
 #include <vector>
 
 #include "backends/opencl/backend.hpp"
-#include "backends/opencl/tuning_store.hpp"
 
 namespace tessera::opencl {
 
 class Context;
-
-struct Tunable {
-  Family family;
-  std::string arithmetic;
-  Type type;                           // one that is computed in that arithmetic
-  std::size_t rank;                    // 0 for the family that is likeliest to do the type's work
-  std::vector<Parameters> candidates;  // the default first
-  TuningFile file;
-
-  // Parameters that are none of the candidates count as damage.
-  [[nodiscard]] TuningEntry stored() const;
-};
 
 // Each kernel once, though it may serve several of the types.
 std::vector<Tunable> tunables(const FoundDevice& found, std::span<const Type> types,

@@ -31,8 +31,9 @@ bool is_infinite(BFloat16 half) { return (half.bits & 0x7fff) == 0x7f80; }
 
 // Some columns of one matrix of elements T. Each is scanned while it is in the cache.
 template <class T>
-SpecialsMet commit_columns(const Sum<T>* sum, const Product& tile, const Matrix& c, Range columns) {
-  const auto alpha = scalar_as<Sum<T>>(tile.commit_alpha());
+SpecialsMet commit_columns(const Sum<T>* sum, Scalar factor, const Product& tile, const Matrix& c,
+                           Range columns) {
+  const auto alpha = scalar_as<Sum<T>>(factor);
   const auto beta = scalar_as<Sum<T>>(tile.beta);
   const bool reads = tile.beta != 0.0;
   const bool has_epilogue = tile.epilogue.any();
@@ -54,7 +55,7 @@ SpecialsMet commit_columns(const Sum<T>* sum, const Product& tile, const Matrix&
     if (depends_on_old_c(tile))
       met.before |= specials_in(c.type, out + written.first, written.count);
     if constexpr (std::is_same_v<T, Sum<T>>) {
-      if (sum != nullptr && !has_epilogue && tile.commit_alpha() == 1.0) {
+      if (sum != nullptr && !has_epilogue && factor == 1.0) {
         const T* in = sum + (j - columns.first) * rows;
         if (reads) {
           for (Index i = written.first; i < written.end(); ++i)
@@ -80,22 +81,6 @@ SpecialsMet commit_columns(const Sum<T>* sum, const Product& tile, const Matrix&
   return met;
 }
 
-// Only a triangular product or solve has a transposed C, and its sum is the result itself.
-SpecialsMet commit_transposed(const std::byte* sum, const Matrix& c, Range rows, Range columns) {
-  SpecialsMet met;
-  with_element(c.type, [&]<class T>(T) {
-    const Index height = c.rows();
-    for (Index i = rows.first; i < rows.end(); ++i) {
-      const T* in = reinterpret_cast<const T*>(sum) + i;
-      T* out = c.elements<T>() + i * c.leading_dimension + columns.first;
-      met.before |= specials_in(c.type, out, columns.count);
-      for (Index j = 0; j < columns.count; ++j) out[j] = in[j * height];
-      met.after |= specials_in(c.type, out, columns.count);
-    }
-  });
-  return met;
-}
-
 // The columns of a batch are those of its items, one after the other.
 SpecialsMet commit_piece(const std::byte* sum, const Product& tile, Range columns) {
   SpecialsMet met;
@@ -104,7 +89,7 @@ SpecialsMet commit_piece(const std::byte* sum, const Product& tile, Range column
     const auto* in = reinterpret_cast<const Sum<T>*>(sum);
     for (Index column = columns.first; column < columns.end();) {
       const Range own{column % width, std::min(width - column % width, columns.end() - column)};
-      met |= commit_columns<T>(in, tile, tile.c.item(column / width), own);
+      met |= commit_columns<T>(in, tile.commit_alpha(), tile, tile.c.item(column / width), own);
       if (in != nullptr) in += own.count * tile.c.rows();
       column += own.count;
     }
@@ -117,21 +102,28 @@ SpecialsMet commit_piece(const std::byte* sum, const Product& tile, Range column
 SpecialsMet commit(const std::byte* sum, const Product& tile, Range columns, ThreadPool& pool) {
   std::atomic<Specials> before = 0;
   std::atomic<Specials> after = 0;
-  const auto note = [&](SpecialsMet met) {
+  const Index column_bytes = tile.sum_column_bytes();
+  pool.parallel_for(columns, ceil_div(grain_bytes, column_bytes), [&](Range piece) {
+    const SpecialsMet met =
+        commit_piece(sum + (piece.first - columns.first) * column_bytes, tile, piece);
     before |= met.before;
     after |= met.after;
-  };
-  const Index column_bytes = tile.sum_column_bytes();
-  if (tile.c.transposed) {
-    // Its rows are contiguous, so it is shared by rows.
-    pool.parallel_for({0, tile.c.rows()}, 256,
-                      [&](Range rows) { note(commit_transposed(sum, tile.c, rows, columns)); });
-  } else {
-    pool.parallel_for(columns, ceil_div(grain_bytes, column_bytes), [&](Range piece) {
-      note(commit_piece(sum + (piece.first - columns.first) * column_bytes, tile, piece));
-    });
-  }
+  });
   return {before, after};
+}
+
+void finish_sum(const Matrix* sum, const Product& tile, ThreadPool& pool) {
+  const Matrix& c = tile.c;
+  pool.parallel_for(
+      {0, c.columns()}, ceil_div(grain_bytes, tile.sum_column_bytes()), [&](Range piece) {
+        with_element(c.type, [&]<class T>(T) {
+          for (Index j = piece.first; j < piece.end(); ++j) {
+            commit_columns<T>(
+                sum != nullptr ? sum->elements<Sum<T>>() + j * sum->leading_dimension : nullptr,
+                tile.alpha, tile, c, {j, 1});
+          }
+        });
+      });
 }
 
 void commit_without_sum(const Product& product) {

@@ -14,7 +14,10 @@ namespace tessera {
 // read; of a structured C, only the stored triangle is touched.
 SpecialsMet commit(const std::byte* sum, const Product& tile, Range columns, ThreadPool& pool);
 
-// The same for all of C, with no sum.
+// The same for all of C, from a sum in a matrix that alpha is yet to be applied to; or from none.
+void finish_sum(const Matrix* sum, const Product& tile, ThreadPool& pool);
+
+// The same on the calling thread, with no sum, and unless it would change nothing.
 void commit_without_sum(const Product& product);
 
 }  // namespace tessera

@@ -43,8 +43,6 @@ typename Format::Word least_below(const std::byte* numbers, Index count) {
   return least;
 }
 
-}  // namespace
-
 int least_exponent_in(const Matrix& view, ThreadPool& pool) {
   if (view.type == Type::f16) return f16_exponents.least;
   int least = Exponents::beyond_all;
@@ -65,6 +63,8 @@ int least_exponent_in(const Matrix& view, ThreadPool& pool) {
   return least;
 }
 
+}  // namespace
+
 std::optional<int> exponent_floor(const DeviceInfo& device, Type type, FloatMode caller) {
   const bool device_flushes = device.flushes_f32 && real_of(type) == Type::f32;
   if (device.is_host() || (!device_flushes && !caller.flushes())) return std::nullopt;
@@ -76,24 +76,13 @@ std::optional<int> exponent_floor(const DeviceInfo& device, Type type, FloatMode
   });
 }
 
-Smallness smallness_of(const Product& product, ThreadPool& pool) {
-  const int left = least_exponent_in(product.a, pool);
-  Exponents right{least_exponent_in(product.b, pool)};
-  if (product.formula != Formula::triangular_solve)
-    return {scaled(multiplied(left, right.least), product.kernel_alpha())};
-  with_blas_element(product.type(), [&]<class T>(T) {
-    for (Index j = 0; j < product.b.rows(); ++j) {
-      const Scalar pivot(element_of<T>(product.b, j, j));
-      right.greatest = std::max(right.greatest, exponents_of(pivot).greatest);
-    }
-  });
-  return {divided(scaled(left, product.alpha), right), -divided(multiplied(0, right.least), right)};
+int least_exponent_of(const Product& product, ThreadPool& pool) {
+  return scaled(multiplied(least_exponent_in(product.a, pool), least_exponent_in(product.b, pool)),
+                product.kernel_alpha());
 }
 
 std::optional<int> exponent_floor(const DeviceInfo& device, const Step& step, FloatMode caller) {
-  constexpr std::array computing{Kernel::multiply, Kernel::substitute, Kernel::add,
-                                 Kernel::hadamard, Kernel::divide,     Kernel::reduce};
-  if (std::ranges::count(computing, step.kernel) == 0) return std::nullopt;
+  if (!row_of(step.kernel).rounds || step.summing() != nullptr) return std::nullopt;
   // A conversion may flush on its narrow side.
   const auto is_narrow = [](const Matrix& view) { return real_of(view.type) == Type::f32; };
   const bool narrow = is_narrow(step.output) || std::ranges::any_of(step.inputs(), is_narrow);
@@ -107,8 +96,13 @@ int least_exponent_of(const Step& step, const std::array<Exponents, most_inputs>
   if (step.kernel == Kernel::multiply || step.kernel == Kernel::hadamard)
     return std::min(before.least, scaled(multiplied(x.least, y.least), step.alpha));
   if (step.kernel == Kernel::divide) return divided(x.least, exponents_of(step.alpha));
+  if (step.kernel == Kernel::epilogue)
+    return std::min(
+        {scaled(before.least, step.beta), scaled(x.least, step.alpha), y.least, inputs[2].least});
+  if (step.kernel == Kernel::triangular && step.argument<Formula>() == Formula::triangular_product)
+    return multiplied(before.least, x.least);
   // An unknown that was flushed does not show in the result, but the terms that it came from do.
-  if (step.kernel == Kernel::substitute)
+  if (step.kernel == Kernel::triangular)
     return divided(std::min(before.least, multiplied(after.least, x.least)), x);
   return std::min({before.least, scaled(x.least, step.alpha), scaled(y.least, step.beta)});
 }

@@ -24,27 +24,22 @@ struct Exponents {
 
 // The least exponent that a nonzero term may have on that device; none if any will do.
 std::optional<int> exponent_floor(const DeviceInfo& device, Type type, FloatMode caller);
-// None also for a step that only moves elements, and for the caller's own kernel.
+// None also for a step that only moves elements, for the caller's own kernel, and for a part of a
+// whole product, whose operands the host has looked at.
 std::optional<int> exponent_floor(const DeviceInfo& device, const Step& step, FloatMode caller);
 
-int least_exponent_in(const Matrix& view, ThreadPool& pool);
+// The least exponent that the nonzero factors and terms of a general product can have.
+int least_exponent_of(const Product& product, ThreadPool& pool);
 
-// How small the nonzero factors, terms and quotients of a product can be.
-struct Smallness {
-  int least = Exponents::beyond_all;  // their least exponent, as far as A and B tell
-  // Of a solve: how far below its least unknown those can lie that the unknowns go into.
-  std::optional<int> below_unknowns = std::nullopt;
-};
-Smallness smallness_of(const Product& product, ThreadPool& pool);
-
-// Their least exponent in a step that has run, from the exponents of its inputs, and of its output
+// The same in a step that has run, from the exponents of its inputs, and of its output
 // before and after it. Each output is needed only where the next two say so.
 int least_exponent_of(const Step& step, const std::array<Exponents, most_inputs>& inputs,
                       Exponents before, Exponents after);
 inline bool needs_output_before(const Step& step) {
-  return step.accumulates || step.kernel == Kernel::substitute;
+  return step.accumulates || step.kernel == Kernel::triangular ||
+         (step.kernel == Kernel::epilogue && step.beta != 0.0);
 }
-inline bool needs_output_after(const Step& step) { return step.kernel == Kernel::substitute; }
+inline bool needs_output_after(const Step& step) { return step.kernel == Kernel::triangular; }
 
 // Those of any f16, which are too large to be worth looking at.
 inline constexpr Exponents f16_exponents{-24, 15};

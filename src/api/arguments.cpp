@@ -145,15 +145,20 @@ void check_apart(const Matrix& written, char written_name, const Matrix& read, c
                 read_name);
 }
 
-void check_shapes(const Matrix& a, const Matrix& b, const Matrix& c) {
-  if (b.type != a.type || (c.type != a.type && c.type != sum_of(a.type))) {
-    throw Failure(Fault::argument, "A, B and C must have one type, but are {}, {} and {}",
-                  name_of(a.type), name_of(b.type), name_of(c.type));
-  }
-  if (a.columns() != b.rows() || a.rows() != c.rows() || b.columns() != c.columns()) {
-    throw Failure(Fault::argument,
-                  "op(A) is {} by {} and op(B) is {} by {}, which do not give C of {} by {}",
-                  a.rows(), a.columns(), b.rows(), b.columns(), c.rows(), c.columns());
+void check_update_transpose(tessera_transpose trans, Routine routine, Type type) {
+  const bool hermitian = ops::structure_of(routine) == Structure::hermitian;
+  if (!is_complex(type) || trans != (hermitian ? TESSERA_TRANSPOSE : TESSERA_CONJUGATE_TRANSPOSE))
+    return;
+  throw Failure(Fault::argument,
+                "trans is {}, but for {} must be TESSERA_NO_TRANSPOSE or TESSERA_{}TRANSPOSE",
+                trans, name_of(routine, type), hermitian ? "CONJUGATE_" : "");
+}
+
+void in_batch_item(Index item, FunctionRef<void()> check) {
+  try {
+    check();
+  } catch (const Failure& failure) {
+    throw Failure(failure.fault(), "in product {} of the batch, {}", item, failure.what());
   }
 }
 
@@ -168,36 +173,36 @@ void check_struct(const void* given, std::size_t size, std::size_t known, const 
                 name, TESSERA_VERSION);
 }
 
-Epilogue epilogue_from(const tessera_epilogue* epilogue, Type& result) {
-  if (epilogue == nullptr) return {};
+Activation activation_from(tessera_activation activation) {
+  if (activation >= TESSERA_IDENTITY && activation <= TESSERA_GELU)
+    return static_cast<Activation>(activation);
+  throw Failure(Fault::argument,
+                "activation is {}, but must be TESSERA_IDENTITY, TESSERA_RELU or TESSERA_GELU",
+                activation);
+}
+
+Type add_epilogue(const tessera_epilogue* epilogue, Type inputs, Index m, Index n,
+                  ops::Problem& to) {
+  if (epilogue == nullptr) return inputs;
   check_struct(epilogue, epilogue->size, sizeof *epilogue, "epilogue", "tessera_epilogue");
-  if (epilogue->activation < TESSERA_IDENTITY || epilogue->activation > TESSERA_GELU) {
-    throw Failure(Fault::argument,
-                  "activation is {}, but must be TESSERA_IDENTITY, TESSERA_RELU or TESSERA_GELU",
-                  epilogue->activation);
+  to.activation = activation_from(epilogue->activation);
+  const bool widens = is_half(inputs) && epilogue->result_type == TESSERA_F32;
+  if (!widens && epilogue->result_type != 0 &&
+      epilogue->result_type != TESSERA_F32 + static_cast<int>(inputs)) {
+    throw Failure(Fault::argument, "result_type is {}, but must be 0 or that of A and B, {}{}",
+                  epilogue->result_type, name_of(inputs), is_half(inputs) ? ", or f32" : "");
   }
-  const Type inputs = result;
-  if (epilogue->result_type != 0) {
-    const bool widens = is_half(inputs) && epilogue->result_type == TESSERA_F32;
-    if (!widens && epilogue->result_type != TESSERA_F32 + static_cast<int>(inputs)) {
-      throw Failure(Fault::argument, "result_type is {}, but must be 0 or that of A and B, {}{}",
-                    epilogue->result_type, name_of(inputs), is_half(inputs) ? ", or f32" : "");
-    }
-    result = type_from(epilogue->result_type);
-  }
-  const auto bias = [&](const void* values, const char* name) {
-    if (values != nullptr) check_pointer(values, sum_of(inputs), name);
-    return static_cast<const std::byte*>(values);
+  const auto bias = [&](const void* values, const char* name,
+                        Index count) -> std::optional<Matrix> {
+    if (values == nullptr) return std::nullopt;
+    check_pointer(values, sum_of(inputs), name);
+    return Matrix::borrow(values, sum_of(inputs), count, 1, count);
   };
-  const Epilogue made{bias(epilogue->row_bias, "row_bias"),
-                      bias(epilogue->column_bias, "column_bias"),
-                      static_cast<Activation>(epilogue->activation)};
-  if (made.any() && is_complex(inputs)) {
-    throw Failure(Fault::argument,
-                  "the epilogue has a bias or an activation, which need a real type, not {}",
-                  name_of(inputs));
-  }
-  return made;
+  to.row_bias = bias(epilogue->row_bias, "row_bias", m);
+  to.column_bias = bias(epilogue->column_bias, "column_bias", n);
+  if (to.column_bias) to.column_bias = to.column_bias->transpose();
+  ops::check_epilogue(to, inputs);
+  return widens ? Type::f32 : inputs;
 }
 
 }  // namespace tessera

@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "core/product.hpp"
+#include "ops/routines.hpp"
 
 namespace tessera {
 
@@ -49,10 +49,14 @@ bool overlap(Matrix low, Matrix high);
 // Throws if they do.
 void check_apart(const Matrix& written, char written_name, const Matrix& read, char read_name);
 
-// Checks that three views fit together.
-void check_shapes(const Matrix& a, const Matrix& b, const Matrix& c);
+// Of a rank update.
+void check_update_transpose(tessera_transpose trans, Routine routine, Type type);
+// Names the item in what `check` throws.
+void in_batch_item(Index item, FunctionRef<void()> check);
 
-// Also sets `result`, which comes as the type of A and B, to that of C.
-Epilogue epilogue_from(const tessera_epilogue* epilogue, Type& result);
+Activation activation_from(tessera_activation activation);
+// Returns the type of C, which is m by n.
+Type add_epilogue(const tessera_epilogue* epilogue, Type inputs, Index m, Index n,
+                  ops::Problem& to);
 
 }  // namespace tessera

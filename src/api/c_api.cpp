@@ -8,6 +8,10 @@
 
 #include "api/boundary.hpp"
 #include "common/private_api.h"
+#include "sys/file_names.hpp"
+#include "tools/doctor.hpp"
+#include "tools/explain.hpp"
+#include "tools/tuner.hpp"
 
 namespace {
 
@@ -151,12 +155,18 @@ tessera_status tessera_private_call(const char* version, tessera_engine* engine,
                     version, TESSERA_VERSION);
     }
     const std::string name = &required(service, "service");
-    const auto serve = name == "tune"      ? &tessera::Engine::tune
-                       : name == "doctor"  ? &tessera::Engine::doctor
-                       : name == "explain" ? &tessera::Engine::explain
-                                           : nullptr;
-    if (serve == nullptr) throw Failure(Fault::argument, "there is no service '{}'", service);
-    text = copy_out((engine_of(engine).*serve)(&required(request, "request")));
+    const std::string wish = &required(request, "request");
+    tessera::Engine& own = engine_of(engine);
+    tessera::note_threads_started();
+    if (name == "tune") {
+      text = copy_out(tessera::tune(wish, own));
+    } else if (name == "doctor") {
+      text = copy_out(tessera::doctor(wish, own.reporter()));
+    } else if (name == "explain") {
+      text = copy_out(tessera::explain(wish, own.started_device_set(), own.reporter()));
+    } else {
+      throw Failure(Fault::argument, "there is no service '{}'", service);
+    }
   });
 }
 

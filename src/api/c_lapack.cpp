@@ -1,11 +1,12 @@
 // The C ABI of the factorisations and solves in the caller's memory.
 #include <algorithm>
+#include <limits>
 
 #include "api/arguments.hpp"
 #include "api/boundary.hpp"
 #include "backends/host/steps.hpp"
 #include "core/elements.hpp"
-#include "engine/solver.hpp"
+#include "engine/refinement.hpp"
 
 namespace tessera {
 namespace {
@@ -28,6 +29,8 @@ struct System {
     return *this;
   }
 
+  [[nodiscard]] ops::Problem problem(Routine routine) const { return {routine, a, b}; }
+
   Type type;
   Matrix a;
   Matrix b;
@@ -47,9 +50,18 @@ tessera_status with_info(int64_t* info, Failure (*failure)(Index), Body body) {
   return failure == host::singular_at ? TESSERA_SINGULAR : TESSERA_NOT_POSITIVE_DEFINITE;
 }
 
-Index factor(Solver& solver, const Matrix& a, int64_t* ipiv, std::vector<Pivot>& pivots) {
+Index execute_lapack(tessera_engine* engine, const ops::Problem& problem) {
+  return Execution(engine_of(engine), problem.routine, problem.a.type).run(problem);
+}
+
+Index execute_lu(tessera_engine* engine, ops::Problem problem, int64_t* ipiv) {
+  const Matrix& a = problem.a;
   if (a.bytes() > 0) required(ipiv, "ipiv");
-  const Index info = solver.lu(a, pivots);
+  if (a.rows() > std::numeric_limits<Pivot>::max())
+    throw Failure(Fault::argument, "m is {}, but LU takes under 2^31 rows", a.rows());
+  std::vector<Pivot> pivots(static_cast<std::size_t>(std::min(a.rows(), a.columns())));
+  problem.pivots = ops::view_of_pivots(pivots);
+  const Index info = execute_lapack(engine, problem);
   std::ranges::transform(pivots, ipiv, [](Index row) { return row + 1; });
   return info;
 }
@@ -81,8 +93,9 @@ tessera_status mixed(tessera_engine* engine, tessera_type type, tessera_layout l
       check_apart(result, 'X', system.a, 'A');
       check_apart(result, 'X', system.b, 'B');
     }
-    Solver solver(engine_of(engine), uplo ? Routine::posv_mixed : Routine::gesv_mixed, system.type);
-    const Refinement done = solve_mixed(solver, system.a, system.b, result);
+    Execution execution(engine_of(engine), uplo ? Routine::posv_mixed : Routine::gesv_mixed,
+                        system.type);
+    const Refinement done = solve_mixed(execution, system.a, system.b, result);
     if (refinements != nullptr) *refinements = done.steps;
     return done.info;
   });
@@ -97,7 +110,7 @@ tessera_status tessera_potrf(tessera_engine* engine, tessera_type type, tessera_
                              tessera_uplo uplo, int64_t n, void* a, int64_t lda, int64_t* info) {
   return with_info(info, host::indefinite_at, [&] {
     const System system(type, layout, n, 0, {'A', a, lda}, nullptr, std::max<Index>(n, 1), uplo);
-    return Solver(engine_of(engine), Routine::potrf, system.type).cholesky(system.a);
+    return execute_lapack(engine, system.problem(Routine::potrf));
   });
 }
 
@@ -106,7 +119,7 @@ tessera_status tessera_potrs(tessera_engine* engine, tessera_type type, tessera_
                              void* b, int64_t ldb) {
   return guarded([&] {
     const System system = System(type, layout, n, nrhs, {'A', a, lda}, b, ldb, uplo).apart();
-    Solver(engine_of(engine), Routine::potrs, system.type).cholesky_solve(system.a, system.b);
+    execute_lapack(engine, system.problem(Routine::potrs));
   });
 }
 
@@ -115,10 +128,7 @@ tessera_status tessera_posv(tessera_engine* engine, tessera_type type, tessera_l
                             void* b, int64_t ldb, int64_t* info) {
   return with_info(info, host::indefinite_at, [&] {
     const System system = System(type, layout, n, nrhs, {'A', a, lda}, b, ldb, uplo).apart();
-    Solver solver(engine_of(engine), Routine::posv, system.type);
-    const Index column = solver.cholesky(system.a);
-    if (column == 0) solver.cholesky_solve(system.a, system.b);
-    return column;
+    return execute_lapack(engine, system.problem(Routine::posv));
   });
 }
 
@@ -129,9 +139,7 @@ tessera_status tessera_getrf(tessera_engine* engine, tessera_type type, tessera_
     const Type elements = blas_type_from(type);
     check_sizes({{"m", m}, {"n", n}});
     const Matrix view = view_of({'A', a, lda}, elements, layout, m, n, m > 0 && n > 0);
-    Solver solver(engine_of(engine), Routine::getrf, elements);
-    std::vector<Pivot> pivots;
-    return factor(solver, view, ipiv, pivots);
+    return execute_lu(engine, {Routine::getrf, view}, ipiv);
   });
 }
 
@@ -147,8 +155,10 @@ tessera_status tessera_getrs(tessera_engine* engine, tessera_type type, tessera_
         throw Failure(Fault::argument, "ipiv[{}] is {}, but must be from 1 to {}", i, row, n);
       pivots.push_back(static_cast<Pivot>(row - 1));
     }
-    Solver(engine_of(engine), Routine::getrs, system.type)
-        .lu_solve(system.a, trans != TESSERA_NO_TRANSPOSE, pivots, system.b);
+    ops::Problem problem = system.problem(Routine::getrs);
+    problem.pivots = ops::view_of_pivots(pivots);
+    problem.transposes_lu = trans != TESSERA_NO_TRANSPOSE;
+    execute_lapack(engine, problem);
   });
 }
 
@@ -157,11 +167,7 @@ tessera_status tessera_gesv(tessera_engine* engine, tessera_type type, tessera_l
                             int64_t ldb, int64_t* info) {
   return with_info(info, host::singular_at, [&] {
     const System system = System(type, layout, n, nrhs, {'A', a, lda}, b, ldb).apart();
-    Solver solver(engine_of(engine), Routine::gesv, system.type);
-    std::vector<Pivot> pivots;
-    const Index column = factor(solver, system.a, ipiv, pivots);
-    if (column == 0) solver.lu_solve(system.a, false, pivots, system.b);
-    return column;
+    return execute_lu(engine, system.problem(Routine::gesv), ipiv);
   });
 }
 
@@ -173,9 +179,11 @@ tessera_status tessera_trtrs(tessera_engine* engine, tessera_type type, tessera_
     const System system =
         System(type, layout, n, nrhs, {'A', a, lda, trans}, b, ldb, uplo, triangle_from(diagonal))
             .apart();
-    Solver solver(engine_of(engine), Routine::trtrs, system.type);
     const Index column = first_zero_on_diagonal(system.a);
-    if (column == 0) solver.solve(system.a, system.b);
+    ops::Problem problem = system.problem(Routine::trtrs);
+    // A singular one is counted as a call with nothing to solve.
+    if (column != 0) problem.b = problem.b.block({0, n}, {0, 0});
+    execute_lapack(engine, problem);
     return column;
   });
 }

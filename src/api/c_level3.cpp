@@ -2,11 +2,15 @@
 // formula.
 #include "api/arguments.hpp"
 #include "api/boundary.hpp"
-#include "ops/level3.hpp"
+#include "engine/execution.hpp"
 #include "sys/threads.hpp"
 
 namespace tessera {
 namespace {
+
+void execute(tessera_engine* engine, const ops::Problem& problem) {
+  Execution(engine_of(engine), problem.routine, problem.a.type).run(problem);
+}
 
 // What all forms of GEMM have in common.
 struct GemmArguments {
@@ -26,13 +30,12 @@ struct GemmArguments {
   std::optional<tessera_uplo> uplo = std::nullopt;  // of GEMMT
 
   // As the caller sees it, so C may be a transposed view.
-  [[nodiscard]] Product product(const void* a, const void* b, const void* c,
-                                bool any = true) const {
+  [[nodiscard]] ops::Problem problem(const void* a, const void* b, const void* c,
+                                     bool any = true) const {
     const Type inputs = type_from(type);
-    Type result = inputs;
     check_sizes({{"m", m}, {"n", n}, {"k", k}});
-    Product made;
-    made.epilogue = epilogue_from(epilogue, result);
+    ops::Problem made{uplo ? Routine::gemmt : Routine::gemm};
+    const Type result = add_epilogue(epilogue, inputs, m, n, made);
     made.alpha = scalar_from(alpha, inputs, "alpha");
     made.beta = scalar_from(beta, inputs, "beta");
     const bool writes = any && m > 0 && n > 0;
@@ -51,12 +54,10 @@ struct GemmArguments {
 
 tessera_status gemm(tessera_engine* engine, const GemmArguments& arguments, const void* a,
                     const void* b, void* c) {
-  return guarded([&] {
-    engine_of(engine).call(Routine::gemm, std::array{arguments.product(a, b, c).upright()});
-  });
+  return guarded([&] { execute(engine, arguments.problem(a, b, c)); });
 }
 
-void call_batch(tessera_engine* engine, Product product, Items a, Items b, Items c) {
+void call_batch(tessera_engine* engine, ops::Problem product, Items a, Items b, Items c) {
   if (static_cast<double>(c.count) *
           static_cast<double>(std::max(product.c.rows(), product.c.columns())) >
       0x1p62) {
@@ -66,11 +67,12 @@ void call_batch(tessera_engine* engine, Product product, Items a, Items b, Items
   if (c.count == 1) a = b = c = {};  // One item is an ordinary product, and may be cut along k.
   product.c.items = c;
   // What is not read may be null, and must not take part in address arithmetic.
-  if (product.alpha != 0.0 && !product.box().empty()) {
+  if (product.alpha != 0.0 && product.c.bytes() > 0 && product.a.columns() > 0) {
     product.a.items = a;
     product.b.items = b;
   }
-  engine_of(engine).call(Routine::gemm_batched, std::array{product.upright()});
+  product.routine = Routine::gemm_batched;
+  execute(engine, product);
 }
 
 tessera_status symmetric_product(tessera_engine* engine, Routine routine, tessera_type type_code,
@@ -85,18 +87,15 @@ tessera_status symmetric_product(tessera_engine* engine, Routine routine, tesser
     const Scalar beta = scalar_from(beta_at, type, "beta");
     const bool reads = m > 0 && n > 0 && alpha != 0.0;
     const Index order = is_left(side) ? m : n;
-    const Matrix square = with_structure(
-        view_of({'A', a, lda}, type, layout, order, order, reads),
-        routine == Routine::hemm ? Structure::hermitian : Structure::symmetric, uplo, layout);
+    const Matrix square = with_structure(view_of({'A', a, lda}, type, layout, order, order, reads),
+                                         ops::structure_of(routine), uplo, layout);
     const Matrix other = view_of({'B', b, ldb}, type, layout, m, n, reads);
     const Matrix result = view_of({'C', c, ldc}, type, layout, m, n, m > 0 && n > 0);
     if (reads) {
       check_apart(result, 'C', square, 'A');
       check_apart(result, 'C', other, 'B');
     }
-    engine_of(engine).call(
-        routine, std::array{is_left(side) ? level3::gemm(alpha, square, other, beta, result)
-                                          : level3::gemm(alpha, other, square, beta, result)});
+    execute(engine, {routine, square, other, result, alpha, beta, is_left(side)});
   });
 }
 
@@ -107,32 +106,23 @@ tessera_status rank_update(tessera_engine* engine, Routine routine, tessera_type
   return guarded([&] {
     const Type type = blas_type_from(type_code);
     const bool hermitian = routine == Routine::herk || routine == Routine::her2k;
-    if (is_complex(type) &&
-        trans == (hermitian ? TESSERA_TRANSPOSE : TESSERA_CONJUGATE_TRANSPOSE)) {
-      throw Failure(Fault::argument,
-                    "trans is {}, but for {} must be TESSERA_NO_TRANSPOSE or TESSERA_{}TRANSPOSE",
-                    trans, name_of(routine, type), hermitian ? "CONJUGATE_" : "");
-    }
+    check_update_transpose(trans, routine, type);
     check_sizes({{"n", n}, {"k", k}});
     const Scalar alpha =
         scalar_from(alpha_at, routine == Routine::herk ? real_of(type) : type, "alpha");
     const Scalar beta = scalar_from(beta_at, hermitian ? real_of(type) : type, "beta");
     const bool reads = n > 0 && k > 0 && alpha != 0.0;
-    const Matrix result =
-        with_structure(view_of({'C', c, ldc}, type, layout, n, n, n > 0),
-                       hermitian ? Structure::hermitian : Structure::symmetric, uplo, layout);
+    const Matrix result = with_structure(view_of({'C', c, ldc}, type, layout, n, n, n > 0),
+                                         ops::structure_of(routine), uplo, layout);
     const auto factor = [&](const Borrowed& operand) {
       const Matrix view = view_of(operand, type, layout, n, k, reads);
       if (reads) check_apart(result, 'C', view, operand.name);
       return view;
     };
     const Matrix first = factor({'A', a, lda, trans});
-    if (routine == Routine::syrk || routine == Routine::herk) {
-      engine_of(engine).call(routine, std::array{level3::rank_k(alpha, first, beta, result)});
-    } else {
-      engine_of(engine).call(
-          routine, level3::rank_2k(alpha, first, factor({'B', b, ldb, trans}), beta, result));
-    }
+    const bool has_b = routine == Routine::syr2k || routine == Routine::her2k;
+    execute(engine,
+            {routine, first, has_b ? factor({'B', b, ldb, trans}) : Matrix(), result, alpha, beta});
   });
 }
 
@@ -151,10 +141,9 @@ tessera_status triangular(tessera_engine* engine, Routine routine, tessera_type 
                        triangle_from(diagonal), uplo, layout);
     const Matrix result = view_of({'B', b, ldb}, type, layout, m, n, m > 0 && n > 0);
     if (reads) check_apart(result, 'B', t, 'A');
-    const Formula formula =
-        routine == Routine::trsm ? Formula::triangular_solve : Formula::triangular_product;
-    engine_of(engine).call(
-        routine, std::array{level3::triangular(formula, is_left(side), alpha, t, result)});
+    execute(
+        engine,
+        {.routine = routine, .a = t, .b = result, .alpha = alpha, .on_the_left = is_left(side)});
   });
 }
 
@@ -209,7 +198,7 @@ tessera_status tessera_gemmt(tessera_engine* engine, tessera_type type, tessera_
     check_sizes({{"n", n}});
     GemmArguments arguments{type, layout, trans_a, trans_b, n, n, k, alpha, lda, ldb, beta, ldc};
     arguments.uplo = uplo;
-    engine_of(engine).call(Routine::gemmt, std::array{arguments.product(a, b, c).upright()});
+    execute(engine, arguments.problem(a, b, c));
   });
 }
 
@@ -224,18 +213,16 @@ tessera_status tessera_gemm_batched(tessera_engine* engine, tessera_type type,
     check_sizes({{"count", count}});
     const GemmArguments arguments{type,  layout, trans_a, trans_b, m,   n,       k,
                                   alpha, lda,    ldb,     beta,    ldc, epilogue};
-    Product first = arguments.product(nullptr, nullptr, nullptr, false);
+    ops::Problem first = arguments.problem(nullptr, nullptr, nullptr, false);
     const bool writes = count > 0 && m > 0 && n > 0;
     const bool reads = writes && k > 0 && first.alpha != 0.0;
     if (writes) required(c, "C");
     if (reads) required(a, "A");
     if (reads) required(b, "B");
     for (Index i = writes ? count - 1 : -1; i >= 0; --i) {
-      try {
-        first = arguments.product(reads ? a[i] : nullptr, reads ? b[i] : nullptr, c[i]);
-      } catch (const Failure& failure) {
-        throw Failure(failure.fault(), "in product {} of the batch, {}", i, failure.what());
-      }
+      in_batch_item(i, [&] {
+        first = arguments.problem(reads ? a[i] : nullptr, reads ? b[i] : nullptr, c[i]);
+      });
     }
     call_batch(engine, first, {count, 0, a}, {count, 0, b}, {count, 0, c});
   });
@@ -249,9 +236,9 @@ tessera_status tessera_gemm_strided_batched(
   return guarded([&] {
     check_sizes(
         {{"count", count}, {"stride_a", stride_a}, {"stride_b", stride_b}, {"stride_c", stride_c}});
-    const Product first =
+    const ops::Problem first =
         GemmArguments{type, layout, trans_a, trans_b, m, n, k, alpha, lda, ldb, beta, ldc, epilogue}
-            .product(a, b, c, count > 0);
+            .problem(a, b, c, count > 0);
     if (static_cast<double>(count) * static_cast<double>(std::max({stride_a, stride_b, stride_c})) >
         0x1p58) {
       throw Failure(Fault::argument,
@@ -335,8 +322,8 @@ tessera_status tessera_trsm(tessera_engine* engine, tessera_type type, tessera_l
 
 int tessera_engine_wants(tessera_engine* engine, tessera_routine routine, tessera_type type,
                          double flops) {
-  if (engine == nullptr || !engine->engine || routine < TESSERA_GEMM || routine > TESSERA_TRTRS ||
-      type < TESSERA_F32 || type > TESSERA_BF16)
+  if (engine == nullptr || !engine->engine || routine < TESSERA_GEMM ||
+      routine >= public_routines || type < TESSERA_F32 || type > TESSERA_BF16)
     return 0;
   const auto named = static_cast<Routine>(routine);
   if (engine->engine->declines_at_once(named, type_from(type), flops)) return 0;

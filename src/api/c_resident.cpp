@@ -1,12 +1,9 @@
 // The C ABI of resident matrices, their events, and the caller's kernels.
 #include <algorithm>
 
-#include "api/arguments.hpp"
-#include "api/boundary.hpp"
-#include "api/handles.hpp"
+#include "api/request.hpp"
 #include "engine/reports.hpp"
-#include "engine/resident_calls.hpp"
-#include "ops/tiled.hpp"
+#include "ops/elementwise.hpp"
 
 namespace tessera {
 namespace {
@@ -16,50 +13,7 @@ struct UserKernel {
   std::vector<std::shared_ptr<const Program>> programs;
 };
 
-using Matrices = Handles<tessera_matrix, ResidentMatrix>;
-using Tickets = Handles<tessera_event, Ticket>;
 using UserKernels = Handles<tessera_kernel, UserKernel>;
-
-// A submission that takes handles.
-class Request : public Submission {
- public:
-  explicit Request(tessera_engine* engine) : Submission(shared_engine_of(engine)) {}
-
-  Grid in(tessera_matrix* handle, const char* name,
-          tessera_transpose transpose = TESSERA_NO_TRANSPOSE,
-          const char* transpose_name = "trans") {
-    return read(Matrices::find(handle, name), name)
-        .transpose(is_transposed(transpose, transpose_name))
-        .conjugate(transpose == TESSERA_CONJUGATE_TRANSPOSE);
-  }
-  Grid out(tessera_matrix* handle, const char* name) {
-    return write(Matrices::find(handle, name), name);
-  }
-
-  Grid in_and_out(tessera_matrix* handle, const char* name) {
-    return update(Matrices::find(handle, name), name);
-  }
-  Scalar scalar(tessera_scalar given) {
-    const Scalar value(given.real, given.imaginary);
-    note(specials_in(Type::c128, &value, 1));
-    return value;
-  }
-
-  std::function<void(Flow&)> admit;
-  std::function<void()> afterwards;
-};
-
-template <class Build>
-tessera_status submitting(tessera_engine* engine, tessera_event** event, Build build) {
-  if (event != nullptr) *event = nullptr;
-  return guarded([&] {
-    Request request(engine);
-    build(request);
-    std::shared_ptr<Ticket> ticket = request.submit(request.admit);
-    if (request.afterwards) request.afterwards();
-    if (event != nullptr) *event = Tickets::make(std::move(ticket));
-  });
-}
 
 std::vector<std::size_t> indices_of(const std::vector<Worker>& workers) {
   std::vector<std::size_t> indices;
@@ -68,17 +22,17 @@ std::vector<std::size_t> indices_of(const std::vector<Worker>& workers) {
   return indices;
 }
 
-// To where the placement says. Call it under the runtime's lock.
+// To where the placement says. Call it under the scheduler's lock.
 void fetch_as_placed(Request& request, const Grid& matrix, const std::vector<Worker>& devices) {
-  const Store& store = request.call().store_of(matrix.matrix);
+  const TiledMatrix& tiled = request.call()->matrix_of(matrix.matrix);
   const auto rate = [](const Worker& worker) { return worker.model.fastest().best_rate(); };
-  if (store.promised == Placement::replicated) {
-    for (const Worker& device : devices) request.add(tiled::fetch(matrix, device.index));
-  } else if (store.promised == Placement::pinned ||
-             (store.promised != Placement::automatic && !devices.empty())) {
-    request.add(tiled::fetch(matrix, std::nullopt));
+  if (tiled.promised == Placement::replicated) {
+    for (const Worker& device : devices) request.add(ops::fetch(matrix, device.index));
+  } else if (tiled.promised == Placement::pinned ||
+             (tiled.promised != Placement::automatic && !devices.empty())) {
+    request.add(ops::fetch(matrix, std::nullopt));
   } else if (!devices.empty()) {
-    request.add(tiled::fetch(matrix, std::ranges::max_element(devices, {}, rate)->index));
+    request.add(ops::fetch(matrix, std::ranges::max_element(devices, {}, rate)->index));
   }
 }
 
@@ -130,40 +84,27 @@ tessera_status tessera_matrix_unmap(tessera_matrix* matrix) {
 }
 
 tessera_status tessera_event_wait(tessera_event* event) {
-  return guarded([&] { Tickets::find(event, "event")->wait(); });
+  return guarded([&] { Events::find(event, "event")->wait(); });
 }
 
 tessera_status tessera_event_query(tessera_event* event, int* done) {
-  return guarded(
-      [&] { required(done, "done") = Tickets::find(event, "event")->is_done() ? 1 : 0; });
+  return guarded([&] { required(done, "done") = Events::find(event, "event")->is_done() ? 1 : 0; });
 }
 
 tessera_status tessera_event_info(tessera_event* event, int64_t* info) {
-  return guarded([&] { required(info, "info") = Tickets::find(event, "event")->info(); });
+  return guarded([&] { required(info, "info") = Events::find(event, "event")->info(); });
 }
 
 tessera_status tessera_event_cancel(tessera_event* event) {
-  return guarded([&] { Tickets::find(event, "event")->cancel(); });
+  return guarded([&] { Events::find(event, "event")->cancel(); });
 }
 
 tessera_status tessera_event_destroy(tessera_event* event) {
-  return guarded([&] { Tickets::destroy(event, "event"); });
+  return guarded([&] { Events::destroy(event, "event"); });
 }
 
 tessera_status tessera_engine_wait(tessera_engine* engine) {
   return guarded([&] { engine_of(engine).wait(); });
-}
-
-tessera_status tessera_matrix_multiply(tessera_engine* engine, tessera_transpose trans_a,
-                                       tessera_transpose trans_b, tessera_scalar alpha,
-                                       tessera_matrix* a, tessera_matrix* b, tessera_scalar beta,
-                                       tessera_matrix* c, tessera_event** event) {
-  return submitting(engine, event, [&](Request& call) {
-    const Grid left = call.in(a, "A", trans_a, "trans_a");
-    const Grid right = call.in(b, "B", trans_b, "trans_b");
-    const Grid result = call.scalar(beta) == 0.0 ? call.out(c, "C") : call.in_and_out(c, "C");
-    resident::multiply(call, call.scalar(alpha), left, right, call.scalar(beta), result);
-  });
 }
 
 tessera_status tessera_matrix_fill(tessera_engine* engine, tessera_scalar value, tessera_matrix* c,
@@ -241,61 +182,6 @@ tessera_status tessera_matrix_norm(tessera_engine* engine, tessera_norm norm, te
   });
 }
 
-tessera_status tessera_matrix_cholesky(tessera_engine* engine, tessera_uplo uplo, tessera_matrix* a,
-                                       tessera_event** event) {
-  return submitting(engine, event, [&](Request& call) {
-    resident::cholesky(call, call.in_and_out(a, "A"), is_lower(uplo));
-  });
-}
-
-tessera_status tessera_matrix_cholesky_solve(tessera_engine* engine, tessera_uplo uplo,
-                                             tessera_matrix* factor, tessera_matrix* b,
-                                             tessera_event** event) {
-  return submitting(engine, event, [&](Request& call) {
-    const Grid l = call.in(factor, "factor");
-    resident::cholesky_solve(call, l, is_lower(uplo), call.in_and_out(b, "B"));
-  });
-}
-
-tessera_status tessera_matrix_lu(tessera_engine* engine, tessera_matrix* a, tessera_event** event) {
-  return submitting(engine, event, [&](Request& call) {
-    const std::shared_ptr<ResidentMatrix> matrix = Matrices::find(a, "A");
-    call.afterwards = [matrix, pivots = resident::lu(call, call.update(matrix, "A"))] {
-      matrix->set_pivots(pivots);
-    };
-  });
-}
-
-tessera_status tessera_matrix_lu_solve(tessera_engine* engine, tessera_transpose trans,
-                                       tessera_matrix* factors, tessera_matrix* b,
-                                       tessera_event** event) {
-  return submitting(engine, event, [&](Request& call) {
-    const Grid lu = call.in(factors, "factors");
-    const Grid x = call.in_and_out(b, "B");
-    resident::lu_solve(call, lu, Matrices::find(factors, "factors")->pivots("factors"),
-                       is_transposed(trans, "trans"), trans == TESSERA_CONJUGATE_TRANSPOSE, x);
-  });
-}
-
-tessera_status tessera_matrix_pivots(tessera_matrix* factors, int64_t* ipiv) {
-  return guarded([&] {
-    const std::vector<Pivot> pivots = Matrices::find(factors, "factors")->read_pivots();
-    if (pivots.empty()) return;
-    std::ranges::transform(pivots, &required(ipiv, "ipiv"), [](Index row) { return row + 1; });
-  });
-}
-
-tessera_status tessera_matrix_trsm(tessera_engine* engine, tessera_side side, tessera_uplo uplo,
-                                   tessera_transpose trans, tessera_diagonal diagonal,
-                                   tessera_matrix* a, tessera_matrix* b, tessera_event** event) {
-  return submitting(engine, event, [&](Request& call) {
-    Grid t = call.in(a, "A", trans);
-    t.matrix = triangle_of(t.matrix, is_lower(uplo) != is_transposed(trans, "trans"),
-                           triangle_from(diagonal));
-    resident::trsm(call, is_left(side), t, call.in_and_out(b, "B"));
-  });
-}
-
 tessera_status tessera_matrix_place(tessera_engine* engine, tessera_matrix* matrix,
                                     tessera_placement placement, const char* device,
                                     tessera_event** event) {
@@ -316,11 +202,11 @@ tessera_status tessera_matrix_place(tessera_engine* engine, tessera_matrix* matr
     if (device != nullptr) owners = {call.registry().device_named(device, grid.matrix.type)};
     if (placement >= TESSERA_ROW_SHARDS) owners = indices_of(devices);
     const Placement stored = turned(static_cast<Placement>(placement), grid.matrix.transposed);
-    call.admit = [&call, grid, stored, owners, devices](Flow&) {
-      Store& store = call.call().store_of(grid.matrix);
-      store.promised = stored;
-      call.call().on_start = [&store, stored, owners](Flow& flow) {
-        flow.set_placement(store, stored, owners);
+    call.admit = [&call, grid, stored, owners, devices](Scheduler&) {
+      TiledMatrix& tiled = call.call()->matrix_of(grid.matrix);
+      tiled.promised = stored;
+      call.call()->on_start = [&tiled, stored, owners](Scheduler& scheduler) {
+        scheduler.coherence().set_placement(tiled, stored, owners);
       };
       if (stored != Placement::automatic) fetch_as_placed(call, grid, devices);
     };
@@ -332,8 +218,8 @@ tessera_status tessera_matrix_prefetch(tessera_engine* engine, tessera_matrix* m
   return submitting(engine, event, [&](Request& call) {
     const Grid grid = call.in(matrix, "matrix");
     if (device != nullptr)
-      return call.add(tiled::fetch(grid, call.registry().device_named(device, grid.matrix.type)));
-    call.admit = [&call, grid, devices = call.registry().devices(grid.matrix.type)](Flow&) {
+      return call.add(ops::fetch(grid, call.registry().device_named(device, grid.matrix.type)));
+    call.admit = [&call, grid, devices = call.registry().devices(grid.matrix.type)](Scheduler&) {
       fetch_as_placed(call, grid, devices);
     };
   });

@@ -14,7 +14,7 @@ namespace tessera {
 // The inner namespace lets a front end tell this Routine from that of the C++ interface.
 inline namespace tables {
 
-// It starts with the values of the C interface's tessera_routine.
+// Those before `gesv_mixed` are the values of the C interface's tessera_routine.
 enum class Routine : std::uint8_t {
   gemm,
   gemmt,
@@ -38,6 +38,7 @@ enum class Routine : std::uint8_t {
   posv_mixed,
   elementwise
 };
+inline constexpr int public_routines = static_cast<int>(Routine::gesv_mixed);
 
 // The result is m by n. k is the inner dimension, which is the order of a square A.
 struct Sizes {

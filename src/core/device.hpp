@@ -1,7 +1,9 @@
 // The contract between the runtime and a backend.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -64,7 +66,7 @@ struct DeviceInfo {
   Index compute_units = 1;
   Index memory_bytes = 0;
   Index max_allocation_bytes = 0;
-  Index max_depth = 16384;  // of one task along k
+  Index max_depth = 16384;  // of one step
   bool fp16 = false;
   bool fp64 = true;
   bool flushes_f32 = false;  // it may take subnormal numbers for zero in single precision
@@ -78,6 +80,11 @@ struct DeviceInfo {
   Index local_bytes = 0;
   Index most_group_items = 1;
   Precision precision = Precision::strict;
+  // Once it is open: its memory mode, the level that this makes use of, and for each type a text
+  // that changes with the sources and parameters of its kinds of GEMM.
+  MemoryMode memory = MemoryMode::copy;
+  SvmLevel svm_in_use = SvmLevel::none;
+  PerKernelType<std::string> fingerprint;
 
   [[nodiscard]] std::string platform_index() const { return id.substr(0, id.find(':')); }
   [[nodiscard]] bool has(Type type) const { return real_of(type) != Type::f64 || fp64; }
@@ -86,6 +93,10 @@ struct DeviceInfo {
     return real_of(type) != Type::f32 || is_half(type) || precision == Precision::strict ? 0
            : precision == Precision::tf32                                                ? 0x1p-10
                                                                                          : 0x1p-21;
+  }
+  [[nodiscard]] bool is_within_limits(const Step& step) const {
+    return is_host() ||
+           (!row_of(step.kernel).needs_host && has(step.arithmetic()) && step.depth() <= max_depth);
   }
   [[nodiscard]] bool is_host() const { return kind == DeviceKind::host; }
   [[nodiscard]] bool runs_on_host_cores() const { return is_host() || kind == DeviceKind::cpu; }
@@ -110,17 +121,26 @@ class SharedBuffer {
   virtual void to_device() = 0;
 };
 
-// A download of at most this many bytes commits all of its columns or none, and a longer one never
-// stops inside an item of a batch.
-inline constexpr Index whole_commit_bytes = Index{4} << 20;
-// The largest edge of a diagonal tile of TRMM or TRSM on an OpenCL device.
+// The size that a request is rounded up to, so that buffers fit again for tiles of a similar size.
+inline Index size_class(Index bytes) {
+  const auto power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
+  return round_up(bytes, std::max<Index>(64, power / 16));
+}
+
+// The largest edge of a diagonal block of TRMM or TRSM on a device.
 inline constexpr Index largest_triangle = 192;
 
-// What a task needs in a device's memory.
+// What a product needs in a device's memory.
 enum Role : std::uint8_t { role_a, role_b, role_c, role_scratch, role_count };
 
-// The bytes for each role; 0 for an operand that the device uses where it lies.
-using Footprint = std::array<Index, role_count>;
+struct Footprint {
+  // For each role; 0 for an operand that the device can use where it lies in the host's memory.
+  std::array<Index, role_count> bytes{};
+  // For A and B: whether the kernel cannot read it as it is stored.
+  std::array<bool, 2> needs_form{};
+
+  Index operator[](Role role) const { return bytes[role]; }
+};
 
 // A device's three kinds of work, which run at the same time as each other.
 enum Lane : std::uint8_t { lane_upload, lane_compute, lane_download, lane_count };
@@ -134,8 +154,8 @@ struct Place {
 };
 
 // A step with its memory. On the upload and download lanes it is a copy from or to a view's
-// address.
-struct BoundStep {
+// address, or a commit.
+struct Command {
   Step step;
   Family family = Family::elementwise;
   Role role = role_c;  // of a copy: the operand whose form it makes, or C for none
@@ -143,24 +163,17 @@ struct BoundStep {
   Place output = {};
   Buffer* scratch = nullptr;
   bool all_or_nothing = false;  // of a download
-};
 
-// Upload: fill the buffer of `role`. Compute: run the task. Download: commit the buffer of C.
-struct Command {
-  std::uint64_t ticket = 0;
   Lane lane = lane_compute;
-  Role role = role_a;
-  Task task = {};
-  std::array<Buffer*, role_count> buffers{};
-  std::shared_ptr<const BoundStep> step = nullptr;  // if set, it is what the command does
-  double expected_seconds = 2;                      // from which its deadline follows
-  bool all_or_nothing = false;                      // of a download
-  // If set, all of the chain's sum is to be formed, and checked against this before it is
-  // committed.
-  std::shared_ptr<const Product> checked = nullptr;
-  FloatMode mode = {};  // the caller's, which holds for all that the host computes
-  std::optional<int> below_unknowns = std::nullopt;  // of a solve: see subnormals.hpp
+  std::uint64_t ticket = 0;
+  double expected_seconds = 2;  // from which its deadline follows
+  FloatMode mode = {};          // the caller's, which holds for all that the host computes
   HostBlas blas = {};
+
+  static Command copy(const Matrix& view, Place from, Place to, Family family = Family::elementwise,
+                      Role role = role_c) {
+    return {Step::of(Kernel::copy, view, {view}), family, role, {from}, to};
+  }
 };
 
 struct Completion {
@@ -171,12 +184,12 @@ struct Completion {
   double seconds = 0;
   double map_seconds = 0;  // the part of `seconds` spent mapping and unmapping
   Index bytes = 0;         // copied between the host's memory and the device's
-  // The leading columns of the tile that a download wrote, even if it then failed.
-  Index columns_committed = 0;
-  Index elements_written = 0;  // the same of a step
-  SpecialsMet specials = {};   // where it wrote to C
+  // The leading elements of the tile that a download wrote, even if it then failed. Those of a
+  // commit are whole columns, and of a batch whole items.
+  Index elements_written = 0;
+  SpecialsMet specials = {};  // where it wrote the C of a whole product
   // Its numbers are too small for the way in which the device treats subnormal ones. That is no
-  // failure, but nothing is committed, and the chain has to be done elsewhere.
+  // failure, but its output is not to be used, and the chain has to be done elsewhere.
   bool declined = false;
 
   void fail(const std::exception& cause) noexcept {
@@ -201,45 +214,56 @@ class CompletionSink {
   ~CompletionSink() = default;
 };
 
+// ---- The parts of the contract that a device may lack
+
+class SharedMemory {
+ public:
+  // Null if it has not that much.
+  virtual std::unique_ptr<SharedBuffer> allocate_shared(Index bytes) = 0;
+
+ protected:
+  ~SharedMemory() = default;
+};
+
+class Compiler {
+ public:
+  // Of the caller's own kernel. Throws with the compiler's log.
+  virtual std::shared_ptr<const Program> compile(const std::string& source,
+                                                 const std::string& name) = 0;
+
+ protected:
+  ~Compiler() = default;
+};
+
+class Revival {
+ public:
+  // Whether it has been given up as hung. All commands then fail, until it is revived.
+  [[nodiscard]] virtual bool is_hung() const = 0;
+  // False if it still has not answered.
+  virtual bool revive() = 0;
+
+ protected:
+  ~Revival() = default;
+};
+
 class Device {
  public:
   virtual ~Device() = default;
 
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
-  [[nodiscard]] virtual MemoryMode memory_mode() const = 0;
-  // The level that this device's memory mode makes use of.
-  [[nodiscard]] virtual SvmLevel svm_in_use() const { return SvmLevel::none; }
-
-  // The kernel families that may serve a type, the likeliest winner first.
+  // The kinds of GEMM that may serve a type, the likeliest winner first.
   [[nodiscard]] virtual std::vector<Family> families(Type type) const = 0;
-  // What sets its kernels for a type apart from the default ones; empty if nothing does.
-  [[nodiscard]] virtual std::string tuning(Type /*type*/) const { return {}; }
-  // Never smaller for a larger tile of the same product.
+  [[nodiscard]] virtual bool supports(const Step& step) const = 0;
+  // Of a step that multiplies; no other needs more than its tiles. Never smaller for a larger tile.
   [[nodiscard]] virtual Footprint footprint(const Product& tile, Family family) const = 0;
-
-  // For a product of tiles that lie in its memory as they are stored: the bytes of the forms in
-  // which the family needs A and B, 0 if it takes them as they are, and those of its scratch.
-  [[nodiscard]] virtual Footprint forms(const Product& /*tile*/, Family /*family*/) const {
-    return {};
-  }
-  // Null for a device that runs no OpenCL. Throws with the compiler's log.
-  virtual std::shared_ptr<const Program> compile(const std::string& /*source*/,
-                                                 const std::string& /*name*/) {
-    return nullptr;
-  }
-
   virtual std::unique_ptr<Buffer> allocate(Index bytes) = 0;
-  // Null if the device shares no memory with the host, or not that much.
-  virtual std::unique_ptr<SharedBuffer> allocate_shared(Index /*bytes*/) { return nullptr; }
-
-  // Whether it has been given up for its silence. All commands then fail, until it is revived.
-  [[nodiscard]] virtual bool is_silent() const { return false; }
-  // False if it still has not answered.
-  virtual bool revive() { return true; }
-
   // Returns at once. Exactly one completion follows, success or failure, never from inside this
-  // call. The commands of one lane run in order.
+  // call. The commands of one lane run in order. Each stays valid until its completion.
   virtual void submit(const Command& command, CompletionSink& sink) = 0;
+
+  virtual SharedMemory* shared_memory() { return nullptr; }
+  virtual Compiler* compiler() { return nullptr; }
+  virtual Revival* revival() { return nullptr; }
 };
 
 }  // namespace tessera

@@ -9,7 +9,7 @@ namespace host {
 struct Blas;
 }
 
-// A card that is less than this many times as fast as the host needs few copies for its large
+// A GPU that is less than this many times as fast as the host needs few copies for its large
 // products, and the host's share is worth the fight for cores. The same holds the other way round.
 inline constexpr double far_faster = 3;
 

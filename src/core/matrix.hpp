@@ -33,6 +33,9 @@ struct Region {
   Range rows;
   Range columns;
 
+  [[nodiscard]] bool covers(const Region& other) const {
+    return matrix == other.matrix && rows.covers(other.rows) && columns.covers(other.columns);
+  }
   bool operator==(const Region&) const = default;
 };
 
@@ -139,6 +142,12 @@ struct Matrix {
 inline Matrix triangle_of(Matrix view, bool lower, Structure structure = Structure::triangular) {
   view.structure = structure;
   view.lower = lower != view.transposed;
+  return view;
+}
+
+// A view of a block that lies within the stored triangle.
+inline Matrix without_structure(Matrix view) {
+  view.structure = Structure::general;
   return view;
 }
 

@@ -1,12 +1,13 @@
-// What the planner hands to an operation, and what the scheduler asks of one.
+// A routine as the scheduler gets it: chains of steps, each of which makes one tile.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <optional>
-#include <vector>
 
-#include "core/product.hpp"
+#include "core/function_ref.hpp"
+#include "core/step.hpp"
 
 namespace tessera {
 
@@ -27,7 +28,6 @@ struct Share {
   Index block_columns = 1;
   Index lead_tiles = 0;
   Index lead_steps = 0;
-  Index tiles_done = 0;  // of a strip of a triangular product, which is taken up again
   double lookahead = 0;  // seconds of kernels to keep queued, which covers the uploads
 
   [[nodiscard]] Box first_tile() const {
@@ -44,32 +44,37 @@ struct Share {
   }
 };
 
-// A stream of tasks for each device, made only as they are asked for.
-class Operation {
- public:
-  virtual ~Operation() = default;
+// As a device's number.
+inline constexpr std::size_t the_host = SIZE_MAX;
 
-  // Appends a share to its device's stream.
-  virtual void add(const Share& share) = 0;
+// The steps that make one tile, on one device. They come in stages, which are made only when their
+// turn comes. A view of the chain's own tile means what it has made so far.
+struct Chain {
+  std::optional<Matrix> tile = std::nullopt;  // a chain without one only moves its inputs
+  bool updates = false;                       // it starts from the tile's old elements
+  Index stages = 1;                           // 0 leaves the chain out
+  bool ends_on_host = false;                  // its last stage
+  Region final_part = {};  // which that stage leaves as it is, so that the device may keep its copy
+  // Chains with the same number go to one device and take their stages together, to share inputs.
+  Index group = -1;
+  Index group_size = 1;
+  std::optional<std::size_t> device = std::nullopt;
 
-  // The device's next task, or null. It stays the next one until `pop`.
-  virtual const Task* peek(std::size_t device) = 0;
-  virtual void pop(std::size_t device) = 0;
+  // Only of a chain of a share, which has one step in each stage, and last a commit.
+  Box box = {};
+  Index group_stages = 0;              // after these, the group's chains end one by one
+  std::array<bool, 2> used_once = {};  // no other chain needs its tiles of A, or of B
+};
 
-  // The share that the device's next task belongs to. There must be a next task.
-  [[nodiscard]] virtual const Share& current_share(std::size_t device) const = 0;
+// Takes the steps of a stage, in their order.
+using Emit = FunctionRef<void(const Step&)>;
 
-  // For operations whose chains can move to another device. The last chain of the stream, as a
-  // share of its own, unless it has started.
-  [[nodiscard]] virtual std::optional<Share> last_chain(std::size_t /*device*/) const {
-    return std::nullopt;
-  }
-  virtual void drop_last_chain(std::size_t /*device*/) {}
-  // The flops of the boxes in the stream, counted as if they were real.
-  [[nodiscard]] virtual double flops_left(std::size_t /*device*/) const { return 0; }
-
-  // Ends the stream, and returns the chains that had not started.
-  virtual std::vector<Box> abandon(std::size_t device) = 0;
+// The result is as if the chains ran one after the other. Neither function allocates, so the host
+// can run them when it has no memory left.
+struct Operation {
+  Index chains = 0;
+  std::function<Chain(Index chain)> chain;
+  std::function<void(Index chain, Index stage, Emit emit)> stage;
 };
 
 }  // namespace tessera

@@ -1,32 +1,11 @@
-// A product, the boxes into which it is cut, and the tasks that devices run. All are plain data.
+// A product of matrices, and the boxes into which it is cut. Both are plain data.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <string_view>
 
 #include "core/matrix.hpp"
 
 namespace tessera {
-
-// `triangular` does the diagonal tiles of TRMM and TRSM, `panel` is the host's part of a
-// factorisation, and `elementwise` all that is not cubic. The others are kinds of GEMM.
-enum class Family : std::uint8_t {
-  blas,
-  packed,
-  tiled,
-  matrix_core,
-  clblast,
-  triangular,
-  panel,
-  elementwise
-};
-inline constexpr std::array<std::string_view, 8> family_names{
-    "blas", "packed", "tiled", "matrix-core", "clblast", "triangular", "panel", "elementwise"};
-
-constexpr std::string_view name_of(Family family) {
-  return family_names[static_cast<std::size_t>(family)];
-}
 
 // The terms A(i, p) B(p, j) with i in `rows`, j in `columns` and p in `depth`.
 struct Box {
@@ -61,6 +40,12 @@ enum class Formula : std::uint8_t {
   triangular_product,  // C = alpha A B, where A is C and B is triangular
   triangular_solve,    // C = alpha A inv(B), likewise
 };
+
+// The order in which the columns can be done in place: a solve needs those that are done, and a
+// product those not yet overwritten.
+inline bool goes_rightwards(Formula formula, const Matrix& triangle) {
+  return (formula == Formula::triangular_solve) == triangle.is_upper();
+}
 
 // The C of a general product is not a transposed view; `upright` sees to that.
 struct Product {
@@ -100,13 +85,13 @@ struct Product {
   [[nodiscard]] bool has_plain_result() const {
     return c.structure == Structure::general && !is_half(c.type) && !epilogue.any();
   }
+  // Whether the host cannot form it in place, step by step. An epilogue or a rounding must come
+  // once, after the last step; a batch has only one.
+  [[nodiscard]] bool needs_sum_apart() const {
+    return partial || (!c.items.of_a_batch() && (epilogue.any() || is_half(c.type)));
+  }
   [[nodiscard]] Index sum_column_bytes() const { return c.rows() * size_of(sum_of(c.type)); }
   [[nodiscard]] Index sum_bytes() const { return sum_column_bytes() * box().columns.count; }
-
-  // The order in which the columns of a triangular product or solve can be done in place.
-  [[nodiscard]] bool goes_rightwards() const {
-    return (formula == Formula::triangular_solve) == b.is_upper();
-  }
 
   // What is left to do once C has been scaled by beta.
   [[nodiscard]] Product as_partial() const { return {a, b, c, alpha, 1, true}; }
@@ -133,17 +118,5 @@ void in_halves(const Product& product, Range Box::* side, Each each) {
   if (side == &Box::depth) rest.beta = 1;
   each(rest);
 }
-
-// One step along k for one tile of C. The steps of a tile form a chain, which runs on one device:
-// the first step starts the sum, and after the last it is committed as C = sum + beta C.
-struct Task {
-  Product product = {};
-  Family family = Family::blas;
-  bool opens = true;
-  bool closes = true;
-  std::uint64_t chain = 0;     // the same for all steps of a chain, and for no other task
-  Box chain_box = {};          // all that the chain computes
-  std::uint64_t sequence = 0;  // if not 0, chains that share it commit in their order
-};
 
 }  // namespace tessera

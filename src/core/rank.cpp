@@ -6,11 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <filesystem>
 #include <optional>
 
 #include "core/settings.hpp"
-#include "sys/files.hpp"
 
 namespace tessera {
 namespace {
@@ -48,13 +46,13 @@ std::optional<int> slurm_tasks_here() {
   }
 }
 
-bool slurm_binds_cards() {
+bool slurm_binds_gpus() {
   const std::string_view binding = environment("SLURM_GPU_BIND");
   const std::string_view bindings = environment("SLURM_TRES_BIND");
   const auto has = [](std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
   };
-  // "closest" may give several tasks the same cards.
+  // "closest" may give several tasks the same GPUs.
   if (has(binding, "none") || has(bindings, "gpu:none") || has(binding, "closest") ||
       has(bindings, "gpu:closest")) {
     return false;
@@ -72,13 +70,6 @@ std::optional<Rank> rank_from(const char* number, const char* count, const char*
   return fits ? std::optional(rank) : std::nullopt;
 }
 
-bool substitute(std::string& text, std::string_view mark, int value) {
-  bool found = false;
-  for (std::size_t at = 0; (at = text.find(mark, at)) != std::string::npos; found = true)
-    text.replace(at, mark.size(), std::to_string(value));
-  return found;
-}
-
 }  // namespace
 
 Rank Rank::from_environment() {
@@ -92,26 +83,13 @@ Rank Rank::from_environment() {
   if (!rank) {
     rank = rank_from("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", slurm_tasks_here());
     if (!rank) return {};
-    rank->owns_cards = slurm_binds_cards();
+    rank->owns_gpus = slurm_binds_gpus();
   }
   constexpr std::array masks{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
                              "ZE_AFFINITY_MASK"};
-  rank->cards_are_masked =
+  rank->gpus_are_masked =
       std::ranges::any_of(masks, [](const char* mask) { return !environment(mask).empty(); });
   return *rank;
-}
-
-std::string own_file_name(std::string pattern, const Rank& rank) {
-  // Ranks on two nodes may have the same process id.
-  substitute(pattern, "%p", getpid());
-  const bool by_rank = substitute(pattern, "%r", rank.number);
-  if (by_rank || rank.count == 1 || pattern.empty()) return pattern;
-  // A pipe or a terminal takes them all. A folder is refused later, under its own name.
-  std::error_code missing;
-  const std::filesystem::file_status status = std::filesystem::status(pattern, missing);
-  if ((exists(status) && !is_regular_file(status)) || is_stream_name(pattern)) return pattern;
-  std::filesystem::path path = pattern;
-  return path.replace_extension(fmt::format("rank{}{}", rank.number, path.extension().string()));
 }
 
 }  // namespace tessera

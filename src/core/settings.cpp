@@ -89,12 +89,10 @@ bool parse_min_flops(std::string_view value, Configuration& into) {
 }
 
 bool parse_kernel(std::string_view value, Configuration& into) {
-  return is_auto(value) || choose<Family>(value,
-                                          {{"packed", Family::packed},
-                                           {"tiled", Family::tiled},
-                                           {"matrix-core", Family::matrix_core},
-                                           {"clblast", Family::clblast}},
-                                          into.kernel);
+  for (const FamilyRow& row : family_table) {
+    if (row.is_selectable && lower_case(value) == row.name) into.kernel = row.family;
+  }
+  return into.kernel || is_auto(value);
 }
 
 bool parse_precision(std::string_view value, Configuration& into) {

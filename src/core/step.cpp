@@ -2,13 +2,74 @@
 
 #include <algorithm>
 
+#include "common/routines.hpp"
+
 namespace tessera {
+namespace {
+
+double no_flops(const Step& /*step*/) { return 0; }
+
+double real_numbers_in(const Matrix& view) {
+  return static_cast<double>(view.rows() * view.columns() * parts_of(view.type));
+}
+double output_flops(const Step& step) { return real_numbers_in(step.output); }
+double input_flops(const Step& step) { return real_numbers_in(step.operands[0]); }
+double swap_flops(const Step& step) {
+  return input_flops(step) *
+         static_cast<double>(step.output.columns() * parts_of(step.output.type));
+}
+
+template <Routine routine>
+double routine_flops(const Step& step) {
+  const Matrix& c = step.output;
+  return flops_of(routine, c.type, c.rows(), c.columns() * c.items.count,
+                  step.operands[0].columns());
+}
+
+constexpr auto kernel_table = std::array{
+    KernelRow{Kernel::none, Family::elementwise, Cost::none, no_flops},
+    KernelRow{Kernel::multiply, Family::blas, Cost::product, routine_flops<Routine::gemm>, true},
+    KernelRow{Kernel::triangular, Family::triangular, Cost::product, routine_flops<Routine::trsm>,
+              true},
+    KernelRow{Kernel::epilogue, Family::elementwise, Cost::sweep, output_flops, true},
+    KernelRow{Kernel::swap_rows, Family::elementwise, Cost::scattered, swap_flops},
+    KernelRow{Kernel::add, Family::elementwise, Cost::sweep, output_flops, true},
+    KernelRow{Kernel::hadamard, Family::elementwise, Cost::sweep, output_flops, true},
+    KernelRow{Kernel::divide, Family::elementwise, Cost::sweep, output_flops, true},
+    KernelRow{Kernel::reduce, Family::elementwise, Cost::sweep, input_flops, true},
+    KernelRow{Kernel::custom, Family::elementwise, Cost::sweep, output_flops},
+    KernelRow{Kernel::potrf, Family::panel, Cost::panel, routine_flops<Routine::potrf>, true, true},
+    KernelRow{Kernel::getrf, Family::panel, Cost::panel, routine_flops<Routine::getrf>, true, true},
+    KernelRow{Kernel::require_regular, Family::elementwise, Cost::none, no_flops, false, true},
+    KernelRow{Kernel::check, Family::elementwise, Cost::sweep, no_flops, false, true},
+    KernelRow{Kernel::commit, Family::blas, Cost::sweep, no_flops},
+    KernelRow{Kernel::copy, Family::elementwise, Cost::sweep, no_flops},
+    KernelRow{Kernel::to_device, Family::elementwise, Cost::none, no_flops},
+    KernelRow{Kernel::to_host, Family::elementwise, Cost::none, no_flops},
+};
+static_assert(has_row_for_each(kernel_table, &KernelRow::kernel, Kernel::to_host));
+
+}  // namespace
+
+const KernelRow& row_of(Kernel kernel) { return kernel_table[static_cast<std::size_t>(kernel)]; }
 
 Step Step::of(Kernel kernel, const Matrix& output, std::initializer_list<Matrix> inputs,
               Scalar alpha, Scalar beta) {
   Step step{.kernel = kernel, .output = output, .alpha = alpha, .beta = beta};
   for (const Matrix& input : inputs) step.operands.at(step.input_count++) = input;
   return step;
+}
+
+Step Step::of(const Product& product) {
+  if (product.formula != Formula::general)
+    return of(Kernel::triangular, product.c, {product.b}, product.alpha).with(product.formula);
+  return {.kernel = Kernel::multiply,
+          .output = product.c,
+          .operands = {product.a, product.b},
+          .input_count = 2,
+          .alpha = product.alpha,
+          .beta = product.beta,
+          .arguments = Summing{product.epilogue, product.partial}};
 }
 
 Step Step::product(double alpha, const Matrix& a, const Matrix& b, const Matrix& c,
@@ -20,51 +81,27 @@ Step Step::product(double alpha, const Matrix& a, const Matrix& b, const Matrix&
 }
 
 Product Step::as_product() const {
-  if (kernel == Kernel::substitute)
-    return {output, operands[0], output, 1, 0, false, {}, Formula::triangular_solve};
-  return {operands[0], operands[1], output, alpha, accumulates ? 1.0 : 0.0};
+  if (kernel == Kernel::triangular)
+    return {output, operands[0], output, alpha, 0, false, {}, argument<Formula>()};
+  const Summing whole = summing() != nullptr ? *summing() : Summing();
+  return {operands[0],   operands[1],   output, alpha, accumulates ? 1.0 : beta,
+          whole.partial, whole.epilogue};
 }
 
 Type Step::arithmetic() const {
-  if (kernel == Kernel::multiply) return kernel_type_of(operands[0].type);
+  if (row_of(kernel).family == Family::blas) return kernel_type_of(operands[0].type);
   const auto is_double = [](const Matrix& view) {
     return view.region.matrix != 0 && real_of(view.type) == Type::f64;
   };
   return is_double(output) || std::ranges::any_of(inputs(), is_double) ? Type::f64 : Type::f32;
 }
 
-double lu_flops(const Matrix& a) {
-  const auto shorter = static_cast<double>(std::min(a.rows(), a.columns()));
-  const auto longer = static_cast<double>(std::max(a.rows(), a.columns()));
-  return (is_complex(a.type) ? 4 : 1) * shorter * shorter * (longer - shorter / 3);
-}
+double Step::flops() const { return row_of(kernel).flops(*this); }
 
-double Step::flops() const {
-  const auto elements = [](const Matrix& view) {
-    return static_cast<double>(view.rows() * view.columns() * parts_of(view.type));
-  };
-  const auto width = static_cast<double>(output.columns() * parts_of(output.type));
-  switch (kernel) {
-    case Kernel::multiply:
-      return as_product().work().flops();
-    case Kernel::substitute:
-      return elements(output) * width;
-    case Kernel::lu:
-      return lu_flops(output);
-    case Kernel::cholesky:
-      return elements(output) * width / 3;
-    case Kernel::reduce:
-      return elements(operands[0]);
-    case Kernel::swap_rows:
-      return elements(operands[0]) * width;
-    case Kernel::add:
-    case Kernel::hadamard:
-    case Kernel::divide:
-    case Kernel::custom:
-      return elements(output);
-    default:
-      return 0;
-  }
+Index Step::depth() const {
+  const Matrix& x = operands[0];
+  if (kernel == Kernel::multiply) return x.columns() * parts_of(x.type);
+  return kernel == Kernel::swap_rows ? x.rows() : kernel == Kernel::reduce ? x.columns() : 0;
 }
 
 }  // namespace tessera

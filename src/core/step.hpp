@@ -1,17 +1,17 @@
-// Work on tiles that stay on their device: steps, the chains that they form, and operations.
+// The one form of work that a device is given: a kernel on views that each lie within one tile.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <functional>
+#include <initializer_list>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "core/function_ref.hpp"
+#include "core/family.hpp"
 #include "core/product.hpp"
 
 namespace tessera {
@@ -19,24 +19,24 @@ namespace tessera {
 // With X and Y the inputs and C the output. An input with one row or column is repeated.
 enum class Kernel : std::uint8_t {
   none,        // only has its inputs brought
-  multiply,    // C = alpha X Y, plus C if it accumulates. Alpha is real.
-  substitute,  // C = C inv(X), for a triangular X of at most `largest_triangle` columns
-  swap_rows,   // For each pivot X(i), rows i and X(i) of C change places; last first if alpha < 0.
+  multiply,    // C = alpha X Y, plus C if it accumulates. Alpha is real, unless it is `Summing`.
+  triangular,  // C = alpha C X or alpha C inv(X). A device takes alpha = 1 and `largest_triangle`.
+  epilogue,    // C = activation(alpha sum + beta C + biases), in C's stored triangle
+  swap_rows,   // For each pivot X(i), rows i and X(i) of C change places.
   add,         // C = alpha X + beta Y, or alpha X, or with no input alpha
   hadamard,    // C = alpha X Y, element by element
   divide,      // C = X / alpha
-  reduce,      // C(i) = the fold of row i of X, and of C(i) if it accumulates
+  reduce,      // C(i) = the reduction of row i of X, and of C(i) if it accumulates
   custom,      // the caller's own kernel
-  // On the host only:
-  cholesky,         // the lower triangle of C = L, where C = L L'
-  lu,               // C = L \ U of a panel. It writes the pivots.
+  potrf,       // the lower triangle of C = L, where C = L L'
+  getrf,       // C = L \ U of a panel. It writes the pivots.
   require_regular,  // fails if an LU has met a zero pivot
-  // Checks that C = alpha X Y, or else makes it so and fails. X and Y span many tiles, and come
-  // after the inputs. Beta is the rounding that an input may have had.
-  check,
+  // These two have an X and a Y that span many tiles, and so do not count as inputs.
+  check,   // checks that C = alpha X Y, or else makes it so and fails
+  commit,  // fetches the chain's sum of alpha X Y, and has the host make C of it
   // Made by the runtime:
   copy,       // C = X as it is stored, or in the form that the family wants for the role
-  to_device,  // hands a home that is not coherent over
+  to_device,  // unmaps a home that is not coherent
   to_host,
 };
 
@@ -71,10 +71,40 @@ struct CustomCall {
   }
 };
 
+// ---- What only some kernels take
+
+// The step is part of a whole product. Where C has a buffer, that gets the sum, and the commit does
+// the rest. Where it has none, the steps do it all in place.
+struct Summing {
+  Epilogue epilogue = {};
+  bool partial = false;
+  bool is_last = true;
+  bool checked = false;  // all of the sum is formed, and checked before it is committed
+};
+// Which inputs there are, in this order.
+struct Finishing {
+  bool sum = false;
+  bool row_bias = false;
+  bool column_bias = false;
+  Activation activation = Activation::none;
+};
+struct Swapping {
+  bool backwards = false;
+};
+struct Factoring {
+  LapackInfo* info = nullptr;
+  Pivot* pivots = nullptr;
+};
+struct Checking {
+  double input_rounding = 0;
+};
+
 inline constexpr std::size_t most_inputs = 4;
 
-// One kernel on views that each lie within one tile.
 struct Step {
+  using Arguments = std::variant<std::monostate, Summing, Formula, Finishing, Swapping, Reduction,
+                                 Factoring, Checking, const CustomCall*>;
+
   Kernel kernel = Kernel::none;
   Matrix output = {};
   std::array<Matrix, most_inputs> operands = {};
@@ -82,53 +112,48 @@ struct Step {
   Scalar alpha = 1;
   Scalar beta = 0;
   bool accumulates = false;
-  Reduction fold = Reduction::sum;
-  LapackInfo* info = nullptr;
-  Pivot* pivots = nullptr;
-  const CustomCall* custom = nullptr;
+  Arguments arguments = {};
 
   static Step of(Kernel kernel, const Matrix& output, std::initializer_list<Matrix> inputs = {},
                  Scalar alpha = 1, Scalar beta = 0);
+  // The same work, as one step.
+  static Step of(const Product& product);
   // C = alpha A B, plus C if it accumulates. C may be a transposed view.
   static Step product(double alpha, const Matrix& a, const Matrix& b, const Matrix& c,
                       bool accumulates);
+  [[nodiscard]] Step with(Arguments given) && {
+    arguments = given;
+    return *this;
+  }
 
   [[nodiscard]] std::span<const Matrix> inputs() const { return {operands.data(), input_count}; }
-  // Of `multiply` and `substitute`.
+  template <class T>
+  [[nodiscard]] const T& argument() const {
+    return std::get<T>(arguments);
+  }
+  // Null unless it is part of a whole product.
+  [[nodiscard]] const Summing* summing() const { return std::get_if<Summing>(&arguments); }
+  // Of `multiply`, `triangular`, `check` and `commit`.
   [[nodiscard]] Product as_product() const;
   // f64 if any view needs it, else f32.
   [[nodiscard]] Type arithmetic() const;
   [[nodiscard]] double flops() const;
+  // The longest loop of a work-item, which some devices limit.
+  [[nodiscard]] Index depth() const;
 };
 
-// The real flops of an LU of that matrix.
-double lu_flops(const Matrix& a);
+// What a kernel's time goes by.
+enum class Cost : std::uint8_t { none, product, panel, sweep, scattered };
 
-// Takes the steps of a stage, in their order.
-using Emit = FunctionRef<void(const Step&)>;
-
-// The steps that make one new version of one tile, on one device. They come in stages, which are
-// made only when their turn comes. A view of the chain's own tile means what it has made so far.
-struct TileChain {
-  std::optional<Matrix> tile = std::nullopt;  // a chain without one only moves its inputs
-  bool updates = false;                       // it starts from the tile's old elements
-  Index stages = 1;                           // 0 leaves the chain out
-  bool ends_on_host = false;                  // its last stage
-  // Chains with the same number go to one device and take each stage together, to share inputs.
-  Index group = -1;
-  Index group_size = 1;
-  std::optional<std::size_t> device = std::nullopt;
+struct KernelRow {
+  Kernel kernel;
+  Family family;  // `blas` stands for the device's choice among its kinds of GEMM
+  Cost cost;
+  double (*flops)(const Step&);
+  bool rounds = false;  // so the treatment of subnormal numbers matters
+  bool needs_host = false;
 };
 
-// As a device's number.
-inline constexpr std::size_t the_host = SIZE_MAX;
-
-// The result is as if the chains ran one after the other. Neither function allocates, so the host
-// can run them when it has no memory left.
-struct TileOperation {
-  Index chains = 0;
-  std::function<TileChain(Index chain)> chain;
-  std::function<void(Index chain, Index stage, Emit emit)> stage;
-};
+const KernelRow& row_of(Kernel kernel);
 
 }  // namespace tessera

@@ -6,7 +6,7 @@
 
 #include "engine/reports.hpp"
 #include "engine/resident_calls.hpp"
-#include "ops/tiled.hpp"
+#include "ops/elementwise.hpp"
 
 namespace tessera {
 namespace {
@@ -14,14 +14,14 @@ namespace {
 // A row-major matrix whose elements the host may touch before a call and after it.
 struct Stack {
   Stack(MatrixRegistry& registry, Type type, Index rows, Index columns)
-      : lease(registry.temporary(type, columns, rows, registry.edge(), registry.edge())) {}
+      : ref(registry.temporary(type, columns, rows, registry.edge(), registry.edge())) {}
 
   [[nodiscard]] Matrix rows(Range range) const {
-    const Matrix home = lease->store()->at_home(lease->store()->shape()).transpose();
+    const Matrix home = ref->tiled()->at_home(ref->tiled()->shape()).transpose();
     return home.block(range, {0, home.columns()});
   }
 
-  std::shared_ptr<Lease> lease;
+  std::shared_ptr<MatrixRef> ref;
 };
 
 void copy_rows(const Matrix& from, const Matrix& to) {
@@ -84,9 +84,10 @@ void Batcher::run(MergingQueue::Batch batch) {
   const Stack x(call.registry(), w.matrix.type, rows, w.matrix.rows());
   const Stack y(call.registry(), w.matrix.type, rows, w.matrix.columns());
   each(x, [](const MergingQueue::Request& one, const Matrix& part) { copy_rows(one.x, part); });
-  const Grid result = call.use(y.lease).transpose();
-  resident::multiply(call, 1, call.use(x.lease).transpose(), w, 0, result);
-  call.add(tiled::fetch(result, the_host));
+  const Grid result = call.keep(y.ref).transpose();
+  resident::run(call,
+                {.a = call.keep(x.ref).matrix.transpose(), .b = w.matrix, .c = result.matrix});
+  call.add(ops::fetch(result, the_host));
   call.submit()->wait();
   each(y, [](const MergingQueue::Request& one, const Matrix& part) { copy_rows(part, one.y); });
 }

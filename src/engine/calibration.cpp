@@ -35,9 +35,9 @@ void measure_link(Device& device, Type type, Index budget, Profile& profile) {
   TestProduct tiny(device, type, profile.family, {1, 1, 1});
   const double start = now();
   profile.launch_seconds = time_kernel(tiny);
-  if (profile.family == Family::clblast) profile.start_seconds = now() - start;
+  if (row_of(profile.family).is_foreign) profile.start_seconds = now() - start;
   profile.transfer_latency = tiny.time(lane_upload, role_a, repeats);
-  if (device.memory_mode() == MemoryMode::host) {
+  if (device.info().memory == MemoryMode::host) {
     // Only the sums of a split k pass through a buffer here, and they are small.
     profile.upload_bandwidth = profile.download_bandwidth = 1e10;
     return;
@@ -99,7 +99,7 @@ Calibration calibrate(Device& device, Type type, std::optional<Family> family, I
           result.model.profiles.emplace_back(measure(device, type, candidate, budget));
       log(LogLevel::info,
           "device {}, {} mode, {} {}: {:.3g} GFLOP/s, {:.3g} GB/s in, {:.3g} GB/s out", info.id,
-          name_of(device.memory_mode()), name_of(type), name_of(candidate),
+          name_of(device.info().memory), name_of(type), name_of(candidate),
           profile.best_rate() / 1e9, profile.upload_bandwidth / 1e9,
           profile.download_bandwidth / 1e9);
       // On a CPU the other families are made for GPUs, stay far below this, and take many seconds

@@ -6,7 +6,6 @@
 #include <ctime>
 
 #include "core/json.hpp"
-#include "kernel_sources.hpp"
 #include "sys/threads.hpp"
 
 namespace tessera {
@@ -17,15 +16,6 @@ constexpr int cache_version = 1;
 // A device that is believed far slower than it is gets no work, and so no chance to show better.
 constexpr double least_correction = 0.5;
 constexpr double most_correction = 2;
-
-// An entry also vouches for the kernels' results, so it must not outlive their source.
-std::uint64_t gemm_source_checksum() {
-  static std::atomic<std::uint64_t> sum{0};  // No lock, which a forked child could find held.
-  if (sum == 0)
-    sum = checksum(fmt::format("{}{}{}", kernel_sources::packed, kernel_sources::gemm,
-                               kernel_sources::gemm_steps));
-  return sum;
-}
 
 std::string compact_text(const SortedJson& value) {
   return value.dump(-1, ' ', false, SortedJson::error_handler_t::replace);
@@ -75,12 +65,12 @@ std::string CalibrationCache::key_of(const Device& device, Type type, std::optio
   kernels += family ? "only" : "any of";
   for (const Family one : family ? std::vector{*family} : device.families(type))
     kernels += fmt::format(" {}", name_of(one));
-  return fmt::format(
-      "{} | {} | {} | {} | {:016x} | {} units | {} cores | {} {} | {} | {} | {} bytes | {}",
-      TESSERA_VERSION, info.platform, info.name, info.driver, gemm_source_checksum(),
-      info.compute_units, usable_cores(), name_of(device.memory_mode()),
-      name_of(device.svm_in_use()), name_of(type), kernels, measuring_budget(budget),
-      device.tuning(type));
+  // An entry also vouches for the kernels' results, so it must not outlive their source.
+  return fmt::format("{} | {} | {} | {} | {} units | {} cores | {} {} | {} | {} | {} bytes | {}",
+                     TESSERA_VERSION, info.platform, info.name, info.driver, info.compute_units,
+                     usable_cores(), name_of(device.info().memory),
+                     name_of(device.info().svm_in_use), name_of(type), kernels,
+                     measuring_budget(budget), info.fingerprint[type]);
 }
 
 std::optional<CostModel> CalibrationCache::load(const std::string& key,

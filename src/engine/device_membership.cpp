@@ -1,4 +1,4 @@
-// How devices leave a device_set and join it.
+// How devices leave a device set and join it.
 #include <algorithm>
 
 #include "engine/device_set.hpp"
@@ -42,7 +42,8 @@ void DeviceSet::add(const std::string& id, const Progress& progress) {
     const std::lock_guard lock(preparing_);
     // What it had must be gone before its threads may touch anything again.
     coordinator_.remove(index);
-    if (!member.modes.empty() && !member.modes.front()->revive())
+    Revival* revival = member.modes.empty() ? nullptr : member.modes.front()->revival();
+    if (revival != nullptr && !revival->revive())
       throw Failure(Fault::device, "device {} has still not answered", id);
     member.state = DeviceState::working;
     member.warned = false;
@@ -86,7 +87,6 @@ Selection DeviceSet::present_selection() const {
 }
 
 void DeviceSet::observe(const Event& event) {
-  if (event.device == members_.size()) return host_totals_.record(event);
   Member& member = members_[event.device];
   member.totals->record(event);
   if (!event.failed) return;

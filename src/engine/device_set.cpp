@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "engine/backends.hpp"
 #include "engine/calibration.hpp"
 #include "plan/rules.hpp"
 #include "sys/host_memory.hpp"
@@ -15,46 +16,47 @@ namespace {
 // Tiles follow the budget, so under `reproducible` that must not follow the number of devices.
 constexpr Index fixed_sharing = 4;
 
-std::vector<DeviceInfo> with_host(const opencl::Discovery& discovery,
-                                  const Configuration& configuration) {
+std::vector<DeviceInfo> with_host(const Discovery& discovery, const Configuration& configuration) {
   std::vector<DeviceInfo> found{host::describe(configuration.host_blas)};
-  for (const opencl::FoundDevice& device : discovery.devices) found.push_back(device.info);
+  for (const FoundDevice& device : discovery.devices) found.push_back(device.info);
   return found;
 }
 
-bool uses_opencl(const opencl::Discovery& discovery, const Configuration& configuration) {
+bool uses_opencl(const Discovery& discovery, const Configuration& configuration) {
   try {
     const Selection selection = select_devices(with_host(discovery, configuration), configuration);
     return std::ranges::any_of(selection.chosen, [](std::size_t index) { return index != 0; });
   } catch (const Failure&) {
-    return false;  // The device_set meets it again.
+    return false;  // The device set meets it again.
   }
 }
 
-opencl::Discovery discover(const Configuration& configuration) {
-  opencl::Discovery discovery =
-      opencl::discover({configuration.cache_dir, configuration.log, configuration.timeout,
-                        !configuration.devices.empty(), [&](const opencl::Discovery& found) {
-                          return uses_opencl(found, configuration);
-                        }});
+Discovery discover(const Configuration& configuration) {
+  Discovery discovery =
+      discover_devices({configuration.cache_dir, configuration.log, configuration.timeout,
+                        !configuration.devices.empty(),
+                        [&](const Discovery& found) { return uses_opencl(found, configuration); }});
   if (!discovery.error.empty()) configuration.log(LogLevel::info, "{}", discovery.error);
-  for (const opencl::Platform& platform : discovery.platforms) {
+  for (const Platform& platform : discovery.platforms) {
     if (platform.error.empty()) continue;
     configuration.log(LogLevel::info, "platform {} is skipped: {}", platform.name, platform.error);
   }
-  for (opencl::FoundDevice& device : discovery.devices)
-    device.info.precision = configuration.precision;
+  for (FoundDevice& device : discovery.devices) device.info.precision = configuration.precision;
   return discovery;
 }
 
 std::vector<std::size_t> possible_members(const std::vector<DeviceInfo>& found,
                                           const Selection& selection) {
   std::vector<std::size_t> members = selection.chosen;
-  for (std::size_t index = 1; index < found.size(); ++index) {
-    if (found[index].defect.empty() && std::ranges::count(members, index) == 0)
+  for (std::size_t index = 0; index < found.size(); ++index) {
+    if ((index == 0 || found[index].defect.empty()) && std::ranges::count(members, index) == 0)
       members.push_back(index);
   }
   return members;
+}
+
+std::size_t place_of_host(const std::vector<std::size_t>& members) {
+  return static_cast<std::size_t>(std::ranges::find(members, 0U) - members.begin());
 }
 
 // Runs `work` aside, so that this thread can show that time is passing.
@@ -85,13 +87,14 @@ bool offers_matrix_cores(const Device& device, Type type, const Progress& progre
 
 DeviceSet::DeviceSet(const Configuration& configuration, DeviceTotals& host_totals, Scope scope)
     : configuration_(configuration),
-      discovery_(scope == Scope::everything ? discover(configuration) : opencl::Discovery()),
+      discovery_(scope == Scope::everything ? discover(configuration) : Discovery()),
       found_(with_host(discovery_, configuration)),
       numa_nodes_(host::numa_nodes_of(found_)),
       selection_(select_devices(found_, configuration)),
       host_totals_(host_totals),
       cache_(configuration.cache_dir, configuration.log),
-      coordinator_(possible_members(found_, selection_).size(),
+      host_(place_of_host(possible_members(found_, selection_))),
+      coordinator_(possible_members(found_, selection_).size(), host_,
                    [this](const Event& event) { observe(event); }) {
   const Index sharing = std::ranges::count_if(
       selection_.chosen, [&](std::size_t index) { return found_[index].shares_host_memory; });
@@ -122,12 +125,10 @@ DeviceSet::~DeviceSet() {
   }
 }
 
-void DeviceSet::start_flow() {
+void DeviceSet::attach_host() {
+  if (has_attached_host_) return;
   const std::lock_guard lock(preparing_);
-  if (flow_host_) return;
-  flow_host_ = host::open(pool(), core_sharers(), host_blas());
-  coordinator_.change(
-      [&](Flow& flow) { flow.attach_host(*flow_host_, configuration_.split != Split::planned); });
+  if (members_[host_].modes.empty()) open(host_);
 }
 
 void DeviceSet::keep_corrections() {
@@ -148,7 +149,7 @@ std::vector<Worker> DeviceSet::workers(Type type, const Progress& progress) {
   if (!prepared_[type]) prepare_halves(type, progress);
   std::vector<Worker> workers = coordinator_.workers(type);
   for (Worker& worker : workers) {
-    if (!worker.device->info().is_host()) continue;
+    if (!worker.is_host()) continue;
     const HostBlas blas = host_blas();
     worker.starves_others = blas.starves_gpus;
     if (blas.library == members_blas_.library && blas.threads == members_blas_.threads) continue;
@@ -174,8 +175,8 @@ void DeviceSet::prepare(Type type, const Progress& progress) {
       // What the host lacks now, a later call may find.
       if (failure.fault() == Fault::host_memory) throw;
       ++member.totals->failures;
-      if (member.modes.empty() ? failure.fault() == Fault::silent
-                               : member.modes.front()->is_silent()) {
+      const Revival* revival = member.modes.empty() ? nullptr : member.modes.front()->revival();
+      if (revival != nullptr ? revival->is_hung() : failure.fault() == Fault::silent) {
         member.state = DeviceState::silent;
         coordinator_.remove(index);
       }
@@ -242,7 +243,14 @@ void DeviceSet::open(std::size_t index) {
   Member& member = members_[index];
   if (member.found == 0) {
     members_blas_ = host_blas();
-    member.modes.push_back(host::open(pool(), core_sharers(), members_blas_));
+    std::vector<std::unique_ptr<Device>> modes;
+    Device& host = *modes.emplace_back(host::open(pool(), core_sharers(), members_blas_));
+    coordinator_.change([&](Scheduler& scheduler) {
+      scheduler.attach_host(host, member.selected ? member.budget : 0,
+                            configuration_.split != Split::planned);
+    });
+    member.modes = std::move(modes);
+    has_attached_host_ = true;
     return;
   }
   const bool has_svm = found_[member.found].svm != SvmLevel::none;
@@ -261,11 +269,12 @@ void DeviceSet::open(std::size_t index) {
   const std::optional<host::NumaNode>& place = numa_nodes_[member.found];
   Affinity affinity = place ? place->affinity : Affinity();
   if (pinned) affinity = on_core(static_cast<int>(index));
-  member.modes = opencl::open(
-      discovery_.devices[member.found - 1], modes,
+  const FoundDevice& found = discovery_.devices[member.found - 1];
+  member.modes = found.backend->open(
+      found, modes,
       {pinned ? no_pool_ : pool(place), affinity, configuration_.cache_dir, configuration_.log,
        // Tuned parameters may change the order of a sum.
-       configuration_.reproducible ? std::optional(opencl::Parameters()) : std::nullopt,
+       configuration_.reproducible ? std::optional(Parameters()) : std::nullopt,
        configuration_.timeout});
 }
 
@@ -315,22 +324,13 @@ const CostModel& DeviceSet::host_model(const HostBlas& blas, Type type, const Pr
   return host_models_.try_emplace(key, std::move(model)).first->second;
 }
 
-double DeviceSet::break_even(Type type, std::span<const Worker> workers, const Progress& progress) {
-  double delay = INFINITY;
-  const CostModel* host = nullptr;
-  for (const Worker& worker : workers) {
-    const Profile& profile = worker.model.fastest();
-    if (worker.device->info().is_host()) {
-      host = &worker.model;
-    } else {
-      delay = std::min(delay, profile.launch_seconds + 3 * profile.transfer_latency);
-    }
-  }
-  if (host == nullptr) host = &host_model(host_blas(), type, progress);
-  return host->profiles.empty() ? 1 : std::max(1.0, delay * host->fastest().best_rate());
+const CostModel& DeviceSet::host_model(Type type, std::span<const Worker> workers,
+                                       const Progress& progress) {
+  const auto host = std::ranges::find_if(workers, &Worker::is_host);
+  return host != workers.end() ? host->model : host_model(host_blas(), type, progress);
 }
 
-opencl::OpenOptions DeviceSet::open_options() {
+OpenOptions DeviceSet::open_options() {
   const std::lock_guard lock(preparing_);
   return {pool(),
           {},
@@ -345,7 +345,7 @@ host::CoreSharers DeviceSet::core_sharers() const {
   for (const std::size_t index : selection_.chosen) {
     core_sharers.cpu_device |= found_[index].kind == DeviceKind::cpu;
     // The bits of the BLAS depend on its threads.
-    if (!found_[index].runs_on_host_cores() && !configuration_.reproducible) ++core_sharers.cards;
+    if (!found_[index].runs_on_host_cores() && !configuration_.reproducible) ++core_sharers.gpus;
   }
   return core_sharers;
 }

@@ -15,7 +15,7 @@
 
 #include "backends/host/host_device.hpp"
 #include "backends/host/locality.hpp"
-#include "backends/opencl/backend.hpp"
+#include "backends/shared/backend.hpp"
 #include "core/settings.hpp"
 #include "engine/calibration_cache.hpp"
 #include "engine/plan_cache.hpp"
@@ -57,7 +57,7 @@ class DeviceSet {
   DeviceSet& operator=(const DeviceSet&) = delete;
   ~DeviceSet();
 
-  [[nodiscard]] const opencl::Discovery& discovery() const { return discovery_; }
+  [[nodiscard]] const Discovery& discovery() const { return discovery_; }
   // The host first.
   [[nodiscard]] const std::vector<DeviceInfo>& found() const { return found_; }
   // For each of those.
@@ -65,7 +65,7 @@ class DeviceSet {
   [[nodiscard]] const Selection& selection() const { return selection_; }
   // The same as things stand now.
   [[nodiscard]] Selection present_selection() const;
-  // The chosen devices, and then all others that could be added.
+  // The chosen devices, and then the host and all others that could be added.
   [[nodiscard]] const std::deque<Member>& members() const { return members_; }
   [[nodiscard]] bool has_host() const { return std::ranges::count(selection_.chosen, 0U) > 0; }
   // Whether an OpenCL device with that type was chosen or added.
@@ -80,13 +80,13 @@ class DeviceSet {
   [[nodiscard]] HostBlas host_blas() const {
     HostBlas blas = host::callers_blas(configuration_.host_blas);
     blas.starves_gpus = configuration_.split == Split::planned &&
-                        host::starves_gpus(blas.threads, usable_cores(), core_sharers().cards);
+                        host::starves_gpus(blas.threads, usable_cores(), core_sharers().gpus);
     return blas;
   }
   // The members that can work on a type in such a call; a worker's index is its member's.
   std::vector<Worker> workers(Type type, const Progress& progress);
-  // The flops below which the host ends a call before a device could have begun.
-  double break_even(Type type, std::span<const Worker> workers, const Progress& progress);
+  // Whether or not it is among those.
+  const CostModel& host_model(Type type, std::span<const Worker> workers, const Progress& progress);
 
   // By their ids.
   void add(const std::string& id, const Progress& progress);
@@ -94,13 +94,13 @@ class DeviceSet {
   [[nodiscard]] bool has_failures() const;
 
   // What it lends a device that it does not keep to one core.
-  opencl::OpenOptions open_options();
+  OpenOptions open_options();
 
   Coordinator& coordinator() { return coordinator_; }
   PlanCache& plans() { return plans_; }
   [[nodiscard]] Load load() const { return coordinator_.load(); }
-  // Gives the flow of resident tiles the host, which it needs whether or not that is a member.
-  void start_flow();
+  // Calls on tiles need the host, whether or not that has been chosen.
+  void attach_host();
 
  private:
   void prepare(Type type, const Progress& progress);
@@ -118,7 +118,7 @@ class DeviceSet {
   void keep_corrections();
 
   const Configuration& configuration_;
-  opencl::Discovery discovery_;
+  Discovery discovery_;
   std::vector<DeviceInfo> found_;
   NumaNodes numa_nodes_;
   Selection selection_;
@@ -139,7 +139,8 @@ class DeviceSet {
   std::map<std::optional<int>, ThreadPool> pools_;  // one for each NUMA node, and one for anywhere
   ThreadPool no_pool_{1};
   std::deque<Member> members_;
-  std::unique_ptr<Device> flow_host_;
+  std::size_t host_;  // its place among them
+  std::atomic<bool> has_attached_host_{false};
   Coordinator coordinator_;
 };
 

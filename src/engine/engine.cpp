@@ -7,18 +7,15 @@
 #include <utility>
 
 #include "backends/host/host_device.hpp"
-#include "backends/shared/commit.hpp"
 #include "core/error.hpp"
 #include "core/shortage.hpp"
-#include "engine/execution.hpp"
+#include "engine/backends.hpp"
 #include "engine/matrix_registry.hpp"
 #include "engine/reports.hpp"
 #include "plan/rules.hpp"
+#include "sys/file_names.hpp"
 #include "sys/files.hpp"
 #include "sys/loaded_objects.hpp"
-#include "tools/doctor.hpp"
-#include "tools/explain.hpp"
-#include "tools/tuner.hpp"
 
 namespace tessera {
 namespace {
@@ -26,15 +23,6 @@ namespace {
 // Loading the OpenCL drivers takes about as long as this much work on a few cores, so a program
 // first has to show that it does that much.
 constexpr double worth_starting = 1e10;
-
-// The real flops that the formula asks for.
-double nominal_flops(const Product& product) {
-  if (product.alpha == 0.0) return 0;
-  const double flops = product.work().flops();
-  return product.formula == Formula::general && product.c.structure == Structure::general
-             ? flops
-             : flops / 2;
-}
 
 // A collector refuses a series that two files have.
 std::string metrics_labels(const Configuration& configuration) {
@@ -60,12 +48,7 @@ bool names_only_host(const Configuration& configuration) {
 }  // namespace
 
 Engine::Engine(Configuration configuration) : configuration_(std::move(configuration)) {
-  if (configuration_.kernel == Family::clblast && !opencl::have_clblast()) {
-    throw Failure(Fault::setting,
-                  "kernel is clblast, but this build has no CLBlast, or libclblast.so.1 is not "
-                  "installed; use auto, packed or tiled");
-  }
-
+  check_with_backends(configuration_);
   if (!configuration_.host_blas.empty()) host::find_blas(configuration_.host_blas);
   open_files();
   host_totals_.trace_to(trace_.get(), "host", "the host's cores");
@@ -148,35 +131,15 @@ DeviceSet& Engine::device_set() {
   return *device_set_.load();
 }
 
-void Engine::call(Routine routine, std::span<const Product> passes) {
-  const Product& first = passes.front();
-  count(routine, first.type(), run(passes, cancellation()),
-        nominal_flops(first) * static_cast<double>(passes.size()));
+void Engine::warn_if_lacking(Type type) {
+  if (device_set_.load() != nullptr && !configuration_.devices.empty() && !device_set().has_host())
+    workers(type);
 }
 
-Route Engine::run(std::span<const Product> passes, const Cancellation& cancellation, bool begun) {
-  const Product& first = passes.front();
-  Route taken = route(first.type(), nominal_flops(first) * static_cast<double>(passes.size()));
-  if (taken == Route::trivial) {
-    if (first.c.bytes() > 0) as_caller([&] { commit_without_sum(first); });
-  } else {
-    const host::UsingBlas blas(host::find_blas(configuration_.host_blas));
-    // With min-flops 0 even the host alone works through the engine, and a type that no chosen
-    // device has earns its warning there.
-    const bool named = device_set_.load() != nullptr && !configuration_.devices.empty();
-    const bool planned = taken == Route::offloaded ||
-                         (taken == Route::no_device &&
-                          (configuration_.min_flops == 0 || (named && !device_set().has_host())));
-    DeviceSet* devices = nullptr;
-    if (planned && runs_short([&] { devices = &device_set(); }))
-      note_shortage(configuration_, host_totals_);
-    Execution execution(devices, configuration_, host_totals_, reporter_, cancellation, begun);
-    for (const Product& pass : passes) execution.run(pass);
-    if (taken == Route::offloaded && !execution.offloaded()) {
-      taken = execution.why_kept();
-    }
-  }
-  return taken;
+void Engine::note_shortage() {
+  configuration_.log(host_totals_.failures++ == 0 ? LogLevel::warn : LogLevel::info,
+                     "there is no memory or no thread to feed the devices with, so the host's "
+                     "cores finish the call");
 }
 
 Route Engine::why_kept(Type type, double flops) const {
@@ -198,8 +161,7 @@ std::optional<Route> Engine::evident_route(Type type, double flops) const noexce
 Route Engine::route(Type type, double flops) {
   if (const std::optional<Route> evident = evident_route(type, flops)) return *evident;
   Route taken = Route::failed;
-  if (runs_short([&] { taken = route_by_devices(type, flops); }))
-    note_shortage(configuration_, host_totals_);
+  if (runs_short([&] { taken = route_by_devices(type, flops); })) note_shortage();
   return taken;
 }
 
@@ -218,13 +180,11 @@ Route Engine::route_by_devices(Type type, double flops) {
   }
   // A driver that builds a kernel would wait for the dynamic linker until this call has returned.
   if (holds_dynamic_linker()) return Route::no_device;
-  const auto is_opencl = [](const Worker& worker) { return !worker.device->info().is_host(); };
-  const std::vector<Worker> workers = device_set().workers(type, reporter_);
-  if (std::ranges::none_of(workers, is_opencl))
+  const std::vector<Worker> able = workers(type);
+  if (std::ranges::all_of(able, &Worker::is_host))
     return device_set().has_failures() ? Route::failed : Route::no_device;
   if (!measured) return Route::offloaded;
-  if (flops < device_set().break_even(type, workers, reporter_)) return Route::small;
-  return rules::is_best_left_alone(workers) ? Route::host_faster : Route::offloaded;
+  return rules::route_by_speed(flops, able, device_set().host_model(type, able, reporter_));
 }
 
 bool Engine::declines_at_once(Routine routine, Type type, double flops) noexcept {
@@ -303,24 +263,9 @@ std::string Engine::describe() {
   if (!in_forked_child())
     return devices_json(device_set().discovery(), device_set().found(), device_set().numa_nodes(),
                         device_set().present_selection(), configuration_);
-  const opencl::Discovery nothing{{}, {}, "this process was forked after OpenCL had started"};
+  const Discovery nothing{{}, {}, "this process was forked after OpenCL had started"};
   return devices_json(nothing, {host::describe(configuration_.host_blas)}, NumaNodes(1),
                       {{0}, {""}}, configuration_);
-}
-
-std::string Engine::doctor(const std::string& request) {
-  note_threads_started();
-  return tessera::doctor(request, reporter_);
-}
-
-std::string Engine::explain(const std::string& request) {
-  note_threads_started();
-  return tessera::explain(request, device_set_.load(), reporter_);
-}
-
-std::string Engine::tune(const std::string& request) {
-  if (in_forked_child()) throw Failure(Fault::device, "a forked child has no devices to tune");
-  return tessera::tune(request, device_set(), configuration_, reporter_);
 }
 
 std::string Engine::stats() const {

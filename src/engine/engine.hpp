@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 
 #include "engine/cancellation.hpp"
@@ -25,17 +24,17 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  // One call of a routine, as the products that it comes down to.
-  void call(Routine routine, std::span<const Product> passes);
-  // The same as part of a call that is counted apart, and may have `begun` to change its output.
-  Route run(std::span<const Product> passes, const Cancellation& cancellation, bool begun = false);
+  // Where a call in the caller's memory is to go. It may have to start and measure the devices.
   Route route(Type type, double flops);
   void count(Routine routine, Type type, Route route, double flops) {
     calls_.record(routine, type, route, flops);
   }
   // For a call on resident matrices in which no OpenCL device took part.
   [[nodiscard]] Route why_kept(Type type, double flops) const;
-  [[nodiscard]] bool sends_everything() const { return configuration_.min_flops == 0; }
+  // Once, if devices were named and none of them has the type.
+  void warn_if_lacking(Type type);
+  // Counts it among the host's failures, and warns of the first.
+  void note_shortage();
   DeviceTotals& host_totals() { return host_totals_; }
   BatchTotals& batch_totals() { return batch_totals_; }
 
@@ -43,6 +42,11 @@ class Engine {
   bool declines_at_once(Routine routine, Type type, double flops) noexcept;
   bool wants(Routine routine, Type type, double flops);
 
+  // The first call finds the devices.
+  DeviceSet& device_set();
+  // Null until then.
+  [[nodiscard]] DeviceSet* started_device_set() const { return device_set_; }
+  std::vector<Worker> workers(Type type) { return device_set().workers(type, reporter_); }
   // That of this process.
   MatrixRegistry& registry();
   // Waits for the asynchronous calls so far.
@@ -56,19 +60,13 @@ class Engine {
 
   void set_progress(Progress progress);
   void report(const std::string& stage, double fraction);
+  [[nodiscard]] const Progress& reporter() const { return reporter_; }
   std::string describe();
   [[nodiscard]] std::string stats() const;
-  // See tuner.hpp.
-  std::string tune(const std::string& request);
-  // See doctor.hpp.
-  std::string doctor(const std::string& request);
-  // See explain.hpp.
-  std::string explain(const std::string& request);
   // Waits, and writes the files that the settings name.
   void finish();
 
  private:
-  DeviceSet& device_set();
   DeviceSet& changeable_device_set();
   Route route_by_devices(Type type, double flops);
   void open_files();

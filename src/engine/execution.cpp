@@ -1,174 +1,191 @@
+// Where each piece of a call goes, and the pieces that the calling thread does.
 #include "engine/execution.hpp"
 
 #include <algorithm>
-#include <utility>
 
-#include "backends/host/routines.hpp"
-#include "backends/shared/commit.hpp"
+#include "backends/host/factor.hpp"
+#include "backends/host/steps.hpp"
+#include "backends/host/vectors.hpp"
 #include "core/clock.hpp"
 #include "core/shortage.hpp"
-#include "ops/gemm.hpp"
-#include "ops/triangular.hpp"
-#include "plan/repeat.hpp"
-#include "plan/rules.hpp"
-#include "plan/strips.hpp"
+#include "plan/limits.hpp"
 
 namespace tessera {
 
-namespace {
-
-bool is_host(const Worker& worker) { return worker.device->info().is_host(); }
-
-}  // namespace
-
-void note_shortage(const Configuration& configuration, DeviceTotals& host_totals) {
-  configuration.log(host_totals.failures++ == 0 ? LogLevel::warn : LogLevel::info,
-                    "there is no memory or no thread to feed the devices with, so the host's "
-                    "cores finish the call");
+Execution::~Execution() {
+  if (counts_ || begun_) engine_.count(routine_, type_, route_, flops_);
 }
 
-void Execution::run(Product product) {
-  cancellation_.check();
-  Written written;
-  FloatWatch watch(product);
-  bool done = false;
+Index Execution::run(const ops::Problem& problem) {
+  info_ = 0;
+  is_lapack_ = row_of(problem.routine).signature.is_lapack();
+  ops::lower<ops::Target>(problem, *this);
+  builder_.reset();
+  counts_ = true;
+  return info_;
+}
+
+bool Execution::offloads(Type type, double flops, bool is_worth_it) {
+  if (recursions_ == 0) flops_ += flops;
+  asked_ = is_worth_it || !(flops > 0) ? engine_.route(type, flops) : Route::small;
+  if (asked_ == Route::trivial) return false;
+  if (!blas_) blas_.emplace(host::find_blas(configuration_.host_blas));
+  if (asked_ == Route::no_device) survives([&] { engine_.warn_if_lacking(type); });
+  if (asked_ != Route::offloaded) return false;
+  const bool has_devices = survives([&] {
+    blocking_.emplace(configuration_);
+    for (const Worker& worker : engine_.workers(type))
+      blocking_->add(worker.device->info(), worker.budget);
+  });
+  if (!has_devices) asked_ = Route::failed;
+  return has_devices;
+}
+
+void Execution::note(Route route) {
+  if (route_ == Route::trivial || route == Route::offloaded) route_ = route;
+  begun_ = true;
+}
+
+ThreadPool& Execution::pool_for(const Matrix& a) {
+  const int threads = threads_for_pass(a.bytes());
+  if (threads == 1) return alone_;
+  return pool_ ? *pool_ : pool_.emplace(threads);
+}
+
+// Returns false if `work` has failed in a way that leaves the rest to the host.
+bool Execution::survives(FunctionRef<void()> work) {
   try {
-    if (device_set_ != nullptr &&
-        runs_short([&] { done = run_on_devices(product, written, watch); }))
-      note_shortage(configuration_, host_totals_);
+    if (!runs_short(work)) return true;
+    engine_.note_shortage();
   } catch (const Failure& failure) {
     if (!begun_ || failure.fault() == Fault::cancelled) throw;
     configuration_.log(LogLevel::warn, "{}; the host's cores finish the call", failure.what());
   }
-  begun_ = true;
-  if (!done) run_on_host(product, written, watch);
-  watch.raise_flags();
+  return false;
 }
 
-// Returns whether it is a product that devices take only as several, and has been done so.
-bool Execution::run_in_parts(const Product& product, std::span<const Worker> workers) {
-  const std::optional<Index> tile = configuration_.tile;
-  // Only general products can be checked, so the diagonal blocks stay on the host.
-  if (configuration_.verify && product.formula != Formula::general) {
-    if (tile) check_tasks(product.box(), *tile);
-    host::run_halves(product, [this](const Product& part) { run(part); });
-    return true;
-  }
-  if (!product.is_batch() || batches_well(product, workers, tile)) return false;
-  if (tile) check_tasks(product.item(0).box(), *tile, product.c.items.count);
-  for (Index item = 0; item < product.c.items.count; ++item) {
-    Product single = product.item(item);
-    single.a.items = single.b.items = single.c.items = {};
-    run(single);
-  }
-  return true;
+void Execution::check_size(const Step& whole) const {
+  const Matrix& c = whole.output;
+  const Index depth =
+      whole.kernel == Kernel::triangular ? c.columns() : std::min(c.rows(), c.columns());
+  if (configuration_.tile && !begun_)
+    check_tasks({{0, c.rows()}, {0, c.columns()}, {0, depth}}, *configuration_.tile);
 }
 
-// Returns whether it is done. If not, `product` and `written` say what is left.
-bool Execution::run_on_devices(Product& product, Written& written, FloatWatch& watch) {
-  const auto available = [&] {
-    std::vector<Worker> workers = device_set_->workers(product.type(), progress_);
-    watch.keep_suitable(workers);
-    return workers;
-  };
-  std::vector<Worker> workers = available();
-  const bool unchecked = configuration_.verify && product.formula != Formula::general &&
-                         product.c.columns() <= configuration_.tile.value_or(largest_triangle);
-  if (workers.empty() || unchecked) return false;
-  if (run_in_parts(product, workers)) return true;
+// ---- On the calling thread
 
-  const Plan plan = device_set_->plans().plan(
-      product, workers, [&] { return rules::first_plan(product, workers, configuration_); });
-  begun_ = true;
-  if (plan.splits_k) {
-    watch.note_old_elements(product);
-    as_caller([&] { commit_without_sum(product); });
-    product = product.as_partial();
-  }
-  std::optional<std::vector<Box>> undone = run_plan(product, plan, written, watch);
-
-  // Each further round is what failed devices have left. The chains of a batch or a triangular
-  // product cannot be cut freely, and other tiles would give other bits, so those keep their tiles.
-  const bool keeps_tiles =
-      configuration_.reproducible || product.is_batch() || product.formula != Formula::general;
-  // Devices that come and go, or tiles that fit none, must not keep a call from ending.
-  for (std::size_t round = 0;
-       undone && !undone->empty() && round < 8 + device_set_->members().size(); ++round) {
-    workers = available();
-    // The host does a triangular product in one step, and cannot take up its tiles.
-    if (product.formula != Formula::general) std::erase_if(workers, is_host);
-    if (workers.empty()) break;
-    undone = run_plan(
-        product,
-        keeps_tiles ? plan_resumption(product, plan, *undone, workers, configuration_.reproducible)
-                    : plan_boxes(product, *undone, workers, configuration_.tile),
-        written, watch);
-  }
-  if (!undone) note_shortage(configuration_, host_totals_);
-  return undone && undone->empty();
-}
-
-// Returns what failed devices have left, or nothing if the job has been abandoned.
-std::optional<std::vector<Box>> Execution::run_plan(const Product& product, const Plan& plan,
-                                                    Written& written, FloatWatch& watch) {
-  const std::size_t devices = device_set_->members().size();
-  const std::unique_ptr<Operation> operation =
-      product.formula == Formula::general
-          ? std::unique_ptr<Operation>(std::make_unique<Gemm>(product, devices))
-          : std::make_unique<Triangular>(product, devices);
-  double flops = 0;
-  for (const Share& share : plan.shares) {
-    operation->add(share);
-    flops += product.work(share.box).flops();
-    configuration_.log(
-        LogLevel::debug, "device {}: {}x{}x{} with {} in tiles of {}x{}x{}; predicted {:.3g} s",
-        device_set_->found()[device_set_->members()[share.device].found].id, share.box.rows.count,
-        share.box.columns.count, share.box.depth.count, name_of(share.family), share.tile_rows,
-        share.tile_columns, share.tile_depth, plan.seconds);
-  }
-  // About half of a triangle's box is never computed.
-  if (needs_strips(product) && !product.is_batch()) flops = product.work().flops() / 2;
-  Job job(product, *operation);
-  job.takers = plan.takers;
-  job.blas = device_set_->host_blas();
-  job.written = &written;
-  watch.before(job);
-  job.verifies = configuration_.verify;
-  job.commits_whole_tiles = configuration_.reproducible;
+void Execution::compute_here(Family family, double flops, FunctionRef<void()> work) {
   cancellation_.check();
-  device_set_->coordinator().run(job, [&](double done) {
-    progress_("multiplying", std::min(1.0, done / flops));
-    // It may have come just before the job went in.
-    if (cancellation_.has_come()) device_set_->coordinator().cancel(job);
-  });
-  if (job.cancelled) throw cancelled();
-  watch.after(job);
-  offloaded_ |= job.offloaded;
-  if (job.abandoned) return std::nullopt;
-  return std::move(job.undone);
+  builder_.reset();
+  const double start = now();
+  as_caller(work);
+  const double seconds = now() - start;
+  engine_.host_totals().record(
+      {.family = family, .seconds = seconds, .busy_seconds = seconds, .flops = flops});
 }
 
-void Execution::run_on_host(const Product& product, Written& written, FloatWatch& watch) {
-  if (device_set_ != nullptr)
-    why_kept_ = watch.left_out_all() ? Route::floating_point : Route::failed;
-  const Box whole = product.box();
-  written.for_rest(product, [&](const Box& box) {
-    cancellation_.check();
-    const double start = now();
-    const bool adds = product.formula == Formula::general && box.depth.first > 0;
-    if (watch.has_met_specials() && !adds) watch.note_old_elements(product.part(box));
-    if (product.formula != Formula::general) {
-      const Product rows = product.part({box.rows, whole.columns, whole.depth});
-      as_caller([&] { host::run_columns(rows, box.columns); });
-    } else {
-      Product part = product.part(box);
-      if (adds) part.beta = 1;
-      as_caller([&] { host::run(part); });
+// The BLAS is slow with so few.
+bool Execution::goes_by_columns(Index right_hand_sides) const {
+  constexpr Index most_sides_by_columns = 3;
+  return is_lapack_ && right_hand_sides <= most_sides_by_columns && configuration_.min_flops != 0;
+}
+
+void Execution::run_here(const Step& step, const host::Runner& products) {
+  const Matrix& c = step.output;
+  if (step.kernel == Kernel::potrf) {
+    info_ = host::cholesky(c, products);
+  } else if (step.kernel == Kernel::getrf) {
+    info_ = host::lu(c, step.argument<Factoring>().pivots, products);
+  } else if (step.kernel != Kernel::triangular || !goes_by_columns(c.rows())) {
+    host::run(step, step.kernel == Kernel::swap_rows ? pool_for(c) : alone_);
+  } else {
+    const Matrix t = step.operands[0].transpose();
+    for (Index i = 0; i < c.rows(); ++i) {
+      Step row = step;
+      row.output = c.block({i, 1}, {0, c.columns()});
+      // It writes the column only when it has solved a copy.
+      if (runs_short([&] { host::substitute(t, row.output.transpose(), pool_for(t)); }))
+        host::run(row, alone_);
     }
-    const double seconds = now() - start;
-    host_totals_.record(
-        {.seconds = seconds, .busy_seconds = seconds, .flops = product.work(box).flops()});
+  }
+}
+
+void Execution::on_host(const Step& step) {
+  // Swaps are no piece of their own, and are not counted.
+  const bool is_piece = step.kernel != Kernel::swap_rows;
+  compute_here(is_lapack_ ? Family::panel : Family::blas, is_piece ? step.flops() : 0,
+               [&] { run_here(step, host::run_here); });
+  begun_ = true;
+  if (is_piece) note(asked_ == Route::offloaded ? Route::small : asked_);
+}
+
+void Execution::by_recursion(const Step& step, Index narrowest) {
+  check_size(step);
+  builder_.reset();
+  const host::Runner as_piece = [&](const Product& product) {
+    const Box box = product.box();
+    if (std::min(box.columns.count, box.depth.count) < narrowest) return host::run(product);
+    as_library([&] {
+      if (product.formula != Formula::general) return ops::triangular(product, *this);
+      offloads(product.type(), product.work().flops() / (product.has_plain_result() ? 1 : 2), true);
+      multiply(product.upright());
+    });
+    builder_.reset();
+  };
+  note(Route::host_faster);
+  ++recursions_;
+  as_caller([&] {
+    step.kernel == Kernel::triangular ? host::run_halves(step.as_product(), as_piece)
+                                      : run_here(step, as_piece);
   });
+  --recursions_;
+}
+
+void Execution::subtract_product(const Matrix& a, const Matrix& x, const Matrix& r) {
+  is_lapack_ = true;
+  if (!goes_by_columns(x.columns())) {
+    run({.a = a, .b = x, .c = r, .alpha = -1, .beta = 1});
+    return;
+  }
+  const double flops = flops_of(Routine::gemm, a.type, r.rows(), r.columns(), a.columns());
+  offloads(a.type, flops, false);
+  compute_here(Family::panel, flops, [&] {
+    const Range all{0, x.rows()};
+    for (Index j = 0; j < x.columns(); ++j)
+      host::subtract_product(a, x.block(all, {j, 1}), r.block(all, {j, 1}), pool_for(a));
+  });
+  note(asked_);
+}
+
+// ---- Through the scheduler
+
+void Execution::submit(const std::shared_ptr<Call>& call) {
+  DeviceSet& devices = engine_.device_set();
+  call->blocks = true;
+  call->blas = devices.host_blas();
+  call->mode = CallScope::mode().without_traps();
+  devices.coordinator().change(
+      [&](Scheduler& scheduler) { scheduler.submit(call, [&] { cancellation_.check(); }); });
+  begun_ = true;
+}
+
+// Devices work in the caller's memory until the call has ended, so an interrupt cancels it.
+void Execution::wait_for(const Call& call, const char* stage, double flops) {
+  Coordinator& coordinator = engine_.device_set().coordinator();
+  std::atomic<double> done = 0;
+  const auto has_ended = [&](const Scheduler&) {
+    done = call.flops_done;
+    return call.done;
+  };
+  const auto tick = [&] {
+    engine_.report(stage, std::min(1.0, done / flops));
+    if (cancellation_.has_come())
+      coordinator.change([&](Scheduler& scheduler) { scheduler.cancel(&call); });
+  };
+  // A tick may run short, but that is thrown only once the call has ended.
+  runs_short([&] { coordinator.wait(has_ended, tick); });
+  if (call.error && call.error->fault() == Fault::cancelled) throw Failure(*call.error);
+  if (call.abandoned) engine_.note_shortage();
 }
 
 }  // namespace tessera

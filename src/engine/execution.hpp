@@ -1,57 +1,87 @@
-// Carries one call's products to their end: plans them, runs them, and redoes what devices drop.
+// Carries one call in the caller's memory to its end, and counts it.
+//
+// Once a call has changed its output, nothing but a cancellation keeps it from ending: where
+// memory, threads or the scheduler fail, the host does the rest, which takes no memory.
 #pragma once
 
 #include <optional>
-#include <span>
-#include <vector>
 
-#include "engine/cancellation.hpp"
-#include "engine/device_set.hpp"
+#include "backends/host/routines.hpp"
+#include "engine/call_builder.hpp"
+#include "engine/engine.hpp"
 #include "engine/float_watch.hpp"
-#include "plan/plan.hpp"
-#include "telemetry/routing.hpp"
 
 namespace tessera {
 
-// Once a call has changed its output, nothing but a cancellation keeps it from ending: where
-// memory, threads or the scheduler fail, the host does the rest, which takes no memory.
-class Execution {
+class Execution final : private ops::Target {
  public:
-  // Without a device_set, the host does it all on the calling thread. `begun` says that an earlier
-  // part of the call has changed its output.
-  Execution(DeviceSet* device_set, const Configuration& configuration, DeviceTotals& host_totals,
-            const Progress& progress, const Cancellation& cancellation, bool begun)
-      : device_set_(device_set),
-        configuration_(configuration),
-        host_totals_(host_totals),
-        progress_(progress),
-        cancellation_(cancellation),
-        begun_(begun) {}
+  Execution(Engine& engine, Routine routine, Type type)
+      : engine_(engine), configuration_(engine.configuration()), routine_(routine), type_(type) {}
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution();
 
-  void run(Product product);
-
-  [[nodiscard]] bool offloaded() const { return offloaded_; }
-  // If it was not.
-  [[nodiscard]] Route why_kept() const { return why_kept_; }
+  // The call, or one of several parts of it. Returns LAPACK's `info`.
+  Index run(const ops::Problem& problem);
+  // R -= A X
+  void subtract_product(const Matrix& a, const Matrix& x, const Matrix& r);
+  // For passes over that matrix, which one core cannot read as fast as the memory gives it.
+  ThreadPool& pool_for(const Matrix& a);
 
  private:
-  bool run_in_parts(const Product& product, std::span<const Worker> workers);
-  bool run_on_devices(Product& product, Written& written, FloatWatch& watch);
-  std::optional<std::vector<Box>> run_plan(const Product& product, const Plan& plan,
-                                           Written& written, FloatWatch& watch);
-  void run_on_host(const Product& product, Written& written, FloatWatch& watch);
+  // execution.cpp
+  bool offloads(Type type, double flops, bool is_worth_it) override;
+  void on_host(const Step& step) override;
+  void by_recursion(const Step& step, Index narrowest) override;
+  void count(double flops) override { flops_ += flops; }
+  [[nodiscard]] Blocking blocking() const override {
+    return blocking_.value_or(Blocking(configuration_));
+  }
+  [[nodiscard]] const Configuration& configuration() const override { return configuration_; }
+  [[nodiscard]] LapackInfo& info() override { return info_; }
 
-  DeviceSet* device_set_;
+  void note(Route route);
+  [[nodiscard]] bool goes_by_columns(Index right_hand_sides) const;
+  void compute_here(Family family, double flops, FunctionRef<void()> work);
+  void run_here(const Step& step, const host::Runner& products);
+  void check_size(const Step& whole) const;
+  bool survives(FunctionRef<void()> work);
+  void submit(const std::shared_ptr<Call>& call);
+  void wait_for(const Call& call, const char* stage, double flops);
+
+  // execution_planned.cpp
+  void multiply(const Product& product) override;
+  Route run_product(Product product, bool is_planned);
+  bool run_on_devices(Product& product, Written& written, FloatWatch& watch, Route& route);
+  std::shared_ptr<const Call> run_plan(const Product& product, const Plan& plan, Written& written);
+
+  // execution_tiled.cpp
+  bool on_tiles(const Step& whole, FunctionRef<void(ops::Builder&)> build) override;
+  void finish_on_host(const Call& call);
+
+  Engine& engine_;
   const Configuration& configuration_;
-  DeviceTotals& host_totals_;
-  const Progress& progress_;
-  const Cancellation& cancellation_;
-  bool begun_;
-  bool offloaded_ = false;
-  Route why_kept_ = Route::host_faster;
-};
+  Cancellation cancellation_ = engine_.cancellation();
+  Routine routine_;
+  Type type_;
+  std::optional<host::UsingBlas> blas_;
 
-// Counts it among the host's failures, and warns of the first.
-void note_shortage(const Configuration& configuration, DeviceTotals& host_totals);
+  Route route_ = Route::trivial;
+  double flops_ = 0;
+  bool counts_ = false;
+  bool begun_ = false;  // the call has changed its output
+  bool is_lapack_ = false;
+  LapackInfo info_ = 0;
+
+  // Of the present piece.
+  Route asked_ = Route::trivial;
+  std::optional<Blocking> blocking_;
+  int recursions_ = 0;
+  // It lasts from one piece to the next, until the host has a turn.
+  std::optional<CallBuilder> builder_;
+
+  ThreadPool alone_{1};
+  std::optional<ThreadPool> pool_;
+};
 
 }  // namespace tessera

@@ -1,4 +1,5 @@
-// Keeps one product in the caller's memory to the caller's floating-point rules, on any device.
+// Keeps one planned product in the caller's memory to the caller's floating-point rules, on any
+// device.
 #pragma once
 
 #include <optional>
@@ -6,7 +7,7 @@
 
 #include "backends/shared/subnormals.hpp"
 #include "core/specials.hpp"
-#include "runtime/scheduler.hpp"
+#include "plan/tiling.hpp"
 
 namespace tessera {
 
@@ -19,19 +20,19 @@ class FloatWatch {
   void keep_suitable(std::vector<Worker>& workers);
   [[nodiscard]] bool left_out_all() const { return left_out_all_; }
 
-  void before(Job& job) const;
-  void after(const Job& job);
-  // Before the calling thread overwrites the old elements of that part, while jobs do the others.
+  // What the devices have met. The old elements that a partial sum meets are other partial sums.
+  void note(SpecialsMet met, bool partial) { met_ |= {partial ? 0 : met.before, met.after}; }
+  // Before the calling thread overwrites the old elements of that part, while devices do the
+  // others.
   void note_old_elements(const Product& part);
   [[nodiscard]] bool has_met_specials() const { return met_.after != 0; }
 
-  // For what jobs have done, once all of C is written. The calling thread raises its own.
+  // For what devices have done, once all of C is written. The calling thread raises its own.
   void raise_flags() const;
 
  private:
   Product product_;
-  std::optional<Smallness> smallness_;
-  bool declined_ = false;  // by a device, for the unknowns that it found
+  std::optional<int> least_exponent_;
   bool left_out_all_ = false;
   SpecialsMet met_;
 };

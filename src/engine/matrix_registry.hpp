@@ -1,5 +1,5 @@
-// An engine's tiled matrices in one process: how they are cut, where their homes are, and the way
-// in for calls on them.
+// An engine's resident matrices in one process: how they are cut, where their homes are, and the
+// way in for calls on them.
 #pragma once
 
 #include <memory>
@@ -7,39 +7,36 @@
 #include <string>
 #include <vector>
 
-#include "core/grid.hpp"
+#include "engine/call_builder.hpp"
 #include "engine/device_set.hpp"
-#include "plan/rules.hpp"
 #include "sys/process.hpp"
 
 namespace tessera {
 
 class MatrixRegistry;
 
-// Keeps a store from ending. Calls that have been submitted keep it too.
-class Lease {
+// Keeps a tiled matrix from ending. Calls that have been submitted keep it too.
+class MatrixRef {
  public:
-  Lease(MatrixRegistry& registry, std::shared_ptr<Store> store)
-      : registry_(&registry), store_(std::move(store)) {}
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
-  ~Lease();
+  MatrixRef(MatrixRegistry& registry, std::shared_ptr<TiledMatrix> tiled)
+      : registry_(&registry), tiled_(std::move(tiled)) {}
+  MatrixRef(const MatrixRef&) = delete;
+  MatrixRef& operator=(const MatrixRef&) = delete;
+  ~MatrixRef();
 
-  [[nodiscard]] const std::shared_ptr<Store>& store() const { return store_; }
-  [[nodiscard]] Grid grid() const {
-    return {store_->shape(), store_->tile_rows(), store_->tile_columns()};
-  }
-  // In a forked child, takes over the parent's store, or throws if its elements are out of reach.
+  [[nodiscard]] const std::shared_ptr<TiledMatrix>& tiled() const { return tiled_; }
+  [[nodiscard]] Grid grid() const { return grid_of(*tiled_); }
+  // In a forked child, takes over the parent's matrix, or throws if its elements are out of reach.
   void move_to(MatrixRegistry& registry);
 
  private:
   MatrixRegistry* registry_;
-  std::shared_ptr<Store> store_;
+  std::shared_ptr<TiledMatrix> tiled_;
 };
 
 class MatrixRegistry {
  public:
-  // Without a device_set it makes its own, of the host alone. A forked child must keep the `edge`
+  // Without devices it makes its own, of the host alone. A forked child must keep the `edge`
   // of its parent's matrices.
   MatrixRegistry(DeviceSet* device_set, const Configuration& configuration,
                  DeviceTotals& host_totals, const Progress& progress, std::optional<Index> edge);
@@ -53,13 +50,12 @@ class MatrixRegistry {
 
   // The tile edge of all resident matrices, so that their tiles line up.
   [[nodiscard]] Index edge() const { return blocking_.edge(); }
-  [[nodiscard]] const rules::Blocking& blocking() const { return blocking_; }
+  [[nodiscard]] const Blocking& blocking() const { return blocking_; }
 
   // A matrix of zeros in square tiles, and one for the length of a call, of any elements.
-  std::shared_ptr<Lease> create(Type type, Index rows, Index columns);
-  std::shared_ptr<Lease> temporary(Type type, Index rows, Index columns, Index tile_rows,
-                                   Index tile_columns);
-  std::shared_ptr<Lease> borrow(const Matrix& matrix, Index tile_rows, Index tile_columns);
+  std::shared_ptr<MatrixRef> create(Type type, Index rows, Index columns);
+  std::shared_ptr<MatrixRef> temporary(Type type, Index rows, Index columns, Index tile_rows,
+                                       Index tile_columns);
 
   // Opens and measures the devices for a type, the first time.
   void prepare(Type type);
@@ -74,16 +70,17 @@ class MatrixRegistry {
   std::vector<std::shared_ptr<const Program>> compile(const std::string& source,
                                                       const std::string& name);
 
-  // `admit` runs under the runtime's lock just before the call goes in, and may refuse it.
-  void submit(const std::shared_ptr<Call>& call, FunctionRef<void(Flow&)> admit = [](Flow&) {});
+  // `admit` runs under the scheduler's lock just before the call goes in, and may refuse it.
+  void submit(
+      const std::shared_ptr<Call>& call, FunctionRef<void(Scheduler&)> admit = [](Scheduler&) {});
   // An interrupt makes these throw, and leaves the calls as they are.
   void wait(const Call& call, const std::string& stage = "waiting for the devices",
             double flops = 0);
   void wait_for_all(bool reports = true);
-  void wait_for_users_of(const std::shared_ptr<Store>& store);
+  void wait_for_users_of(const std::shared_ptr<TiledMatrix>& tiled);
 
  private:
-  void wait_until(FunctionRef<bool(const Flow&)> over, FunctionRef<void()> tick);
+  void wait_until(FunctionRef<bool(const Scheduler&)> over, FunctionRef<void()> tick);
   std::uint64_t latest_call();
 
   Configuration host_only_;
@@ -93,9 +90,9 @@ class MatrixRegistry {
   const Progress& progress_;
   int generation_ = process_generation();
 
-  rules::Blocking blocking_;
+  Blocking blocking_;
 
-  std::uint64_t submitted_ = 0;  // calls; under the runtime's lock
+  std::atomic<bool> has_submitted_{false};
   std::optional<ExitAction> exit_wait_;
 };
 

@@ -17,7 +17,7 @@ class MergingQueue {
  public:
   struct Limits {
     Index rows = 1;        // of a batch; a larger request goes alone
-    double delay = 0;      // for which a request waits for core_sharers, in seconds
+    double delay = 0;      // for which a request waits for others, in seconds
     Index queue_rows = 1;  // an empty queue takes any one request
     double patience = 0;   // for which a request waits for room
   };
@@ -45,7 +45,7 @@ class MergingQueue {
 
     const Request& request;
     Stage stage = Stage::outside;
-    Clock::time_point due = {};  // when it has waited long enough for core_sharers
+    Clock::time_point due = {};  // when it has waited long enough for others
     Clock::time_point next_tick = {};
     std::condition_variable wake = {};
     Completion outcome = {};

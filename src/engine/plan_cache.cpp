@@ -14,7 +14,7 @@ constexpr double drift_allowed = 0.02;
 std::vector<Index> form_of_problem(const Product& product, std::span<const Worker> workers) {
   std::vector<Index> form;
   const auto note = [&](auto... values) { (form.push_back(static_cast<Index>(values)), ...); };
-  note(product.formula, product.partial, product.epilogue.any());
+  note(product.partial, product.epilogue.any());
   for (const Matrix* view : {&product.a, &product.b, &product.c}) {
     note(view->type, view->rows(), view->columns(), view->transposed, view->conjugated,
          view->structure, view->lower, view->items.count, view->items.of_a_batch());

@@ -1,4 +1,4 @@
-// The latest plans. Planning for several devices can take as long as a card needs for the product.
+// The latest plans. Planning for several devices can take as long as a GPU needs for the product.
 #pragma once
 
 #include <functional>

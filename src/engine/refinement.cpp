@@ -1,11 +1,11 @@
-// The mixed-precision solve: a factorisation in single precision, and iterative refinement.
+#include "engine/refinement.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numeric>
 
 #include "core/elements.hpp"
-#include "engine/solver.hpp"
 #include "sys/host_memory.hpp"
 
 namespace tessera {
@@ -97,29 +97,32 @@ void assign(const Matrix& from, const Matrix& to) {
 // The factors of a copy of A.
 class Factors {
  public:
-  Factors(Solver& solver, Type type, const Matrix& a) : solver_(solver), copy_(type, a) {}
+  Factors(Execution& execution, Type type, const Matrix& a)
+      : execution_(execution), copy_(type, a), pivots_(static_cast<std::size_t>(a.rows())) {}
 
   [[nodiscard]] const Matrix& view() const { return copy_.view; }
-  Index compute() { return is_general() ? solver_.lu(view(), pivots_) : solver_.cholesky(view()); }
-  void solve(const Matrix& b) {
-    if (is_general()) return solver_.lu_solve(view(), false, pivots_, b);
-    solver_.cholesky_solve(view(), b);
-  }
+  Index compute() { return run(is_general() ? Routine::getrf : Routine::potrf, {}); }
+  void solve(const Matrix& b) { run(is_general() ? Routine::getrs : Routine::potrs, b); }
 
  private:
   [[nodiscard]] bool is_general() const { return view().structure == Structure::general; }
+  Index run(Routine routine, const Matrix& b) {
+    return execution_.run(
+        {.routine = routine, .a = view(), .b = b, .pivots = ops::view_of_pivots(pivots_)});
+  }
 
-  Solver& solver_;
+  Execution& execution_;
   Scratch copy_;
   std::vector<Pivot> pivots_;
 };
 
 // The steps that it took, or none if it does not converge.
 template <class Double, class Single>
-std::optional<Index> refine(Solver& solver, const Matrix& a, const Matrix& b, const Matrix& x) {
+std::optional<Index> refine(Execution& execution, const Matrix& a, const Matrix& b,
+                            const Matrix& x) {
   const Type single = is_complex(a.type) ? Type::c64 : Type::f32;
-  Factors factors(solver, single, a);
-  const double norm = convert<Double, Single>(a, factors.view(), solver.pool_for(a));
+  Factors factors(execution, single, a);
+  const double norm = convert<Double, Single>(a, factors.view(), execution.pool_for(a));
   if (!(norm < std::numeric_limits<float>::max()) || factors.compute() != 0) return std::nullopt;
 
   // LAPACK's bound must be met. Steps go on below it for as long as they pay, up to what a solve
@@ -150,7 +153,7 @@ std::optional<Index> refine(Solver& solver, const Matrix& a, const Matrix& b, co
       }
     }
     assign<Double>(b, residual.view);
-    solver.subtract_product(a, x, residual.view);
+    execution.subtract_product(a, x, residual.view);
 
     double error = 0;
     for (Index j = 0; j < b.columns(); ++j) {
@@ -168,13 +171,13 @@ std::optional<Index> refine(Solver& solver, const Matrix& a, const Matrix& b, co
 }
 
 template <class Double, class Single>
-Refinement solve_in(Solver& solver, const Matrix& a, const Matrix& b, const Matrix& x) {
+Refinement solve_in(Execution& execution, const Matrix& a, const Matrix& b, const Matrix& x) {
   // X is written only once the matrix is known to be regular.
   const Scratch solution(a.type, x);
-  Refinement result{refine<Double, Single>(solver, a, b, solution.view).value_or(-1)};
+  Refinement result{refine<Double, Single>(execution, a, b, solution.view).value_or(-1)};
   if (result.steps < 0) {
-    Factors factors(solver, a.type, a);
-    convert<Double, Double>(a, factors.view(), solver.pool_for(a));
+    Factors factors(execution, a.type, a);
+    convert<Double, Double>(a, factors.view(), execution.pool_for(a));
     result.info = factors.compute();
     if (result.info != 0) return result;
     assign<Double>(b, solution.view);
@@ -186,10 +189,11 @@ Refinement solve_in(Solver& solver, const Matrix& a, const Matrix& b, const Matr
 
 }  // namespace
 
-Refinement solve_mixed(Solver& solver, const Matrix& a, const Matrix& b, const Matrix& x) {
+Refinement solve_mixed(Execution& execution, const Matrix& a, const Matrix& b, const Matrix& x) {
   if (a.rows() == 0) return {};
-  return is_complex(a.type) ? solve_in<std::complex<double>, std::complex<float>>(solver, a, b, x)
-                            : solve_in<double, float>(solver, a, b, x);
+  return is_complex(a.type)
+             ? solve_in<std::complex<double>, std::complex<float>>(execution, a, b, x)
+             : solve_in<double, float>(execution, a, b, x);
 }
 
 }  // namespace tessera

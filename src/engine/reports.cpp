@@ -25,9 +25,9 @@ OrderedJson totals_json(const DeviceInfo& info, std::string_view memory, SvmLeve
                         const DeviceTotals& totals) {
   OrderedJson kernels = OrderedJson::object();
   Index tasks = 0;
-  for (std::size_t family = 0; family < family_names.size(); ++family) {
+  for (std::size_t family = 0; family < family_count; ++family) {
     const Index count = totals.tasks[family];
-    if (count > 0) kernels[std::string(family_names[family])] = count;
+    if (count > 0) kernels[std::string(family_table[family].name)] = count;
     tasks += count;
   }
   return {{"id", info.id},
@@ -49,13 +49,12 @@ OrderedJson totals_json(const DeviceInfo& info, std::string_view memory, SvmLeve
           {"kernels", kernels}};
 }
 
-OrderedJson matrix_cores_json(const DeviceInfo& info, const Configuration& configuration) {
+OrderedJson matrix_cores_json(const FoundDevice& found, const Configuration& configuration) {
   OrderedJson entries = OrderedJson::array();
-  for (const opencl::MatrixCores& cores :
-       opencl::matrix_cores_of(info, configuration.cache_dir, configuration.log)) {
+  for (const MatrixCores& cores : found.backend->matrix_cores(found.info, configuration)) {
     entries.push_back({{"type", name_of(cores.type)},
                        {"arithmetic", cores.arithmetic},
-                       {"emulated", info.emulates_matrix_cores},
+                       {"emulated", found.info.emulates_matrix_cores},
                        {"self_test", cores.self_test},
                        {"reason", cores.reason}});
   }
@@ -80,7 +79,7 @@ OrderedJson routine_json(const RoutineTotals& totals) {
 
 std::string_view memory_of(const DeviceInfo& info, const DeviceSet::Member& member,
                            const Configuration& configuration) {
-  if (const Device* device = member.device) return name_of(device->memory_mode());
+  if (const Device* device = member.device) return name_of(device->info().memory);
   const std::optional<MemoryMode> mode =
       info.svm == SvmLevel::none ? MemoryMode::copy : configuration.memory;
   return mode ? name_of(*mode) : "undecided";
@@ -90,7 +89,8 @@ OrderedJson member_json(const DeviceInfo& info, const DeviceSet::Member& member,
                         const Configuration& configuration) {
   const Device* device = member.device;
   return totals_json(info, memory_of(info, member, configuration),
-                     device != nullptr ? device->svm_in_use() : SvmLevel::none, *member.totals);
+                     device != nullptr ? device->info().svm_in_use : SvmLevel::none,
+                     *member.totals);
 }
 
 void add_totals(Sample& sample, const DeviceInfo& info, std::string_view memory, bool up,
@@ -128,15 +128,11 @@ void add_load(Sample& sample, std::string_view id, const Load::OfDevice& load) {
 
 }  // namespace
 
-std::string valid_utf8(std::string_view text) {
-  return OrderedJson::parse(text_of(std::string(text))).get<std::string>();
-}
-
-std::string devices_json(const opencl::Discovery& discovery, const std::vector<DeviceInfo>& found,
+std::string devices_json(const Discovery& discovery, const std::vector<DeviceInfo>& found,
                          const NumaNodes& numa_nodes, const Selection& selection,
                          const Configuration& configuration) {
   OrderedJson platforms = OrderedJson::array();
-  for (const opencl::Platform& platform : discovery.platforms) {
+  for (const Platform& platform : discovery.platforms) {
     platforms.push_back({{"index", platforms.size()},
                          {"name", platform.name},
                          {"vendor", platform.vendor},
@@ -148,27 +144,30 @@ std::string devices_json(const opencl::Discovery& discovery, const std::vector<D
     const std::string& reason = selection.reasons[devices.size()];
     const std::optional<host::NumaNode>& place = numa_nodes[devices.size()];
     const bool has_state = !selection.states.empty() && selection.states[devices.size()];
-    devices.push_back({{"id", info.id},
-                       {"platform", info.platform},
-                       {"name", info.name},
-                       {"vendor", info.vendor},
-                       {"driver", info.driver},
-                       {"kind", name_of(info.kind)},
-                       {"compute_units", info.compute_units},
-                       {"memory_bytes", info.memory_bytes},
-                       {"max_allocation_bytes", info.max_allocation_bytes},
-                       {"fp16", info.fp16},
-                       {"fp64", info.fp64},
-                       {"svm", name_of(info.svm)},
-                       {"shares_host_memory", info.shares_host_memory},
-                       {"pci", or_null(info.pci)},
-                       {"numa_node", place ? OrderedJson(place->node) : OrderedJson()},
-                       {"architecture", or_null(info.architecture)},
-                       {"matrix_cores", matrix_cores_json(info, configuration)},
-                       {"state", has_state ? OrderedJson(name_of(*selection.states[devices.size()]))
-                                           : OrderedJson()},
-                       {"used", reason.empty()},
-                       {"reason", reason}});
+    devices.push_back(
+        {{"id", info.id},
+         {"platform", info.platform},
+         {"name", info.name},
+         {"vendor", info.vendor},
+         {"driver", info.driver},
+         {"kind", name_of(info.kind)},
+         {"compute_units", info.compute_units},
+         {"memory_bytes", info.memory_bytes},
+         {"max_allocation_bytes", info.max_allocation_bytes},
+         {"fp16", info.fp16},
+         {"fp64", info.fp64},
+         {"svm", name_of(info.svm)},
+         {"shares_host_memory", info.shares_host_memory},
+         {"pci", or_null(info.pci)},
+         {"numa_node", place ? OrderedJson(place->node) : OrderedJson()},
+         {"architecture", or_null(info.architecture)},
+         {"matrix_cores",
+          info.is_host() ? OrderedJson::array()
+                         : matrix_cores_json(discovery.devices[devices.size() - 1], configuration)},
+         {"state",
+          has_state ? OrderedJson(name_of(*selection.states[devices.size()])) : OrderedJson()},
+         {"used", reason.empty()},
+         {"reason", reason}});
   }
   return text_of({{"version", devices_version},
                   {"opencl_error", or_null(discovery.error)},
@@ -257,15 +256,15 @@ void add_metrics(Sample& sample, const CallTotals& calls, const BatchTotals& bat
   sample.add(Metric::batcher_refusals, {}, static_cast<double>(batches.refused));
   sample.add(Metric::batcher_queued_rows, {}, static_cast<double>(batches.queued_rows));
 
-  const Load load = device_set != nullptr ? device_set->load() : Load{0, {{}}};
+  const Load load = device_set != nullptr ? device_set->load() : Load();
   sample.add(Metric::calls_in_flight, {}, static_cast<double>(load.calls));
   add_totals(sample, host::describe(configuration.host_blas), name_of(MemoryMode::host), true,
              host);
-  add_load(sample, "host", load.devices.back());
-  for (std::size_t index = 0; index + 1 < load.devices.size(); ++index) {
+  if (device_set == nullptr) add_load(sample, "host", {});
+  for (std::size_t index = 0; index < load.devices.size(); ++index) {
     const DeviceSet::Member& member = device_set->members()[index];
     const DeviceInfo& info = device_set->found()[member.found];
-    if (!member.selected) continue;
+    if (!member.selected && !info.is_host()) continue;
     add_load(sample, info.id, load.devices[index]);
     if (info.is_host()) continue;
     add_totals(sample, info, memory_of(info, member, configuration),

@@ -10,10 +10,7 @@
 
 namespace tessera {
 
-// With U+FFFD for the bytes that are not UTF-8.
-std::string valid_utf8(std::string_view text);
-
-std::string devices_json(const opencl::Discovery& discovery, const std::vector<DeviceInfo>& found,
+std::string devices_json(const Discovery& discovery, const std::vector<DeviceInfo>& found,
                          const NumaNodes& numa_nodes, const Selection& selection,
                          const Configuration& configuration);
 

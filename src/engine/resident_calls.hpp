@@ -1,5 +1,5 @@
 // What each call on resident matrices comes down to. These check shapes and types, and add the
-// tile operations to a submission. Operands come with op() applied.
+// operations to a submission. Operands come with op() applied.
 #pragma once
 
 #include <optional>
@@ -12,8 +12,11 @@ namespace tessera::resident {
 
 enum class Norm : std::uint8_t { frobenius, one, infinity, max };
 
-void multiply(Submission& call, Scalar alpha, const Grid& a, const Grid& b, Scalar beta,
-              const Grid& c);
+// Any routine of `ops` but those of LU, or one item of a batch.
+void run(Submission& call, ops::Problem problem);
+Pivots lu(Submission& call, const Matrix& a);
+void lu_solve(Submission& call, ops::Problem problem, const Pivots& pivots);
+
 void fill(Submission& call, Scalar value, const Grid& c);
 void copy(Submission& call, const Grid& a, const Grid& c);
 void add(Submission& call, Scalar alpha, const Grid& a, Scalar beta, const Grid& b, const Grid& c);
@@ -23,13 +26,5 @@ void sums(Submission& call, const Grid& a, const Grid& result, bool of_columns);
 void norm(Submission& call, Norm norm, const Grid& a, const Grid& result);
 void apply(Submission& call, std::shared_ptr<const CustomCall> custom,
            const std::vector<Grid>& inputs, const Grid& c);
-
-void cholesky(Submission& call, const Grid& a, bool lower);
-void cholesky_solve(Submission& call, const Grid& factor, bool lower, const Grid& b);
-Pivots lu(Submission& call, const Grid& a);
-// The factors come without op().
-void lu_solve(Submission& call, const Grid& factors, const Pivots& pivots, bool transposed,
-              bool conjugated, const Grid& b);
-void trsm(Submission& call, bool on_the_left, const Grid& t, const Grid& b);
 
 }  // namespace tessera::resident

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "backends/host/steps.hpp"
 #include "engine/reports.hpp"
-#include "ops/tiled.hpp"
+#include "ops/elementwise.hpp"
 
 namespace tessera {
 
@@ -15,36 +16,35 @@ ResidentMatrix::ResidentMatrix(std::shared_ptr<Engine> engine, Type type, Index 
     : engine_(std::move(engine)), row_major_(row_major) {
   if (rows < 0 || columns < 0)
     throw Failure(Fault::argument, "a matrix cannot have {} rows and {} columns", rows, columns);
-  lease_ = engine_->registry().create(type, row_major ? columns : rows, row_major ? rows : columns);
+  ref_ = engine_->registry().create(type, row_major ? columns : rows, row_major ? rows : columns);
 }
 
-std::shared_ptr<Lease> ResidentMatrix::lease() {
+std::shared_ptr<MatrixRef> ResidentMatrix::ref() {
   MatrixRegistry& registry = engine_->registry();
   if (in_forked_child()) {
     const std::lock_guard lock(handles_mutex());
-    lease_->move_to(registry);
+    ref_->move_to(registry);
   }
-  return lease_;
+  return ref_;
 }
 
 Matrix ResidentMatrix::map(bool reading, bool writing) {
   MatrixRegistry& registry = engine_->registry();
-  const std::shared_ptr<Store> store = lease()->store();
+  const std::shared_ptr<TiledMatrix> tiled = ref()->tiled();
   // A map that drops the elements cannot be given up, so its long wait comes before it.
   std::optional<CallScope::Shield> shield;
   if (!reading) {
-    registry.wait_for_users_of(store);
+    registry.wait_for_users_of(tiled);
     shield.emplace();
   }
-  const auto call = std::make_shared<Call>(Call::mapping(store));
-  registry.submit(call, [&](Flow&) {
-    if (store->mapped)
+  const auto call = Call::mapping(tiled);
+  registry.submit(call, [&](Scheduler&) {
+    if (tiled->mapped)
       throw Failure(Fault::argument, "the matrix is mapped already; unmap it first");
-    // Memory that changes hands must be rid of its readers too.
-    call->parts.push_back(writing || store->changes_hands()
-                              ? tiled::reclaim(lease_->grid(), reading)
-                              : tiled::fetch(lease_->grid(), the_host));
-    store->mapped = true;
+    // Coarse-grained SVM must be rid of its readers too.
+    call->parts.push_back(writing || tiled->needs_mapping() ? ops::reclaim(ref_->grid(), reading)
+                                                            : ops::fetch(ref_->grid(), the_host));
+    tiled->mapped = true;
   });
   try {
     registry.wait(*call);
@@ -54,50 +54,50 @@ Matrix ResidentMatrix::map(bool reading, bool writing) {
     throw;
   }
   if (unread_.exchange(false) && reading) {
-    const Specials inputs = look_at(*store);
+    const Specials inputs = look_at(*tiled);
     CallScope::raise(flags_between(inputs, specials_));
   }
   mapped_to_write_ = writing;
   if (writing) set_pivots({});
-  return store->at_home(store->shape());
+  return tiled->at_home(tiled->shape());
 }
 
-Specials ResidentMatrix::look_at(const Store& store) {
-  const Matrix home = store.at_home(store.shape());
+Specials ResidentMatrix::look_at(const TiledMatrix& tiled) {
+  const Matrix home = tiled.at_home(tiled.shape());
   ThreadPool pool(threads_for_pass(home.bytes()));
   // A copy passes a signalling NaN on without a flag.
   return specials_.exchange(specials_in(home, pool) & ~has_signalling_nan);
 }
 
 void ResidentMatrix::unmap() {
-  Store& store = *lease()->store();
-  if (mapped_to_write_.exchange(false)) look_at(store);
-  engine_->registry().coordinator().change([&](Flow&) {
-    if (!std::exchange(store.mapped, false))
+  TiledMatrix& tiled = *ref()->tiled();
+  if (mapped_to_write_.exchange(false)) look_at(tiled);
+  engine_->registry().coordinator().change([&](Scheduler&) {
+    if (!std::exchange(tiled.mapped, false))
       throw Failure(Fault::argument, "the matrix is not mapped");
   });
 }
 
 std::string ResidentMatrix::describe() {
   MatrixRegistry& registry = engine_->registry();
-  const Store& store = *lease()->store();
-  MatrixReport report{grid().matrix, registry.device_ids(), store.tile_rows(),
-                      std::ssize(store.tiles)};
-  registry.coordinator().change([&](Flow& flow) {
-    report.current = flow.census(store);
-    report.placement = turned(store.promised, row_major_);
+  const TiledMatrix& tiled = *ref()->tiled();
+  MatrixReport report{grid().matrix, registry.device_ids(), tiled.tile_rows(),
+                      std::ssize(tiled.tiles)};
+  registry.coordinator().change([&](Scheduler& scheduler) {
+    report.current = scheduler.coherence().census(tiled);
+    report.placement = turned(tiled.promised, row_major_);
   });
   return matrix_json(report);
 }
 
 Pivots ResidentMatrix::pivots(const char* name) {
   const std::lock_guard lock(pivots_mutex_);
-  if (!pivots_.lease) {
+  if (!pivots_.ref) {
     throw Failure(Fault::argument,
                   "{} holds no LU factors; call tessera_matrix_lu, and do not write it afterwards",
                   name);
   }
-  pivots_.lease->move_to(engine_->registry());
+  pivots_.ref->move_to(engine_->registry());
   return pivots_;
 }
 
@@ -107,57 +107,64 @@ void ResidentMatrix::set_pivots(Pivots pivots) {
 }
 
 std::vector<Pivot> ResidentMatrix::read_pivots() {
-  const std::shared_ptr<Lease> lease = pivots("factors").lease;
+  const std::shared_ptr<MatrixRef> ref = pivots("factors").ref;
   Submission submission(engine_);
-  submission.add(tiled::fetch(submission.use(lease), the_host));
+  submission.add(ops::fetch(submission.keep(ref), the_host));
   submission.submit()->wait();
-  const Matrix home = lease->store()->at_home(lease->store()->shape());
+  const Matrix home = ref->tiled()->at_home(ref->tiled()->shape());
   return {home.elements<Pivot>(), home.elements<Pivot>() + home.rows()};
 }
 
-Ticket::Ticket(std::shared_ptr<Engine> engine, std::shared_ptr<const Call> call, double flops)
+PendingCall::PendingCall(std::shared_ptr<Engine> engine, std::shared_ptr<const Call> call,
+                         double flops)
     : engine_(std::move(engine)),
       registry_(engine_->registry()),
       call_(std::move(call)),
       flops_(flops) {}
 
-bool Ticket::is_done() const {
+bool PendingCall::is_done() const {
   if (!registry_.is_own()) {
     if (call_->done) return true;
     throw Failure(Fault::device, "the call had not ended when this process was forked");
   }
   bool done = false;
-  registry_.coordinator().wait([&](const Flow&) {
+  registry_.coordinator().wait([&](const Scheduler&) {
     done = call_->done;
     return true;
   });
   return done;
 }
 
-Index Ticket::info() const {
+Index PendingCall::info() const {
   if (!is_done()) registry_.wait(*call_, "computing", flops_);
   return *call_->info;
 }
 
-void Ticket::wait() const {
+void PendingCall::wait() const {
   const Index column = info();
   if (call_->error) throw Failure(*call_->error);
   if (column != 0) throw host::singular_at(column);
 }
 
-void Ticket::cancel() const {
-  if (!is_done()) registry_.coordinator().change([&](Flow& flow) { flow.cancel(call_.get()); });
+void PendingCall::cancel() const {
+  if (!is_done())
+    registry_.coordinator().change([&](Scheduler& scheduler) { scheduler.cancel(call_.get()); });
 }
 
 Submission::Submission(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)), registry_(engine_->registry()) {}
+    : CallBuilder(engine->registry().blocking(),
+                  [engine, &registry = engine->registry()](TiledMatrix& tiled) {
+                    registry.coordinator().release(tiled);
+                  }),
+      engine_(std::move(engine)),
+      registry_(engine_->registry()) {}
 
 Grid Submission::take(const std::shared_ptr<ResidentMatrix>& matrix, const char* name) {
   if (matrix->engine() != engine_)
     throw Failure(Fault::argument, "{} belongs to another engine", name);
-  const std::shared_ptr<Lease> lease = matrix->lease();
-  use(lease);
-  names_.emplace_back(lease->store().get(), name);
+  const std::shared_ptr<MatrixRef> ref = matrix->ref();
+  keep(ref);
+  names_.emplace_back(ref->tiled().get(), name);
   return matrix->grid();
 }
 
@@ -167,7 +174,7 @@ Grid Submission::read(const std::shared_ptr<ResidentMatrix>& matrix, const char*
 }
 
 Grid Submission::write(const std::shared_ptr<ResidentMatrix>& matrix, const char* name) {
-  written_ = matrix;
+  written_.push_back(matrix);
   return take(matrix, name);
 }
 
@@ -176,78 +183,65 @@ Grid Submission::update(const std::shared_ptr<ResidentMatrix>& matrix, const cha
   return write(matrix, name);
 }
 
-Grid Submission::use(const std::shared_ptr<Lease>& lease) {
-  if (std::ranges::count(leases_, lease) == 0) {
-    leases_.push_back(lease);
-    call_->stores.push_back(lease->store());
-  }
-  return lease->grid();
+Grid Submission::keep(const std::shared_ptr<MatrixRef>& ref) {
+  return use(refs_.emplace_back(ref)->tiled());
 }
 
-Grid Submission::temporary(Type type, Index rows, Index columns, Index tile_rows,
-                           Index tile_columns) {
-  const auto or_usual = [&](Index edge) { return edge > 0 ? edge : registry_.edge(); };
-  const std::shared_ptr<Lease> lease =
-      registry_.temporary(type, rows, columns, or_usual(tile_rows), or_usual(tile_columns));
-  lease->store()->remembers = true;
-  return use(lease);
-}
-
-Grid Submission::workspace(Type type, Index rows, Index columns, Index tile_rows,
-                           Index tile_columns) {
-  return use(registry_.temporary(type, rows, columns, tile_rows, tile_columns));
+std::optional<double> Submission::checked_rounding(Type type) {
+  if (!engine_->configuration().verify) return std::nullopt;
+  double rounding = 0;
+  for (const Worker& worker : registry_.devices(type))
+    rounding = std::max(rounding, worker.device->info().input_rounding(type));
+  return rounding;
 }
 
 void Submission::keep_trustworthy() {
-  if (!verifies()) return;
-  for (TileOperation& part : call_->parts) tiled::keep_on_host(part);
-}
-
-Index Submission::bytes() const {
-  Index total = 0;
-  for (const auto& store : call_->stores) total += store->shape().bytes();
-  return total;
+  if (!engine_->configuration().verify) return;
+  for (Operation& part : call()->parts) ops::keep_on_host(part);
 }
 
 void Submission::count_as(Routine routine, Type type, double flops) {
-  flops_ = flops;
-  call_->on_end = [&engine = *engine_, routine, type, flops](const Call& call) {
-    const Route kept = call.declined ? Route::floating_point : engine.why_kept(type, flops);
-    engine.count(routine, type, call.offloaded ? Route::offloaded : kept, flops);
+  flops_ += flops;
+  call()->on_end = [&engine = *engine_, routine, type, all = flops_](const Call& call) {
+    const Route kept = call.declined ? Route::floating_point : engine.why_kept(type, all);
+    engine.count(routine, type, call.offloaded ? Route::offloaded : kept, all);
   };
 }
 
-std::shared_ptr<Ticket> Submission::submit(const std::function<void(Flow&)>& admit) {
-  if (flops_ > 0 && !call_->custom && !CallScope::mode().suits_devices()) {
-    call_->declined = true;
-    for (TileOperation& part : call_->parts) tiled::keep_on_host(part);
+std::shared_ptr<PendingCall> Submission::submit(const std::function<void(Scheduler&)>& admit) {
+  if (flops_ > 0 && !call()->custom && !CallScope::mode().suits_devices()) {
+    call()->declined = true;
+    for (Operation& part : call()->parts) ops::keep_on_host(part);
   }
   // A step runs in the widest arithmetic that its matrices have.
-  const auto is_double = [](const auto& store) {
-    return real_of(store->shape().type) == Type::f64;
-  };
-  registry_.prepare(std::ranges::any_of(call_->stores, is_double) ? Type::f64 : Type::f32);
-  for (const auto& store : call_->stores) {
-    if (is_half(store->shape().type)) registry_.prepare(store->shape().type);
+  std::set<Type> types;
+  for (const auto& tiled : call()->matrices()) types.insert(kernel_type_of(tiled->shape().type));
+  registry_.prepare(types.contains(Type::f64) ? Type::f64 : Type::f32);
+  for (const Type type : types) {
+    if (is_half(type)) registry_.prepare(type);
   }
-  const std::shared_ptr<Lease> result = written_ ? written_->lease() : nullptr;
+  std::vector<const TiledMatrix*> results;
+  results.reserve(written_.size());
+  for (const auto& matrix : written_) results.push_back(matrix->ref()->tiled().get());
   const std::vector<Worker> devices =
-      result ? registry_.devices(result->store()->shape().type) : std::vector<Worker>();
-  auto ticket = std::make_shared<Ticket>(engine_, call_, flops_);
-  registry_.submit(call_, [&](Flow& flow) {
+      results.empty() ? std::vector<Worker>() : registry_.devices(results.front()->shape().type);
+  auto pending = std::make_shared<PendingCall>(engine_, call(), flops_);
+  registry_.submit(call(), [&](Scheduler& scheduler) {
     cancellation_.check();
-    for (const auto& [store, name] : names_) {
-      if (store->mapped) throw Failure(Fault::argument, "{} is mapped; unmap it first", name);
+    for (const auto& [tiled, name] : names_) {
+      if (tiled->mapped) throw Failure(Fault::argument, "{} is mapped; unmap it first", name);
     }
-    if (admit) admit(flow);
-    if (!result || result->store()->promised != Placement::replicated) return;
-    for (const Worker& device : devices) add(tiled::fetch(result->grid(), device.index));
+    if (admit) admit(scheduler);
+    for (const TiledMatrix* result : results) {
+      if (result->promised != Placement::replicated) continue;
+      for (const Worker& device : devices) add(ops::fetch(grid_of(*result), device.index));
+    }
   });
-  if (written_) {
-    written_->set_pivots({});
-    written_->expect_result(specials_);
+  for (const auto& matrix : written_) {
+    matrix->set_pivots({});
+    matrix->expect_result(specials_);
   }
-  return ticket;
+  return pending;
 }
 
 }  // namespace tessera

@@ -14,7 +14,7 @@ namespace tessera {
 
 // What an LU leaves with its factors.
 struct Pivots {
-  std::shared_ptr<Lease> lease;
+  std::shared_ptr<MatrixRef> ref;
   std::shared_ptr<LapackInfo> info;
 };
 
@@ -24,9 +24,9 @@ class ResidentMatrix {
                  bool row_major);
 
   [[nodiscard]] const std::shared_ptr<Engine>& engine() const { return engine_; }
-  [[nodiscard]] Grid grid() const { return lease_->grid().transpose(row_major_); }
+  [[nodiscard]] Grid grid() const { return ref_->grid().transpose(row_major_); }
   // In this process.
-  std::shared_ptr<Lease> lease();
+  std::shared_ptr<MatrixRef> ref();
 
   Matrix map(bool reading, bool writing);
   void unmap();
@@ -47,10 +47,10 @@ class ResidentMatrix {
 
  private:
   // Of the home, while it is mapped. Returns what was known before.
-  Specials look_at(const Store& store);
+  Specials look_at(const TiledMatrix& tiled);
 
   std::shared_ptr<Engine> engine_;  // whose devices hold its tiles
-  std::shared_ptr<Lease> lease_;
+  std::shared_ptr<MatrixRef> ref_;
   bool row_major_;
   std::mutex pivots_mutex_;
   Pivots pivots_;
@@ -60,9 +60,9 @@ class ResidentMatrix {
 };
 
 // A call that has been submitted.
-class Ticket {
+class PendingCall {
  public:
-  Ticket(std::shared_ptr<Engine> engine, std::shared_ptr<const Call> call, double flops);
+  PendingCall(std::shared_ptr<Engine> engine, std::shared_ptr<const Call> call, double flops);
 
   [[nodiscard]] bool is_done() const;
   // Waits, and returns LAPACK's `info`.
@@ -78,14 +78,12 @@ class Ticket {
   double flops_;
 };
 
-// One call while it is put together.
-class Submission {
+// One call on resident matrices while it is put together.
+class Submission : public CallBuilder {
  public:
   explicit Submission(std::shared_ptr<Engine> engine);
 
   [[nodiscard]] MatrixRegistry& registry() const { return registry_; }
-  [[nodiscard]] bool verifies() const { return engine_->configuration().verify; }
-  [[nodiscard]] Call& call() const { return *call_; }
 
   // Each throws if the matrix is another engine's.
   Grid read(const std::shared_ptr<ResidentMatrix>& matrix, const char* name);
@@ -93,22 +91,17 @@ class Submission {
   Grid update(const std::shared_ptr<ResidentMatrix>& matrix, const char* name);  // does both
   // Of inputs that are not matrices.
   void note(Specials specials) { specials_ |= specials; }
-  Grid use(const std::shared_ptr<Lease>& lease);
-  // In the tiles of resident matrices, unless others are given. Each tile is to be written once.
-  Grid temporary(Type type, Index rows, Index columns, Index tile_rows = 0, Index tile_columns = 0);
-  // One that is rewritten, so that no part of the call can be repeated once it has ended.
-  Grid workspace(Type type, Index rows, Index columns, Index tile_rows, Index tile_columns);
+  // It is kept until the call has been submitted.
+  Grid keep(const std::shared_ptr<MatrixRef>& ref);
 
-  void add(TileOperation part) { call_->parts.push_back(std::move(part)); }
+  [[nodiscard]] std::optional<double> checked_rounding(Type type) override;
   // With `verify`, what has been added so far, which cannot be checked, stays on the host.
   void keep_trustworthy();
-  // The bytes of all that it has named so far.
-  [[nodiscard]] Index bytes() const;
-  // The statistics count it under that name.
+  // The statistics count it under that name. The flops add up.
   void count_as(Routine routine, Type type, double flops);
 
-  // Throws if a matrix is mapped. `admit` runs under the runtime's lock.
-  std::shared_ptr<Ticket> submit(const std::function<void(Flow&)>& admit = {});
+  // Throws if a matrix is mapped. `admit` runs under the scheduler's lock.
+  std::shared_ptr<PendingCall> submit(const std::function<void(Scheduler&)>& admit = {});
 
  private:
   Grid take(const std::shared_ptr<ResidentMatrix>& matrix, const char* name);
@@ -116,10 +109,9 @@ class Submission {
   std::shared_ptr<Engine> engine_;
   MatrixRegistry& registry_;
   Cancellation cancellation_ = engine_->cancellation();
-  std::shared_ptr<Call> call_ = std::make_shared<Call>();
-  std::vector<std::shared_ptr<Lease>> leases_;
-  std::vector<std::pair<const Store*, const char*>> names_;
-  std::shared_ptr<ResidentMatrix> written_;
+  std::vector<std::shared_ptr<MatrixRef>> refs_;
+  std::vector<std::pair<const TiledMatrix*, const char*>> names_;
+  std::vector<std::shared_ptr<ResidentMatrix>> written_;
   Specials specials_ = 0;  // of its inputs
   double flops_ = 0;
 };

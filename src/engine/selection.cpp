@@ -75,10 +75,10 @@ class Selector {
   }
 
   // Every rank of the node deals alike, and keeps its own hand.
-  void deal(const Rank& rank, bool cards) {
+  void deal(const Rank& rank, bool gpus) {
     std::vector<std::size_t> pack;
     for (const std::size_t index : selection_.chosen) {
-      if (index != 0 && !named_[index] && found_[index].runs_on_host_cores() != cards)
+      if (index != 0 && !named_[index] && found_[index].runs_on_host_cores() != gpus)
         pack.push_back(index);
     }
     const int size = static_cast<int>(pack.size());
@@ -88,7 +88,7 @@ class Selector {
       if (at % hands != rank.local_number % hands) {
         std::erase(selection_.chosen, index);
         selection_.reasons[index] = fmt::format("it is left to local rank {}", at % hands);
-      } else if (!cards || !rank.cards_are_masked) {
+      } else if (!gpus || !rank.gpus_are_masked) {
         selection_.sharers[index] = (rank.local_count - at % hands + hands - 1) / hands;
       }
     }
@@ -153,7 +153,7 @@ Selection select_devices(std::span<const DeviceInfo> found, const Configuration&
   }
   if (configuration.devices.empty()) selector.take_defaults();
   selector.deal(configuration.rank, false);
-  if (!configuration.rank.owns_cards) selector.deal(configuration.rank, true);
+  if (!configuration.rank.owns_gpus) selector.deal(configuration.rank, true);
   if (configuration.reproducible) selector.keep_like_ones();
   const Selection& selection = selector.selection();
   if (selection.chosen.empty() && !words.empty()) throw selector.no_match(words);

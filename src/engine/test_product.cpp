@@ -39,21 +39,18 @@ std::vector<double> times(const Matrix& matrix, const std::vector<double>& x) {
 bool TestProduct::fits(const Device& device, Type type, Family family, Index edge, Index budget) {
   const Matrix square = Matrix::borrow(nullptr, type, edge, edge, edge);
   const Footprint bytes = device.footprint({square, square, square}, family);
-  return std::reduce(bytes.begin(), bytes.end()) <= budget &&
-         std::ranges::max(bytes) <= device.info().max_allocation_bytes;
+  return std::reduce(bytes.bytes.begin(), bytes.bytes.end()) <= budget &&
+         std::ranges::max(bytes.bytes) <= device.info().max_allocation_bytes;
 }
 
 TestProduct::TestProduct(Device& device, Type type, Family family, const Problem& problem)
-    : device_(device) {
+    : device_(device), family_(family) {
   const auto& [m, n, k, trans_a, trans_b, alpha] = problem;
-  Product& product = command_.task.product;
-  product = Product{make(type, m, k, trans_a), make(type, k, n, trans_b),
-                    make(sum_of(type), m, n, false), alpha};
-  command_.task.family = family;
-  const Footprint bytes = device.footprint(product, family);
-  for (std::size_t role = 0; role < role_count; ++role) {
-    if (bytes[role] == 0) continue;
-    command_.buffers[role] = buffers_.emplace_back(device.allocate(bytes[role])).get();
+  product_ = Product{make(type, m, k, trans_a), make(type, k, n, trans_b),
+                     make(sum_of(type), m, n, false), alpha};
+  const Footprint bytes = device.footprint(product_, family);
+  for (const Role role : {role_a, role_b, role_c, role_scratch}) {
+    if (bytes[role] > 0) buffers_[role] = device.allocate(bytes[role]);
   }
 }
 
@@ -78,20 +75,40 @@ Matrix TestProduct::make(Type type, Index rows, Index columns, bool transposed) 
   return matrix.transpose(transposed);
 }
 
+Command TestProduct::command_for(Lane lane, Role role) const {
+  const auto form = [&](Role of) {
+    return Place{buffers_[of].get(), 0, 0, buffers_[of] != nullptr};
+  };
+  const Place sum{buffers_[role_c].get(), 0, product_.c.rows()};
+  if (lane == lane_upload)
+    return Command::copy(role == role_a ? product_.a : product_.b, {}, form(role), family_, role);
+  Command command{Step::of(product_), family_};
+  if (lane == lane_download) {
+    command.step.kernel = Kernel::commit;
+    command.inputs[0] = sum;
+    return command;
+  }
+  command.step.accumulates = accumulates_;
+  command.inputs = {form(role_a), form(role_b)};
+  command.output = sum;
+  command.scratch = buffers_[role_scratch].get();
+  return command;
+}
+
 double TestProduct::time(Lane lane, Role role, int runs) {
-  if (lane != lane_compute && command_.buffers[role] == nullptr) return 0;
-  command_.lane = lane;
-  command_.role = role;
+  if (lane != lane_compute && !buffers_[role]) return 0;
+  Command command = command_for(lane, role);
+  command.lane = lane;
   double best = INFINITY;
   for (int run = 0; run < runs; ++run) {
     std::unique_lock lock(mutex_);
-    device_.submit(command_, *this);
+    device_.submit(command, *this);
     ended_.wait(lock, [&] { return completion_.has_value(); });
     const Completion completion = std::exchange(completion_, std::nullopt).value_or(Completion{});
     // The kernel is not to blame, and must not be remembered as failing.
     if (completion.fault == Fault::host_memory) throw std::bad_alloc();
     if (completion.failed) throw Failure(Fault::device, "{}", completion.error);
-    if (lane == lane_compute) terms_ = command_.task.opens ? 1 : terms_ + 1;
+    if (lane == lane_compute) terms_ = accumulates_ ? terms_ + 1 : 1;
     best = std::min(best, completion.seconds);
   }
   return std::max(best, least_seconds);
@@ -104,15 +121,15 @@ void TestProduct::start() {
 }
 
 void TestProduct::accumulate() {
-  command_.task.opens = false;
+  accumulates_ = true;
   time(lane_compute, role_c, 1);
-  command_.task.opens = true;
+  accumulates_ = false;
 }
 
 // Compares weighted row sums of C with A times those of B.
 void TestProduct::check() {
   time(lane_download, role_c, 1);
-  const Product& product = command_.task.product;
+  const Product& product = product_;
   std::vector<double> x(static_cast<std::size_t>(product.c.columns()));
   std::iota(x.begin(), x.end(), 1.0);
   std::vector<double> expected = times(product.a, times(product.b, x));

@@ -40,13 +40,16 @@ class TestProduct final : private CompletionSink {
 
  private:
   Matrix make(Type type, Index rows, Index columns, bool transposed);
+  [[nodiscard]] Command command_for(Lane lane, Role role) const;
   void complete(const Completion& completion) noexcept override;
 
   Device& device_;
-  Command command_;
+  Family family_;
+  Product product_;
+  bool accumulates_ = false;
   int terms_ = 0;  // the products in the sum
   std::vector<HostMemory> memory_;
-  std::vector<std::unique_ptr<Buffer>> buffers_;
+  std::array<std::unique_ptr<Buffer>, role_count> buffers_;
   std::mutex mutex_;
   std::condition_variable ended_;
   std::optional<Completion> completion_;

@@ -1,7 +1,6 @@
-// Operations that touch each element once, and those that only move tiles.
-#include "ops/tiled.hpp"
+#include "ops/elementwise.hpp"
 
-namespace tessera::tiled {
+namespace tessera::ops {
 namespace {
 
 Matrix tile_at(const Grid& grid, Index index) {
@@ -18,20 +17,24 @@ Range tiles_over(Range range, Index edge) {
   return {range.first / edge, ceil_div(range.end(), edge) - range.first / edge};
 }
 
-Step folding(Reduction fold, const Matrix& a, const Matrix& c, bool accumulates) {
-  Step step = Step::of(Kernel::reduce, c, {a});
-  step.fold = fold;
+Step reducing(Reduction reduction, const Matrix& a, const Matrix& c, bool accumulates) {
+  Step step = Step::of(Kernel::reduce, c, {a}).with(reduction);
   step.accumulates = accumulates;
   return step;
 }
 
 }  // namespace
 
-TileOperation each_tile(const Step& pattern, const std::vector<Grid>& inputs, const Grid& c,
-                        bool updates) {
+Operation each_tile(const Step& pattern, const std::vector<Grid>& inputs, const Grid& c,
+                    bool updates) {
   for (const Grid& input : inputs) updates |= input.matrix.region.matrix == c.matrix.region.matrix;
   return {c.tiles(),
-          [=](Index index) { return TileChain{.tile = tile_at(c, index), .updates = updates}; },
+          [=](Index index) {
+            const Matrix tile = tile_at(c, index);
+            return Chain{.tile = tile,
+                         .updates = updates,
+                         .stages = tile.stored_part() == Overlap::none ? 0 : 1};
+          },
           [=](Index index, Index, Emit emit) {
             Step step = pattern;
             step.output = tile_at(c, index);
@@ -41,11 +44,11 @@ TileOperation each_tile(const Step& pattern, const std::vector<Grid>& inputs, co
           }};
 }
 
-TileOperation recut(const Grid& a, const Grid& c) {
+Operation recut(const Grid& a, const Grid& c) {
   const auto rows_of = [=](Index index) { return c.row_range(index % c.rows()); };
   const auto chain = [=](Index index) {
-    return TileChain{.tile = tile_at(c, index),
-                     .stages = tiles_over(rows_of(index), a.tile_rows).count};
+    return Chain{.tile = tile_at(c, index),
+                 .stages = tiles_over(rows_of(index), a.tile_rows).count};
   };
   const auto stage = [=](Index index, Index stage, Emit emit) {
     const Index i = tiles_over(rows_of(index), a.tile_rows).first + stage;
@@ -60,39 +63,53 @@ TileOperation recut(const Grid& a, const Grid& c) {
   return {c.tiles(), chain, stage};
 }
 
-TileOperation fold_tiles(Reduction fold, const Grid& a, const Grid& parts) {
-  return {a.tiles(), [=](Index index) { return TileChain{.tile = tile_at(parts, index)}; },
+Operation reduce_tiles(Reduction reduction, const Grid& a, const Grid& parts) {
+  return {a.tiles(), [=](Index index) { return Chain{.tile = tile_at(parts, index)}; },
           [=](Index index, Index, Emit emit) {
-            emit(folding(fold, tile_at(a, index), tile_at(parts, index), false));
+            emit(reducing(reduction, tile_at(a, index), tile_at(parts, index), false));
           }};
 }
 
-TileOperation fold_rows(Reduction fold, const Grid& a, const Grid& c) {
-  return {c.rows(), [=](Index i) { return TileChain{.tile = c(i, 0), .stages = a.columns()}; },
-          [=](Index i, Index j, Emit emit) { emit(folding(fold, a(i, j), c(i, 0), j > 0)); }};
+Operation reduce_rows(Reduction reduction, const Grid& a, const Grid& c) {
+  return {c.rows(), [=](Index i) { return Chain{.tile = c(i, 0), .stages = a.columns()}; },
+          [=](Index i, Index j, Emit emit) { emit(reducing(reduction, a(i, j), c(i, 0), j > 0)); }};
 }
 
-TileOperation fetch(const Grid& a, std::optional<std::size_t> device) {
-  return {a.tiles(), [=](Index) { return TileChain{.device = device}; },
+Operation fetch(const Grid& a, std::optional<std::size_t> device) {
+  return {a.tiles(), [=](Index) { return Chain{.device = device}; },
           [=](Index index, Index, Emit emit) {
             emit(Step::of(Kernel::none, {}, {tile_at(a, index)}));
           }};
 }
 
-TileOperation reclaim(const Grid& a, bool keeps) {
+Operation reclaim(const Grid& a, bool keeps) {
   return {a.tiles(),
           [=](Index index) {
-            return TileChain{.tile = tile_at(a, index), .updates = keeps, .ends_on_host = true};
+            return Chain{.tile = tile_at(a, index), .updates = keeps, .ends_on_host = true};
           },
           [=](Index index, Index, Emit emit) { emit(Step::of(Kernel::none, tile_at(a, index))); }};
 }
 
-void keep_on_host(TileOperation& operation) {
+void keep_on_host(Operation& operation) {
   operation.chain = [placed_freely = std::move(operation.chain)](Index index) {
-    TileChain chain = placed_freely(index);
+    Chain chain = placed_freely(index);
     chain.device = the_host;
     return chain;
   };
 }
 
-}  // namespace tessera::tiled
+void end_at_home(Operation& operation) {
+  operation = {operation.chains,
+               [inner = operation](Index index) {
+                 Chain chain = inner.chain(index);
+                 ++chain.stages;
+                 chain.ends_on_host = true;
+                 return chain;
+               },
+               [inner = operation](Index index, Index stage, Emit emit) {
+                 if (stage < inner.chain(index).stages) return inner.stage(index, stage, emit);
+                 emit(Step());
+               }};
+}
+
+}  // namespace tessera::ops

@@ -1,132 +1,222 @@
-#include "ops/gemm.hpp"
+// GEMM: C = activation(alpha A B + beta C + biases), where A or B may be symmetric and C a
+// triangle.
+//
+// A chain is one tile of C, and adds up A(i, p) B(p, j) along k. In the caller's memory a plan
+// gives the tiles, and the host commits each sum, so C is never uploaded. Tiled matrices bring
+// their own.
+#include <memory>
+#include <vector>
 
-#include <algorithm>
+#include "ops/elementwise.hpp"
+#include "ops/routines.hpp"
 
-namespace tessera {
+namespace tessera::ops {
 namespace {
+
+// ---- By a plan
 
 // Piece `index` of a range that is cut every `step`.
 Range piece(Range whole, Index step, Index index) {
   return {whole.first + index * step, std::min(step, whole.count - index * step)};
 }
 
+class ShareChains {
+ public:
+  ShareChains(const Product& product, const Share& share, bool checked)
+      : product_(product),
+        share_(share),
+        checked_(checked),
+        steps_(ceil_div(share.box.depth.count, share.tile_depth)),
+        lead_steps_(std::min(share.lead_steps, steps_ - 1)) {
+    const Index rows = ceil_div(share.box.rows.count, share.tile_rows);
+    const Index columns = ceil_div(share.box.columns.count, share.tile_columns);
+    for (Index left = 0; left < columns; left += share.block_columns) {
+      for (Index top = 0; top < rows; top += share.block_rows) {
+        add_block({top, std::min(share.block_rows, rows - top)},
+                  {left, std::min(share.block_columns, columns - left)});
+      }
+    }
+  }
+
+  [[nodiscard]] Index count() const { return std::ssize(tiles_); }
+
+  [[nodiscard]] Chain chain(Index index) const {
+    const Tile& tile = tiles_[static_cast<std::size_t>(index)];
+    const Box box = box_of(tile);
+    const Matrix c = product_.part(box).c;
+    return {.tile = c,
+            .stages = steps_ + 1,
+            .group = tile.group,
+            .box = box,
+            .group_stages = tile.group >= 0 ? lead_steps_ : 0,
+            .used_once = used_once(c)};
+  }
+
+  // sum += alpha A(i, p) B(p, j), and last C(i, j) = sum + beta C(i, j)
+  [[nodiscard]] Step step(Index index, Index p) const {
+    Box box = box_of(tiles_[static_cast<std::size_t>(index)]);
+    if (p < steps_) box.depth = piece(box.depth, share_.tile_depth, p);
+    Step step = Step::of(product_.part(box));
+    auto& summing = std::get<Summing>(step.arguments);
+    summing.is_last = p + 1 >= steps_;
+    summing.checked = checked_;
+    step.accumulates = p > 0 && p < steps_;
+    if (p == steps_) {
+      step.kernel = Kernel::commit;
+      step.input_count = 0;
+    }
+    return step;
+  }
+
+ private:
+  struct Tile {
+    Index i;
+    Index j;
+    Index group;
+  };
+
+  [[nodiscard]] Box box_of(const Tile& tile) const {
+    return {piece(share_.box.rows, share_.tile_rows, tile.i),
+            piece(share_.box.columns, share_.tile_columns, tile.j), share_.box.depth};
+  }
+
+  // In a growing square.
+  void add_block(Range down, Range across) {
+    const Index first = count();
+    const auto add = [&](Index i, Index j) {
+      const bool leads = lead_steps_ > 0 && count() - first < share_.lead_tiles;
+      const Tile tile{down.first + i, across.first + j, leads ? first : -1};
+      if (product_.c.structure == Structure::general ||
+          product_.part(box_of(tile)).c.stored_part() != Overlap::none) {
+        tiles_.push_back(tile);
+      }
+    };
+    for (Index rows = 0, columns = 0; rows < down.count || columns < across.count;) {
+      if (share_.grows_by_row(rows, columns, down.count, across.count)) {
+        for (Index j = 0; j < columns; ++j) add(rows, j);
+        ++rows;
+      } else {
+        for (Index i = 0; i < rows; ++i) add(i, columns);
+        ++columns;
+      }
+    }
+  }
+
+  [[nodiscard]] std::array<bool, 2> used_once(const Matrix& c) const {
+    if (product_.is_batch()) return {product_.a.items.count > 1, product_.b.items.count > 1};
+    // A device may have several shares along one side, but a short side is not cut that finely.
+    constexpr Index short_side = 48;
+    const auto spans = [](Index own, Range of_share, Index all) {
+      return own == all || (all < short_side && own == of_share.count);
+    };
+    return {spans(c.columns(), share_.box.columns, product_.c.columns()),
+            spans(c.rows(), share_.box.rows, product_.c.rows())};
+  }
+
+  Product product_;
+  Share share_;
+  bool checked_;
+  Index steps_;
+  Index lead_steps_;
+  std::vector<Tile> tiles_;  // in their order
+};
+
+// ---- On tiled matrices
+
+// Of a symmetric or Hermitian matrix, from the triangle that is stored.
+Matrix stored_tile(const Grid& x, Index i, Index j) {
+  const Matrix tile = x(i, j);
+  if (tile.stored_part() == Overlap::some) return tile;
+  if (tile.stored_part() == Overlap::all) return without_structure(tile);
+  return without_structure(x(j, i).transpose().conjugate(tile.structure == Structure::hermitian));
+}
+
+// C = alpha A B + beta C, in blocks of `side` tiles. A triangle's diagonal tiles get all of their
+// elements spoilt. With `rounding`, beta is 0 and each tile is checked before anything reads it.
+Operation multiply(double alpha, const Grid& a, const Grid& b, Scalar beta, const Grid& c,
+                   Index side, std::optional<double> rounding) {
+  const auto chain = [=](Index index) {
+    const auto [i, j, block, block_size] = position_of(index, c, side);
+    const bool is_wanted = c(i, j).stored_part() != Overlap::none;
+    return Chain{.tile = c(i, j),
+                 .updates = beta != 0.0,
+                 .stages = is_wanted ? a.columns() + (rounding ? 1 : 0) : 0,
+                 .ends_on_host = rounding.has_value(),
+                 .group = block,
+                 .group_size = block_size};
+  };
+  const auto stage = [=](Index index, Index p, Emit emit) {
+    const auto [i, j, block, block_size] = position_of(index, c, side);
+    const Matrix tile = rounding ? without_structure(c(i, j)) : stored_tile(c, i, j);
+    if (p < a.columns() || !rounding) {
+      // C(i, j) = beta C(i, j)
+      if (p == 0 && beta != 0.0 && beta != 1.0) emit(Step::of(Kernel::add, tile, {tile}, beta));
+      // C(i, j) += alpha A(i, p) B(p, j)
+      return emit(Step::product(alpha, stored_tile(a, i, p), stored_tile(b, p, j), tile,
+                                p > 0 || beta != 0.0));
+    }
+    for (Index q = 0; q < p; ++q)
+      emit(Step::of(Kernel::none, {}, {stored_tile(a, i, q), stored_tile(b, q, j)}));
+    const Range depth{0, a.matrix.columns()};
+    Step check = Step::product(alpha, a.matrix.block(c.row_range(i), depth),
+                               b.matrix.block(depth, c.column_range(j)), tile, false)
+                     .with(Checking{*rounding});
+    check.kernel = Kernel::check;
+    check.input_count = 0;
+    emit(check);
+  };
+  return {c.tiles(), chain, stage};
+}
+
 }  // namespace
 
-bool Gemm::Block::leading() const { return lead_tasks_done < share.lead_tiles * share.lead_steps; }
-
-Gemm::Chain& Gemm::Block::next_chain() {
-  return chains[static_cast<std::size_t>(leading() ? lead_tasks_done % share.lead_tiles : 0)];
+Operation gemm(const Product& product, const Share& share, bool checked) {
+  const auto chains = std::make_shared<const ShareChains>(product, share, checked);
+  return {chains->count(), [chains](Index index) { return chains->chain(index); },
+          [chains](Index index, Index p, Emit emit) { emit(chains->step(index, p)); }};
 }
 
-Box Gemm::Block::box_of(const Chain& chain) const {
-  return {piece(share.box.rows, share.tile_rows, chain.row),
-          piece(share.box.columns, share.tile_columns, chain.column), share.box.depth};
-}
+void gemm(const Product& product, const std::optional<Matrix>& row_bias,
+          const std::optional<Matrix>& column_bias, Builder& builder) {
+  const Index edge = builder.blocking().edge();
+  const auto tiles = [&](const Matrix& view) { return builder.input(view, edge, edge); };
+  const Product upright = product.upright();
+  const Grid c = builder.result(upright.c, edge, edge);
+  const std::optional<double> rounding = builder.checked_rounding(product.type());
+  const Activation activation = product.epilogue.activation;
+  const bool has_sum = product.alpha != 0.0 && !product.box().empty();
+  const bool has_epilogue = row_bias || column_bias || activation != Activation::none;
+  if (!has_sum && !has_epilogue && product.beta == 1.0) return;
 
-void Gemm::add(const Share& share) {
-  Stream& stream = streams_[share.device];
-  const Index all_rows = ceil_div(share.box.rows.count, share.tile_rows);
-  const Index all_columns = ceil_div(share.box.columns.count, share.tile_columns);
-  for (Index left = 0; left < all_columns; left += share.block_columns) {
-    for (Index top = 0; top < all_rows; top += share.block_rows) {
-      const Index height = std::min(share.block_rows, all_rows - top);
-      const Index width = std::min(share.block_columns, all_columns - left);
-      Block& block = stream.blocks.emplace_back(Block{share, {}});
-      for (Index rows = 0, columns = 0; rows < height || columns < width;) {
-        if (share.grows_by_row(rows, columns, height, width)) {
-          for (Index j = 0; j < columns; ++j) block.chains.push_back({top + rows, left + j});
-          ++rows;
-        } else {
-          for (Index i = 0; i < rows; ++i) block.chains.push_back({top + i, left + columns});
-          ++columns;
-        }
-      }
-      std::erase_if(block.chains, [&](const Chain& chain) {
-        const Box box = block.box_of(chain);
-        const bool outside = product_.c.structure != Structure::general &&
-                             product_.c.block(box.rows, box.columns).stored_part() == Overlap::none;
-        if (!outside) stream.flops_left += box.flops();
-        return outside;
-      });
-      // No chain ends during the lead, so the leading chains stay at the front.
-      block.share.lead_tiles = std::min<Index>(share.lead_tiles, std::ssize(block.chains));
-      block.share.lead_steps = std::min(share.lead_steps, block.steps() - 1);
-      if (block.chains.empty()) stream.blocks.pop_back();
+  std::vector<Grid> inputs;
+  if (has_sum) {
+    const Grid a = tiles(upright.a);
+    const Grid b = tiles(upright.b);
+    const Index side = builder.blocking().block_side(c, builder.bytes());
+    // The kernels take a real alpha, a half must be rounded only once, and a check needs the bare
+    // sum.
+    if (!has_epilogue && upright.has_plain_result() && product.alpha.imag() == 0 &&
+        (product.beta == 0.0 || !rounding)) {
+      return builder.add(multiply(product.alpha.real(), a, b, product.beta, c, side, rounding));
     }
+    Grid& sum = inputs.emplace_back(builder.temporary(sum_of(c.matrix.type), c.matrix.rows(),
+                                                      c.matrix.columns(), edge, edge, false));
+    if (c.matrix.structure != Structure::general)
+      sum.matrix = triangle_of(sum.matrix, c.matrix.lower);
+    builder.add(multiply(1, a, b, 0, sum, side, rounding));
+    sum.matrix = without_structure(sum.matrix);
   }
-}
-
-const Task* Gemm::peek(std::size_t device) {
-  Stream& stream = streams_[device];
-  if (stream.next) return &*stream.next;
-  if (stream.blocks.empty()) return nullptr;
-
-  // Step p of tile (i, j): sum(i, j) += alpha A(i, p) B(p, j).
-  Block& block = stream.blocks.front();
-  Chain& chain = block.next_chain();
-  if (chain.identity == 0) chain.identity = fresh_identity();
-  const Box whole = block.box_of(chain);
-  const Range depth = piece(whole.depth, block.share.tile_depth, chain.steps_done);
-  return &stream.next.emplace(Task{.product = product_.part({whole.rows, whole.columns, depth}),
-                                   .family = block.share.family,
-                                   .opens = chain.steps_done == 0,
-                                   .closes = chain.steps_done + 1 == block.steps(),
-                                   .chain = chain.identity,
-                                   .chain_box = whole});
-}
-
-void Gemm::pop(std::size_t device) {
-  Stream& stream = streams_[device];
-  stream.flops_left -= peek(device)->product.box().flops();
-  stream.next.reset();
-  Block& block = stream.blocks.front();
-  const Index steps_done = ++block.next_chain().steps_done;
-  if (block.leading()) ++block.lead_tasks_done;
-  if (steps_done == block.steps()) block.chains.pop_front();
-  if (block.chains.empty()) stream.blocks.pop_front();
-}
-
-double Gemm::flops_left(std::size_t device) const {
-  return streams_[device].blocks.empty() ? 0 : streams_[device].flops_left;
-}
-
-const Share& Gemm::current_share(std::size_t device) const {
-  return streams_[device].blocks.front().share;
-}
-
-std::optional<Share> Gemm::last_chain(std::size_t device) const {
-  const std::deque<Block>& blocks = streams_[device].blocks;
-  if (blocks.empty() || blocks.back().chains.back().steps_done > 0) return std::nullopt;
-  Share share = blocks.back().share;
-  share.box = blocks.back().box_of(blocks.back().chains.back());
-  share.block_rows = share.block_columns = 1;
-  share.lead_tiles = share.lead_steps = 0;
-  return share;
-}
-
-void Gemm::drop_last_chain(std::size_t device) {
-  Stream& stream = streams_[device];
-  Block& block = stream.blocks.back();
-  stream.flops_left -= block.box_of(block.chains.back()).flops();
-  stream.next.reset();
-  block.chains.pop_back();
-  // A leading chain that has not started means that the lead is still in its first step, where the
-  // count of its tasks is also the position among its chains.
-  if (block.leading()) {
-    block.share.lead_tiles = std::min<Index>(block.share.lead_tiles, std::ssize(block.chains));
+  const bool turns = product.c.transposed;
+  const std::array biases{turns ? column_bias : row_bias, turns ? row_bias : column_bias};
+  for (const std::optional<Matrix>& bias : biases) {
+    if (bias) inputs.push_back(tiles(bias->transpose(turns)));
   }
-  if (block.chains.empty()) stream.blocks.pop_back();
+  const Finishing finishing{has_sum, biases[0].has_value(), biases[1].has_value(), activation};
+  Operation epilogue =
+      each_tile(Step::of(Kernel::epilogue, {}, {}, product.alpha, product.beta).with(finishing),
+                inputs, c, product.beta != 0.0 || c.matrix.structure != Structure::general);
+  if (rounding) keep_on_host(epilogue);
+  builder.add(std::move(epilogue));
 }
 
-std::vector<Box> Gemm::abandon(std::size_t device) {
-  std::vector<Box> boxes;
-  for (const Block& block : streams_[device].blocks) {
-    for (const Chain& chain : block.chains) {
-      if (chain.steps_done == 0) boxes.push_back(block.box_of(chain));
-    }
-  }
-  streams_[device] = {};
-  return boxes;
-}
-
-}  // namespace tessera
+}  // namespace tessera::ops

@@ -1,90 +1,125 @@
-#include "ops/triangular.hpp"
+// TRMM and TRSM, left-looking: X = alpha X T and X = alpha X inv(T). A chain is one tile of X, and
+// the rows of tiles are independent.
+#include "ops/elementwise.hpp"
+#include "ops/routines.hpp"
 
-#include <algorithm>
+namespace tessera::ops {
+namespace {
 
-namespace tessera {
+constexpr Index least_sides_for_devices = 16;
 
-void Triangular::add(const Share& share) {
-  for (Index first = share.box.rows.first; first < share.box.rows.end(); first += share.tile_rows) {
-    Strip& strip = streams_[share.device].strips.emplace_back(Strip{share});
-    strip.position = share.tiles_done;
-    strip.share.box.rows = {first, std::min(share.tile_rows, share.box.rows.end() - first)};
-  }
-}
-
-Range Triangular::columns_of(const Strip& strip, Range positions) const {
-  const Index edge = strip.share.tile_columns;
-  const Index first =
-      (product_.goes_rightwards() ? positions.first : strip.tiles() - positions.end()) * edge;
-  return {first, std::min(positions.count * edge, strip.share.box.columns.count - first)};
-}
-
-// Tiles make a deep step in fixed groups, so that every later chain finds the same operand on the
-// device. A solve leaves its newest tile out, since that is still on its way to the host.
-Range Triangular::next_terms(const Strip& strip) const {
-  const Index group = ceil_div(strip.share.tile_depth, strip.share.tile_columns);
-  const bool solves = product_.formula == Formula::triangular_solve;
-  const Index first = solves ? strip.summed : strip.position + 1 + strip.summed;
-  const bool deep = first % group == 0 && (!solves || first + group < strip.position);
-  return {first, deep ? std::min(group, strip.tiles() - first) : 1};
-}
-
-const Task* Triangular::peek(std::size_t device) {
-  Stream& stream = streams_[device];
-  if (stream.next) return &*stream.next;
-  if (stream.strips.empty()) return nullptr;
-
-  // A solve needs the tiles that are done, the newest last; a product, those not yet overwritten.
-  const Strip& strip = stream.strips.front();
-  const bool solves = product_.formula == Formula::triangular_solve;
-  const Index terms = solves ? strip.position : strip.tiles() - 1 - strip.position;
-  const Range rows = strip.share.box.rows;
-  const Range j = columns_of(strip, {strip.position, 1});
-  Task& task = stream.next.emplace(Task{.product = {},
-                                        .opens = strip.summed == 0,
-                                        .closes = strip.summed == terms,
-                                        .chain = strip.chain,
-                                        .chain_box = {rows, j, j},
-                                        .sequence = strip.identity});
-  if (task.closes) {
-    // B(i, j) = (alpha B(i, j) + sum) inv(T(j, j)), or alpha (B(i, j) T(j, j) + sum).
-    task.product = product_.part({rows, j, j});
-    task.family = Family::triangular;
-  } else {
-    // sum -= B(i, p) T(p, j), or sum += B(i, p) T(p, j).
-    const Range p = columns_of(strip, next_terms(strip));
-    task.product = product_.term({rows, j, p}, solves ? -1 : 1, 0);
-    task.family = strip.share.family;
-  }
-  return &task;
-}
-
-void Triangular::pop(std::size_t device) {
-  Stream& stream = streams_[device];
-  Strip& strip = stream.strips.front();
-  const bool closes = peek(device)->closes;
-  stream.next.reset();
-  strip.summed = closes ? 0 : strip.summed + next_terms(strip).count;
-  if (!closes) return;
-  strip.chain = fresh_identity();
-  if (++strip.position == strip.tiles()) stream.strips.pop_front();
-}
-
-const Share& Triangular::current_share(std::size_t device) const {
-  return streams_[device].strips.front().share;
-}
-
-std::vector<Box> Triangular::abandon(std::size_t device) {
-  std::vector<Box> boxes;
-  for (const Strip& strip : streams_[device].strips) {
-    for (Index position = strip.position + (strip.summed > 0 ? 1 : 0); position < strip.tiles();
-         ++position) {
-      const Range columns = columns_of(strip, {position, 1});
-      boxes.push_back({strip.share.box.rows, columns, columns});
+Operation triangular_chains(Formula formula, Scalar alpha, const Grid& t, const Grid& x,
+                            Index side) {
+  const bool solves = formula == Formula::triangular_solve;
+  // The column of tiles that is done at a turn.
+  const auto column = [=](Index turn) {
+    return goes_rightwards(formula, t.matrix) ? turn : x.columns() - 1 - turn;
+  };
+  const auto chain = [=](Index index) {
+    const auto [i, turn, block, block_size] = position_of(index, x, side);
+    return Chain{.tile = x(i, column(turn)),
+                 .updates = true,
+                 .stages = solves ? turn + 1 : x.columns() - turn,
+                 .group = block,
+                 .group_size = block_size};
+  };
+  const auto stage = [=](Index index, Index stage, Emit emit) {
+    const auto [i, turn, block, block_size] = position_of(index, x, side);
+    const Index j = column(turn);
+    const Index p = column(solves ? stage : turn + stage);
+    const auto scale = [&] {
+      if (alpha != 1.0) emit(Step::of(Kernel::add, x(i, j), {x(i, j)}, alpha));
+    };
+    // X(i, j) = (alpha X(i, j) - sum of X(i, p) T(p, j)) inv(T(j, j)), or
+    // X(i, j) = alpha (X(i, j) T(j, j) + sum of X(i, p) T(p, j))
+    if (solves && stage == 0) scale();
+    if (p == j) {
+      triangular_tile(formula, t(j, j), x(i, j), emit);
+    } else {
+      emit(Step::product(solves ? -1 : 1, x(i, p), without_structure(t(p, j)), x(i, j), true));
     }
-  }
-  streams_[device] = {};
-  return boxes;
+    if (!solves && turn + stage + 1 == x.columns()) scale();
+  };
+  return {x.tiles(), chain, stage};
 }
 
-}  // namespace tessera
+}  // namespace
+
+Product triangular_product(Formula formula, bool on_the_left, Scalar alpha, const Matrix& t,
+                           const Matrix& b) {
+  // (T B)' = B' T'
+  const Matrix x = b.transpose(on_the_left);
+  return {x, t.transpose(on_the_left), x, alpha, 0, false, {}, formula};
+}
+
+void triangular_tile(Formula formula, const Matrix& t, const Matrix& x, Emit emit) {
+  const bool solves = formula == Formula::triangular_solve;
+  const Index order = t.rows();
+  const Range rows{0, x.rows()};
+  // The triangular kernel is slower than GEMM, so its blocks are well below what it takes.
+  const Index width = std::min(order, largest_triangle / 2);
+  for (Index done = 0; done < order; done += width) {
+    const Index count = std::min(width, order - done);
+    const Range j{goes_rightwards(formula, t) ? done : order - done - count, count};
+    const Range rest = t.is_upper() ? Range{j.end(), order - j.end()} : Range{0, j.first};
+    // X(j) = X(j) T(j, j), or X(j) inv(T(j, j))
+    const Step diagonal =
+        Step::of(Kernel::triangular, x.block(rows, j), {t.block(j, j)}).with(formula);
+    if (solves) emit(diagonal);
+    // X(rest) += X(j) T(j, rest), or -=
+    if (rest.count > 0) {
+      emit(Step::product(solves ? -1 : 1, x.block(rows, j), without_structure(t.block(j, rest)),
+                         x.block(rows, rest), true));
+    }
+    if (!solves) emit(diagonal);
+  }
+}
+
+void triangular(const Product& product, Builder& builder) {
+  const Blocking& blocking = builder.blocking();
+  const Index edge = blocking.triangle_edge(product.b.rows());
+  const bool solves = product.formula == Formula::triangular_solve;
+  const Grid x =
+      builder.result(product.c, blocking.strip_rows(product.c.rows(), edge, solves), edge);
+  if (product.alpha == 0.0) return builder.add(each_tile(Step::of(Kernel::add, {}, {}, 0), {}, x));
+  const Grid t = builder.input(product.b, edge, edge);
+  Operation chains = triangular_chains(product.formula, product.alpha, t, x,
+                                       blocking.block_side(x, builder.bytes()));
+  // A lost tile of a product could not be made again once later ones have overwritten its inputs.
+  if (!solves && builder.is_borrowed(x)) end_at_home(chains);
+  builder.add(std::move(chains));
+}
+
+void triangular(const Product& product, Target& target, bool is_worth_it) {
+  const Index order = product.b.rows();
+  const double flops = product.alpha == 0.0 ? 0
+                                            : flops_of(Routine::trsm, product.type(),
+                                                       product.c.rows(), order, order);
+  const bool offloads = target.offloads(product.type(), flops, is_worth_it);
+  if (flops == 0) return target.multiply(product);
+  const Step whole = Step::of(product);
+  const Configuration& configuration = target.configuration();
+  if (offloads && configuration.verify) {
+    // Only general products can be checked, so the diagonal blocks stay on the host.
+    if (order > configuration.tile.value_or(largest_triangle)) return target.by_recursion(whole, 1);
+  } else if (offloads &&
+             target.on_tiles(whole, [&](Builder& builder) { triangular(product, builder); })) {
+    return;
+  }
+  target.on_host(whole);
+}
+
+void solve(const Matrix& t, const Matrix& b, Builder& builder) {
+  triangular(triangular_product(Formula::triangular_solve, true, 1, t, b), builder);
+}
+
+void solve(const Matrix& t, const Matrix& b, Target& target) {
+  triangular(triangular_product(Formula::triangular_solve, true, 1, t, b), target,
+             has_enough_sides(b, target.configuration()));
+}
+
+bool has_enough_sides(const Matrix& b, const Configuration& configuration) {
+  return b.columns() >= (configuration.min_flops == 0 ? 1 : least_sides_for_devices);
+}
+
+}  // namespace tessera::ops

@@ -4,9 +4,45 @@
 #include <cmath>
 #include <utility>
 
-#include "core/error.hpp"
-
 namespace tessera {
+namespace {
+
+// The other cubic kernels are taken to reach these parts of the rate of a GEMM of their shape, as
+// they do on a CPU.
+constexpr double substitution_pace = 0.4;
+constexpr double host_triangle_pace = 0.9;
+constexpr double panel_pace = 0.7;
+// Bytes a second of a kernel that only sweeps memory.
+constexpr double host_sweep_rate = 2e10;
+constexpr double gpu_sweep_rate = 5e11;
+constexpr double cache_line_bytes = 64;
+
+// Kernels leave out what lies beyond the stored triangle of C.
+double stored_fraction(const Matrix& c) {
+  if (c.stored_part() != Overlap::some) return 1;
+  constexpr Index samples = 16;
+  Index rows = 0;
+  for (Index i = 0; i < samples; ++i)
+    rows += c.stored_rows((2 * i + 1) * c.columns() / (2 * samples)).count;
+  return static_cast<double>(rows) / static_cast<double>(samples * c.rows());
+}
+
+double product_seconds(const Profile& profile, bool on_host, const Step& step) {
+  const Matrix& c = step.output;
+  const Index parts = parts_of(c.type);
+  // The host loops over a batch, and a device takes it in one launch.
+  const Index calls = on_host ? c.items.count : 1;
+  const Box work{{0, parts * c.rows()},
+                 {0, c.columns() * c.items.count / calls},
+                 {0, parts * step.operands[0].columns()}};
+  const double part = step.kernel == Kernel::multiply
+                          ? stored_fraction(c)
+                          : 0.5 / (on_host ? host_triangle_pace : substitution_pace);
+  return static_cast<double>(calls) *
+         (profile.launch_seconds + part * work.flops() / profile.rate(work));
+}
+
+}  // namespace
 
 double Profile::rate(const Box& box) const {
   // The cube that does as many flops for each element that it touches: the edges' harmonic mean.
@@ -25,15 +61,51 @@ double Profile::rate(const Box& box) const {
 double Profile::best_rate() const { return std::ranges::max(rates, {}, &RatePoint::rate).rate; }
 
 const Profile& CostModel::profile(Family family) const {
-  // Diagonal tiles are a small part of the work, and are not measured.
-  if (family == Family::triangular) return fastest();
   const auto found = std::ranges::find(profiles, family, &Profile::family);
-  if (found == profiles.end()) throw Failure(Fault::internal, "no profile of {}", name_of(family));
-  return *found;
+  return found != profiles.end() ? *found : fastest();
 }
 
 const Profile& CostModel::fastest() const {
   return *std::ranges::max_element(profiles, {}, &Profile::best_rate);
+}
+
+Family CostModel::family_for(const Step& step) const {
+  if (step.kernel != Kernel::multiply) return row_of(step.kernel).family;
+  const Profile* best = &fastest();
+  // No single step is worth the start of a family that is slower on large tiles.
+  for (const Profile& other : profiles) {
+    if (&other != best && start_seconds(other) == 0 &&
+        product_seconds(other, false, step) < product_seconds(*best, false, step)) {
+      best = &other;
+    }
+  }
+  return best->family;
+}
+
+double CostModel::step_seconds(const DeviceInfo& device, Family family, const Step& step) const {
+  const Profile& own = profile(family);
+  const Matrix& c = step.output;
+  double bytes = 0;
+  switch (row_of(step.kernel).cost) {
+    case Cost::none:
+      return 0;
+    case Cost::product:
+      return correction * product_seconds(own, device.is_host(), step);
+    case Cost::panel: {
+      // It recurses, so most of its products are a fraction of its width.
+      const Range inner{0, ceil_div(std::min(c.rows(), c.columns()), 2)};
+      return correction * step.flops() / (panel_pace * own.rate({{0, c.rows()}, inner, inner}));
+    }
+    case Cost::scattered:
+      bytes = cache_line_bytes * step.flops();
+      break;
+    case Cost::sweep:
+      bytes = static_cast<double>(c.bytes());
+      for (const Matrix& input : step.inputs()) bytes += static_cast<double>(input.bytes());
+      break;
+  }
+  return own.launch_seconds +
+         bytes / (device.shares_host_memory ? host_sweep_rate : gpu_sweep_rate);
 }
 
 void CostModel::observe(Family family, const Box& box, double seconds) {

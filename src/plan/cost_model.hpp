@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/product.hpp"
+#include "core/device.hpp"
 
 namespace tessera {
 
@@ -41,8 +41,9 @@ struct Profile {
 struct CostModel {
   std::vector<Profile> profiles;  // empty if no kernel works
   double correction = 1;          // of kernel times: what completions show over what was predicted
-  std::array<bool, family_names.size()> has_run{};  // in this engine
+  std::array<bool, family_count> has_run{};  // in this engine
 
+  // That of the fastest stands in for a family that has not been measured.
   [[nodiscard]] const Profile& profile(Family family) const;
   [[nodiscard]] const Profile& fastest() const;
   [[nodiscard]] double kernel_seconds(const Profile& profile, const Box& box) const {
@@ -52,6 +53,12 @@ struct CostModel {
   [[nodiscard]] double start_seconds(const Profile& profile) const {
     return has_run[static_cast<std::size_t>(profile.family)] ? 0 : profile.start_seconds;
   }
+
+  // For a step that no plan has chosen one for.
+  [[nodiscard]] Family family_for(const Step& step) const;
+  // Of any kernel. Only those of GEMM rest on a measurement of their own.
+  [[nodiscard]] double step_seconds(const DeviceInfo& device, Family family,
+                                    const Step& step) const;
 
   // Learns from a kernel that has run.
   void observe(Family family, const Box& box, double seconds);

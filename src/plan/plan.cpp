@@ -160,7 +160,7 @@ Plan plan_by_speed(const Product& product, std::span<const Worker> workers,
       whole.depth.count >= 4 * std::max(whole.rows.count, whole.columns.count)) {
     try_depths(product, workers, {tile, true}, seconds_alone, best);
   }
-  best.takers = indices_of(workers);
+  best.thieves = indices_of(workers);
   return best;
 }
 
@@ -182,7 +182,7 @@ Plan plan_by_weight(const Product& product, std::span<const Worker> workers,
 Plan plan_boxes(const Product& product, std::span<const Box> boxes, std::span<const Worker> workers,
                 std::optional<Index> tile) {
   Plan plan;
-  plan.takers = indices_of(workers);
+  plan.thieves = indices_of(workers);
   std::vector<double> busy(workers.size(), 0);
   for (const Box& box : boxes) {
     TimedShare best{{}, INFINITY};

@@ -12,9 +12,9 @@ namespace tessera {
 
 struct Plan {
   std::vector<Share> shares;
-  double seconds = 0;                    // predicted
-  bool splits_k = false;                 // then the product must be run as a partial one
-  std::vector<std::size_t> takers = {};  // the devices between which chains may move while it runs
+  double seconds = 0;                     // predicted
+  bool splits_k = false;                  // then the product must be run as a partial one
+  std::vector<std::size_t> thieves = {};  // the devices between which chains may move while it runs
 };
 
 // The fastest plan found, which may leave devices idle. `workers` is not empty.

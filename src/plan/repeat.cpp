@@ -1,7 +1,6 @@
 #include "plan/repeat.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "plan/strips.hpp"
 
@@ -17,7 +16,7 @@ Plan plan_repeatably(const Product& product, std::span<const Worker> workers,
                           .shares.front();
   const Index down = ceil_div(whole.box.rows.count, whole.tile_rows);
   const Index across = ceil_div(whole.box.columns.count, whole.tile_columns);
-  const bool by_rows = product.formula != Formula::general || down > across;
+  const bool by_rows = down > across;
   const Index step = by_rows ? whole.tile_rows : whole.tile_columns;
   const Index tiles = by_rows ? down : across;
   // The columns of a triangle are unequal, and so are dealt one by one.
@@ -32,38 +31,25 @@ Plan plan_repeatably(const Product& product, std::span<const Worker> workers,
     share.device = workers[static_cast<std::size_t>(piece) % workers.size()].index;
   }
   // A chain that moves keeps its tiles.
-  if (product.formula == Formula::general && !product.is_batch()) {
-    for (const Worker& worker : workers) plan.takers.push_back(worker.index);
+  if (!product.is_batch()) {
+    for (const Worker& worker : workers) plan.thieves.push_back(worker.index);
   }
   return plan;
 }
 
-Plan plan_resumption(const Product& product, const Plan& first, std::span<const Box> undone,
-                     std::span<const Worker> workers, bool same_bits) {
+Plan plan_resumption(const Plan& first, std::span<const Box> undone,
+                     std::span<const Worker> workers) {
   Plan plan;
-  std::map<Index, std::size_t> strips;  // of a triangular product, by their first row
   for (const Box& box : undone) {
     const auto holds = [&](const Share& share) {
       return share.box.rows.covers(box.rows) && share.box.columns.covers(box.columns);
     };
-    Share share = *std::ranges::find_if(first.shares, holds);
     const Worker& worker = workers[plan.shares.size() % workers.size()];
+    Share& share = plan.shares.emplace_back(*std::ranges::find_if(first.shares, holds));
     share.device = worker.index;
+    share.box = box;
     share.family = worker.model.fastest().family;
     share.lead_tiles = share.lead_steps = 0;
-    if (product.formula == Formula::general) {
-      share.box = box;
-      plan.shares.push_back(share);
-      continue;
-    }
-    // A strip commits its tiles in order, so those that are left are its last.
-    share.box.rows = box.rows;
-    if (!same_bits)
-      share.tile_depth = tiles_in_deep_step(product, share, worker) * share.tile_columns;
-    share.tiles_done = ceil_div(share.box.columns.count, share.tile_columns);
-    const auto [strip, is_new] = strips.try_emplace(box.rows.first, plan.shares.size());
-    if (is_new) plan.shares.push_back(share);
-    --plan.shares[strip->second].tiles_done;
   }
   return plan;
 }

@@ -13,9 +13,8 @@ namespace tessera {
 Plan plan_repeatably(const Product& product, std::span<const Worker> workers,
                      std::optional<Index> tile);
 
-// The chains that a plan has left undone, in the same tiles, dealt to the workers. Unless it is to
-// give the `same_bits`, on like devices, a triangular product's steps are cut to suit its new one.
-Plan plan_resumption(const Product& product, const Plan& first, std::span<const Box> undone,
-                     std::span<const Worker> workers, bool same_bits);
+// The chains that a plan has left undone, in the same tiles, dealt to the workers.
+Plan plan_resumption(const Plan& first, std::span<const Box> undone,
+                     std::span<const Worker> workers);
 
 }  // namespace tessera

@@ -4,9 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/error.hpp"
 #include "plan/partition.hpp"
-#include "runtime/directory.hpp"
 
 namespace tessera {
 namespace {
@@ -16,26 +14,26 @@ constexpr Index largest_item = 512;
 
 Index room_for(const Product& tile, Family family, const Worker& worker) {
   Index bytes = 0;
-  for (const Index part : worker.device->footprint(tile, family)) bytes += size_class(part);
+  for (const Index part : worker.device->footprint(tile, family).bytes) bytes += size_class(part);
   return bytes;
 }
 
 // One task from end to end.
-double task_seconds(const Product& tile, Family family, const Worker& worker, double uploads) {
+double task_seconds(const Product& tile, Family family, const Worker& worker) {
   const Profile& profile = worker.model.profile(family);
   const Footprint bytes = worker.device->footprint(tile, family);
   const double kernel = worker.model.kernel_seconds(profile, tile.work());
-  const double transfers =
-      uploads * (profile.upload_seconds(bytes[role_a]) + profile.upload_seconds(bytes[role_b]) +
-                 profile.download_seconds(bytes[role_c]));
+  const double transfers = profile.upload_seconds(bytes[role_a]) +
+                           profile.upload_seconds(bytes[role_b]) +
+                           profile.download_seconds(bytes[role_c]);
   return worker.device->info().runs_on_host_cores() ? kernel + transfers
                                                     : std::max(kernel, transfers);
 }
 
-// CLBlast would need a launch for each item.
+// A foreign family would need a launch for each item.
 Family batch_family(const Worker& worker) {
   const auto own = std::ranges::max_element(worker.model.profiles, {}, [](const Profile& profile) {
-    return profile.family == Family::clblast ? 0 : profile.best_rate();
+    return row_of(profile.family).is_foreign ? 0 : profile.best_rate();
   });
   return own->family;
 }
@@ -48,7 +46,7 @@ Product first_items(const Product& product, Index count) {
 TimedShare batch_share(const Product& product, const Box& box, const Worker& worker) {
   const DeviceInfo& info = worker.device->info();
   const Family family = batch_family(worker);
-  // A CPU finds a task's operands still in its cache; a card wants long transfers. The host needs
+  // A CPU finds a task's operands still in its cache; a GPU wants long transfers. The host needs
   // no memory, and takes tasks of the same size.
   const Index target = std::min({Index{info.runs_on_host_cores() ? 8 : 32} << 20, worker.budget / 3,
                                  info.max_allocation_bytes});
@@ -60,7 +58,7 @@ TimedShare batch_share(const Product& product, const Box& box, const Worker& wor
   while (items > 1 && room_for(first_items(product, items), family, worker) > most_room) items /= 2;
   items = ceil_div(all, ceil_div(all, items));
 
-  const double seconds = task_seconds(first_items(product, items), family, worker, 1);
+  const double seconds = task_seconds(first_items(product, items), family, worker);
   return {{.device = worker.index,
            .box = box,
            .family = family,
@@ -72,66 +70,9 @@ TimedShare batch_share(const Product& product, const Box& box, const Worker& wor
           seconds * static_cast<double>(ceil_div(all, items))};
 }
 
-TimedShare triangle_share(const Product& product, const Box& box, const Worker& worker,
-                          std::optional<Index> tile) {
-  const Index order = box.columns.count;
-  const Profile& profile = worker.model.fastest();
-  Share share{.device = worker.index,
-              .box = box,
-              .family = profile.family,
-              .tile_rows = box.rows.count,
-              .tile_columns = order};
-  // The host's BLAS takes the whole triangle at once.
-  if (worker.device->info().is_host()) {
-    return {share, worker.model.kernel_seconds(profile, product.part(box).work()) / 2};
-  }
-
-  // A tile's commit must be all or nothing, since it overwrites what it was computed from.
-  Index& edge = share.tile_columns = std::min({order, largest_triangle, tile.value_or(order)});
-  Index& rows = share.tile_rows =
-      std::min({box.rows.count, whole_commit_bytes / (edge * size_of(product.type())),
-                tile.value_or(box.rows.count), Index{8192}});
-  const auto corner = [&] { return Box{{0, rows}, {0, edge}, {0, edge}}; };
-  const auto fits = [&] {
-    const Product term = product.term(corner(), 1, 0);
-    // Each tile of B serves all the rest of its row, so the row should stay.
-    const Index row_bytes =
-        worker.device->footprint(term, share.family)[role_a] * ceil_div(order, edge);
-    return (rows <= edge || row_bytes <= worker.budget / 2) &&
-           room_for(term, share.family, worker) +
-                   room_for(product.part(corner()), Family::triangular, worker) <=
-               worker.budget;
-  };
-  while (!fits()) {
-    Index& longer = rows >= edge ? rows : edge;
-    if (longer == 1) throw budget_too_small(worker);
-    longer = ceil_div(longer, 2);
-  }
-  rows = ceil_div(box.rows.count, ceil_div(box.rows.count, rows));
-  const Index tiles = ceil_div(order, edge);
-  const Index group = tiles_in_deep_step(product, share, worker);
-  share.tile_depth = group * edge;
-
-  // Each tile of B goes up once for all the steps of either depth that read it.
-  const auto step_seconds = [&](Index depth) {
-    return task_seconds(product.term({{0, rows}, {0, edge}, {0, depth}}, 1, 0), share.family,
-                        worker, 2 / static_cast<double>(tiles + 1));
-  };
-  Index deep_steps = 0;
-  for (Index position = 1; position < tiles; ++position) deep_steps += (position - 1) / group;
-  const Index other_steps = tiles * (tiles + 1) / 2 - deep_steps * group;
-  const double seconds = static_cast<double>(deep_steps) * step_seconds(share.tile_depth) +
-                         static_cast<double>(other_steps) * step_seconds(edge);
-  // The longest chain.
-  if (!worker.device->info().runs_on_host_cores())
-    share.lookahead = 2 * seconds / static_cast<double>(tiles + 1);
-  return {share, seconds * static_cast<double>(ceil_div(box.rows.count, rows))};
-}
-
 TimedShare share_of(const Product& product, const Box& box, const Worker& worker,
                     std::optional<Index> tile) {
   if (product.is_batch()) return batch_share(product, box, worker);
-  if (product.formula != Formula::general) return triangle_share(product, box, worker, tile);
   return tile_box(product, box, worker, {tile, false});
 }
 
@@ -161,39 +102,15 @@ std::vector<Box> cut(const Product& product, std::span<const double> weights) {
     return cut_triangle(whole, product.c.lower, weights);
   const Index width = product.c.columns();
   std::vector<Box> boxes;
-  for (const Range part : cut_in_proportion(
-           product.is_batch() ? Range{0, product.c.items.count} : whole.rows, weights)) {
-    boxes.push_back(product.is_batch()
-                        ? Box{whole.rows, {part.first * width, part.count * width}, whole.depth}
-                        : Box{part, whole.columns, whole.depth});
-  }
+  for (const Range items : cut_in_proportion({0, product.c.items.count}, weights))
+    boxes.push_back({whole.rows, {items.first * width, items.count * width}, whole.depth});
   return boxes;
 }
 
 }  // namespace
 
-// A chain of t tiles in steps of g takes about t / g + g / 2 launches, and a strip's chains have
-// half of its tiles on average. The deep operands must fit beside the strip's own.
-Index tiles_in_deep_step(const Product& product, const Share& share, const Worker& worker) {
-  const DeviceInfo& info = worker.device->info();
-  const Index edge = share.tile_columns;
-  const Index tiles = ceil_div(share.box.columns.count, edge);
-  const Index deepest = std::min<Index>(4096, info.max_depth / parts_of(product.type()));
-  Index group = std::min(static_cast<Index>(std::sqrt(static_cast<double>(tiles))), deepest / edge);
-  for (; group > 1; --group) {
-    const Product term = product.term({{0, share.tile_rows}, {0, edge}, {0, group * edge}}, 1, 0);
-    const Footprint bytes = worker.device->footprint(term, share.family);
-    const Index room = size_class(bytes[role_a]) * (ceil_div(tiles, group) + 1) +
-                       2 * room_for(term, share.family, worker);
-    if (room <= worker.budget && size_class(std::ranges::max(bytes)) <= info.max_allocation_bytes)
-      return group;
-  }
-  return 1;
-}
-
 bool needs_strips(const Product& product) {
-  return product.is_batch() || product.formula != Formula::general ||
-         product.c.structure != Structure::general;
+  return product.is_batch() || product.c.structure != Structure::general;
 }
 
 bool batches_well(const Product& product, std::span<const Worker> workers,
@@ -237,7 +154,7 @@ Plan plan_strips(const Product& product, std::span<const Worker> workers, std::o
   }
   // Only the tiles of a triangle can be cut again to suit another device.
   if (!fixed && product.c.structure != Structure::general) {
-    for (const Worker& worker : workers) best.takers.push_back(worker.index);
+    for (const Worker& worker : workers) best.thieves.push_back(worker.index);
   }
   return best;
 }

@@ -1,5 +1,5 @@
-// Plans for work that can be cut in one direction only: a triangle of C by columns, a triangular
-// product or solve by rows, and a batch by items.
+// Plans for work that can be cut in one direction only: a triangle of C by columns, and a batch by
+// items.
 #pragma once
 
 #include <optional>
@@ -18,8 +18,5 @@ bool batches_well(const Product& product, std::span<const Worker> workers,
 // By the workers' weights if `fixed`, else the fastest plan found.
 Plan plan_strips(const Product& product, std::span<const Worker> workers, std::optional<Index> tile,
                  bool fixed);
-
-// How many tiles of a share of a triangular product one step can take on that worker.
-Index tiles_in_deep_step(const Product& product, const Share& share, const Worker& worker);
 
 }  // namespace tessera

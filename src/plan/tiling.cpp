@@ -9,7 +9,6 @@
 
 #include "core/error.hpp"
 #include "plan/pipeline.hpp"
-#include "runtime/directory.hpp"
 
 namespace tessera {
 namespace {
@@ -70,7 +69,7 @@ class Memory {
     const double total = panels * static_cast<double>(steps) +
                          static_cast<double>(sums + 1) * size(role_c) + size(role_scratch);
     return total <= static_cast<double>(budget_) &&
-           size_class(std::ranges::max(bytes_)) <= max_allocation_;
+           size_class(std::ranges::max(bytes_.bytes)) <= max_allocation_;
   }
   [[nodiscard]] bool holds_one_chain() const { return holds(1, 1, 2, 1); }
 

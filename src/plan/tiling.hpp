@@ -20,6 +20,8 @@ struct Worker {
   CostModel model;
   double weight = 1;            // under a fixed split
   bool starves_others = false;  // it is the host, whose threads leave too few cores for copies
+
+  [[nodiscard]] bool is_host() const { return device->info().is_host(); }
 };
 
 struct TimedShare {

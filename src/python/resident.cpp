@@ -71,9 +71,18 @@ struct Resident {
   Crowd mappers;
 };
 
+using Matrices = std::vector<Resident*>;
+
+std::vector<tessera_matrix*> handles(const Matrices& matrices) {
+  std::vector<tessera_matrix*> all;
+  all.reserve(matrices.size());
+  for (const Resident* matrix : matrices) all.push_back(matrix->handle.get());
+  return all;
+}
+
 // Checks the status of work(engine), which is run while none of the matrices is mapped.
 template <class Work>
-void with_unmapped(Engine& engine, const std::vector<Resident*>& matrices, Work work) {
+void with_unmapped(Engine& engine, const Matrices& matrices, Work work) {
   const auto is_mapped = [](const Resident* matrix) { return matrix->mappers.size() > 0; };
   while (std::ranges::any_of(matrices, is_mapped)) {
     for (Resident* matrix : matrices) matrix->wait_while_mapped();
@@ -87,7 +96,7 @@ void with_unmapped(Engine& engine, const std::vector<Resident*>& matrices, Work 
 // Submits function(engine, arguments..., event), with handles for the matrices among them.
 template <class Function, class... Arguments>
 Event submit(Function function, Arguments... arguments) {
-  std::vector<Resident*> matrices;
+  Matrices matrices;
   const auto plain = [&]<class T>(T argument) {
     if constexpr (std::is_same_v<T, Resident*>) {
       matrices.push_back(argument);
@@ -126,11 +135,8 @@ struct Program {
     });
   }
 
-  void apply(Resident& c, std::vector<Resident*> matrices,
-             const std::vector<nb::bytes>& values) const {
-    std::vector<tessera_matrix*> inputs;
-    inputs.reserve(matrices.size());
-    for (const Resident* input : matrices) inputs.push_back(input->handle.get());
+  void apply(Resident& c, Matrices matrices, const std::vector<nb::bytes>& values) const {
+    const std::vector<tessera_matrix*> inputs = handles(matrices);
     std::vector<tessera_argument> arguments;
     arguments.reserve(values.size());
     for (const nb::bytes& value : values) arguments.push_back({value.size(), value.data()});
@@ -173,13 +179,64 @@ struct Requests {
   Owned<tessera_batcher, tessera_batcher_destroy> handle;
 };
 
+// C = activation(op(A) op(B) + bias) for each of at least one product.
+void multiply_resident(const Matrices& a, tessera_transpose of_a, const Matrices& b,
+                       tessera_transpose of_b, const Matrices& c, tessera_activation activation,
+                       Resident* bias, bool bias_by_row) {
+  Matrices all;
+  const auto handles_of = [&](const Matrices& matrices) {
+    all.insert(all.end(), matrices.begin(), matrices.end());
+    return handles(matrices);
+  };
+  const auto as = handles_of(a), bs = handles_of(b), cs = handles_of(c);
+  tessera_matrix_epilogue epilogue{sizeof epilogue, nullptr, nullptr, activation};
+  if (bias != nullptr)
+    (bias_by_row ? epilogue.row_bias : epilogue.column_bias) = handles_of({bias})[0];
+  with_unmapped(c.at(0)->engine, all, [&](tessera_engine* engine) {
+    if (cs.size() == 1) {
+      return tessera_matrix_multiply_fused(engine, of_a, of_b, scalar_of(1), as[0], bs[0],
+                                           scalar_of(0), cs[0], &epilogue, nullptr);
+    }
+    return tessera_matrix_multiply_batched(engine, of_a, of_b, scalar_of(1), as.data(), bs.data(),
+                                           scalar_of(0), cs.data(), cs.size(), &epilogue, nullptr);
+  });
+}
+
+// SYRK or HERK, and with a B, SYR2K or HER2K.
+void rank_update(Resident& c, tessera_uplo uplo, tessera_transpose trans, Factor alpha, Resident& a,
+                 Resident* b, Factor beta, bool hermitian) {
+  if (b == nullptr && hermitian) {
+    submit(tessera_matrix_herk, uplo, trans, alpha.real(), &a, beta.real(), &c);
+  } else if (b == nullptr) {
+    submit(tessera_matrix_syrk, uplo, trans, scalar_of(alpha), &a, scalar_of(beta), &c);
+  } else if (hermitian) {
+    submit(tessera_matrix_her2k, uplo, trans, scalar_of(alpha), &a, b, beta.real(), &c);
+  } else {
+    submit(tessera_matrix_syr2k, uplo, trans, scalar_of(alpha), &a, b, scalar_of(beta), &c);
+  }
+}
+
 // Each method writes the matrix that it is called on.
 void bind_calls(nb::class_<Resident>& matrix) {
   matrix
-      .def("multiply",
-           [](Resident& c, Resident& a, tessera_transpose of_a, Resident& b,
-              tessera_transpose of_b) {
-             submit(tessera_matrix_multiply, of_a, of_b, scalar_of(1), &a, &b, scalar_of(0), &c);
+      .def("rank_update", &rank_update, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg(), nb::arg())
+      .def("update_triangle",
+           [](Resident& c, tessera_uplo uplo, Factor alpha, Resident& a, tessera_transpose of_a,
+              Resident& b, tessera_transpose of_b, Factor beta) {
+             submit(tessera_matrix_gemmt, uplo, of_a, of_b, scalar_of(alpha), &a, &b,
+                    scalar_of(beta), &c);
+           })
+      .def("symmetric_product",
+           [](Resident& c, tessera_side side, tessera_uplo uplo, Resident& a, Resident& b,
+              bool hermitian) {
+             submit(hermitian ? tessera_matrix_hemm : tessera_matrix_symm, side, uplo, scalar_of(1),
+                    &a, &b, scalar_of(0), &c);
+           })
+      .def("triangular_product",
+           [](Resident& b, Resident& a, tessera_transpose of_a, tessera_uplo uplo,
+              tessera_diagonal diagonal) {
+             submit(tessera_matrix_trmm, TESSERA_LEFT, uplo, of_a, diagonal, scalar_of(1), &a, &b);
            })
       .def("fill",
            [](Resident& c, Factor value) { submit(tessera_matrix_fill, scalar_of(value), &c); })
@@ -254,6 +311,8 @@ void bind_resident(nb::module_& module) {
         return report_of(a.engine, tessera_matrix_describe, a.handle.get());
       });
   bind_calls(matrix);
+  module.def("multiply_resident", &multiply_resident, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 
   nb::class_<Program>(module, "Kernel")
       .def(nb::init<Engine&, const char*, const char*>(), nb::keep_alive<1, 2>())

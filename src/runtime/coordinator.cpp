@@ -1,6 +1,5 @@
 #include "runtime/coordinator.hpp"
 
-#include <atomic>
 #include <chrono>
 #include <utility>
 
@@ -8,8 +7,8 @@
 
 namespace tessera {
 
-Coordinator::Coordinator(std::size_t devices, Observer observer)
-    : scheduler_(devices, *this, std::move(observer)) {}
+Coordinator::Coordinator(std::size_t devices, std::size_t host, Observer observer)
+    : scheduler_(devices, host, *this, std::move(observer)) {}
 
 void Coordinator::attach(Device& device, Type type, Worker worker) {
   const std::lock_guard lock(mutex_);
@@ -42,87 +41,62 @@ void Coordinator::advancing(FunctionRef<void()> action) noexcept {
   bool wakes = broken_ != nullptr;
   if (broken_) scheduler_.abandon(std::exchange(broken_, nullptr));
   for (const Waiter* waiter = waiters_; waiter != nullptr && !wakes; waiter = waiter->next)
-    wakes = waiter->over(scheduler_.flow());
+    wakes = waiter->over(scheduler_);
   if (wakes) changed_.notify_all();
 }
 
-void Coordinator::run(Job& job, FunctionRef<void(double)> progress) {
-  {
-    const auto lock = lock_when_sound();
-    advancing([&] { scheduler_.start(job, now()); });
-  }
-  std::atomic<double> flops = 0;
-  wait(
-      [&](const Flow&) {
-        flops = job.flops_done;
-        return job.done;
-      },
-      [&] { progress(flops); });
-}
-
-void Coordinator::alter(FunctionRef<void()> action) {
+void Coordinator::change(FunctionRef<void(Scheduler&)> change) {
   const auto lock = lock_when_sound();
-  action();
+  change(scheduler_);
   advancing([&] { scheduler_.advance(now()); });
 }
 
-void Coordinator::change(FunctionRef<void(Flow&)> change) {
-  alter([&] { change(scheduler_.flow()); });
-}
-
-void Coordinator::release(Store& store) noexcept {
+void Coordinator::release(TiledMatrix& tiled) noexcept {
   {
     const auto lock = lock_when_sound();
-    const bool borrowed = store.is_borrowed();
+    const bool borrowed = tiled.is_borrowed();
     advancing([&] {
-      scheduler_.flow().release(store);
+      scheduler_.release(tiled);
       scheduler_.advance(now());
     });
     if (!borrowed) return;
   }
   // After a cancelled call, tiles may still be on their way to the caller's memory.
-  wait([&](const Flow&) { return store.tiles.empty(); });
-}
-
-void Coordinator::cancel(Job& job) {
-  const auto lock = lock_when_sound();
-  advancing([&] {
-    scheduler_.cancel(job);
-    scheduler_.advance(now());
-  });
+  wait([&](const Scheduler&) { return tiled.tiles.empty(); });
 }
 
 void Coordinator::cancel_all() {
   const auto lock = lock_when_sound();
   advancing([&] {
-    scheduler_.cancel_all();
+    scheduler_.cancel(nullptr);
     scheduler_.advance(now());
   });
 }
 
 // Nothing else may advance a scheduler that has started afresh.
 void Coordinator::wait_until_left(std::size_t device) {
-  wait([&](const Flow&) { return scheduler_.has_left(device); }, [&] { alter([] {}); });
+  wait([&](const Scheduler&) { return scheduler_.has_left(device); },
+       [&] { change([](Scheduler&) {}); });
 }
 
 void Coordinator::remove(std::size_t device) {
-  alter([&] { scheduler_.remove(device); });
+  change([&](Scheduler&) { scheduler_.remove(device); });
   wait_until_left(device);
 }
 
 void Coordinator::restore(std::size_t device) {
   for (bool restored = false; !restored;) {
     wait_until_left(device);
-    alter([&] {
+    change([&](Scheduler&) {
       restored = scheduler_.has_left(device);
       if (restored) scheduler_.restore(device);
     });
   }
 }
 
-void Coordinator::wait(FunctionRef<bool(const Flow&)> over, FunctionRef<void()> tick) {
+void Coordinator::wait(FunctionRef<bool(const Scheduler&)> over, FunctionRef<void()> tick) {
   std::unique_lock lock(mutex_);
-  const auto ends = [&] { return !broken_ && over(scheduler_.flow()); };
+  const auto ends = [&] { return !broken_ && over(scheduler_); };
   Waiter waiter{over, waiters_};
   waiters_ = &waiter;
   std::exception_ptr from_tick;

@@ -1,10 +1,10 @@
 // Puts the scheduler under one lock and on the real clock.
 //
-// There is no coordinating thread: whoever brings a job or a completion advances the scheduler. A
+// There is no coordinating thread: whoever brings a call or a completion advances the scheduler. A
 // lane therefore finds its next command waiting as soon as it has reported the last.
 //
 // The scheduler throws when the host has no memory for its books, and leaves them half done.
-// Nothing is started then. Once the running commands have ended, all jobs and calls are abandoned,
+// Nothing is started then. Once the running commands have ended, all calls are abandoned,
 // and the scheduler starts afresh.
 #pragma once
 
@@ -20,7 +20,7 @@ namespace tessera {
 
 class Coordinator final : private CompletionSink {
  public:
-  Coordinator(std::size_t devices, Observer observer);
+  Coordinator(std::size_t devices, std::size_t host, Observer observer);
 
   void attach(Device& device, Type type, Worker worker);
   // The devices that can work on that type now.
@@ -28,15 +28,10 @@ class Coordinator final : private CompletionSink {
 
   [[nodiscard]] Load load() const;
 
-  // Returns when the job is done and no device touches its matrices any more. Meanwhile it tells
-  // `progress`, now and then, the flops done.
-  void run(Job& job, FunctionRef<void(double)> progress);
-
-  // Calls `change` on the flow, under the lock, and then starts whatever it can.
-  void change(FunctionRef<void(Flow&)> change);
-  // Of a borrowed store, it returns once no device touches that any more.
-  void release(Store& store) noexcept;
-  void cancel(Job& job);
+  // Calls `change` under the lock, and then starts whatever it can.
+  void change(FunctionRef<void(Scheduler&)> change);
+  // Of a borrowed matrix, it returns once no device touches that any more.
+  void release(TiledMatrix& tiled) noexcept;
   void cancel_all();
   // Both return once the device has nothing left of its earlier work.
   void remove(std::size_t device);
@@ -44,12 +39,12 @@ class Coordinator final : private CompletionSink {
 
   // Returns once `over`, which is asked under the lock, is true. Meanwhile it calls `tick` now and
   // then, outside the lock. It throws only what `tick` has thrown, and only at its end.
-  void wait(FunctionRef<bool(const Flow&)> over, FunctionRef<void()> tick = [] {});
+  void wait(FunctionRef<bool(const Scheduler&)> over, FunctionRef<void()> tick = [] {});
 
  private:
   // In a list through the waiting threads' stacks.
   struct Waiter {
-    FunctionRef<bool(const Flow&)> over;
+    FunctionRef<bool(const Scheduler&)> over;
     Waiter* next;
   };
 
@@ -57,7 +52,6 @@ class Coordinator final : private CompletionSink {
 
   std::unique_lock<std::mutex> lock_when_sound();
   void advancing(FunctionRef<void()> action) noexcept;
-  void alter(FunctionRef<void()> action);
   void wait_until_left(std::size_t device);
 
   mutable std::mutex mutex_;

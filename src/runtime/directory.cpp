@@ -1,7 +1,6 @@
 #include "runtime/directory.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <iterator>
 #include <utility>
 
@@ -13,14 +12,8 @@ namespace {
 constexpr std::uint64_t spare_lifetime = 4;  // in jobs
 constexpr Index least_idle_limit = Index{256} << 20;
 constexpr Index searched_tiles = 64;
-constexpr std::array all_roles{role_a, role_b, role_c, role_scratch};
 
 }  // namespace
-
-Index size_class(Index bytes) {
-  const auto power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
-  return round_up(bytes, std::max<Index>(64, power / 16));
-}
 
 std::size_t Directory::Hash::operator()(const Key& key) const {
   std::uint64_t hash = key.region.matrix * role_count + key.role;
@@ -30,40 +23,9 @@ std::size_t Directory::Hash::operator()(const Key& key) const {
   return hash;
 }
 
-Directory::Key Directory::key_of(const Task& task, Role role, std::uint64_t job, Index bytes) {
-  if (role == role_a) return {task.product.a.region, role, task.family};
-  if (role == role_b) return {task.product.b.region, role, task.family};
-  if (role == role_c) return {{task.chain, {}, {}}, role};  // plain for every family
-  // Kernels run one at a time on a device, so a job's tasks share their scratch.
-  return {{job, {0, bytes}, {}}, role, task.family};
-}
-
-bool Directory::holds(const Task& task, Role role) const {
-  return entries_.contains(key_of(task, role, 0, 0));
-}
-
 Directory::Entry* Directory::find(const Key& key) {
   const auto found = entries_.find(key);
   return found == entries_.end() ? nullptr : &found->second;
-}
-
-std::optional<Directory::Reservation> Directory::reserve(const Task& task, std::uint64_t job,
-                                                         std::array<bool, 2> used_once) {
-  const Footprint sizes = device_.footprint(task.product, task.family);
-  std::vector<Need> needs;
-  for (const Role role : all_roles) {
-    if (sizes[role] == 0) continue;
-    needs.push_back({key_of(task, role, job, size_class(sizes[role])), sizes[role], job, false,
-                     role < used_once.size() && used_once[role]});
-  }
-  const std::optional<std::vector<Grant>> grants = reserve(needs);
-  if (!grants) return std::nullopt;
-  Reservation reservation;
-  for (const auto& [entry, fresh] : *grants) {
-    reservation.entries[entry->key.role] = entry;
-    reservation.fresh[entry->key.role] = fresh;
-  }
-  return reservation;
 }
 
 bool Directory::has_room_for(std::span<const Need> needs) const {
@@ -77,11 +39,11 @@ bool Directory::has_room_for(std::span<const Need> needs) const {
   return pinned <= budget_;
 }
 
-std::optional<std::vector<Directory::Grant>> Directory::reserve(std::span<const Need> needs) {
-  if (!has_room_for(needs)) return std::nullopt;
-  std::vector<Grant> grants;
-  grants.reserve(needs.size());
-  for (const Need& need : needs) grants.push_back({find(need.key)});
+bool Directory::reserve(std::span<const Need> needs, std::span<Grant> grants) {
+  if (!has_room_for(needs)) return false;
+  grants = grants.first(needs.size());
+  std::ranges::transform(needs, grants.begin(),
+                         [&](const Need& one) { return Grant{find(one.key)}; });
 
   // What is here already is pinned first, so that making room cannot take it.
   evicted_ = false;
@@ -96,8 +58,7 @@ std::optional<std::vector<Directory::Grant>> Directory::reserve(std::span<const 
       if (grant.entry == nullptr) {
         const Index bytes = size_class(wanted);
         std::list<Entry*> place(1);
-        Entry entry{key,   job, fresh_identity(), obtain(bytes),
-                    bytes, 1,   place.begin(),    transient || key.role == role_c};
+        Entry entry{key, job, obtain(bytes), bytes, 1, place.begin(), transient};
         grant = {&entries_.emplace(key, std::move(entry)).first->second, true};
         place.front() = grant.entry;
         pinned_.splice(pinned_.end(), place);
@@ -109,18 +70,24 @@ std::optional<std::vector<Directory::Grant>> Directory::reserve(std::span<const 
     for (const Grant& grant : grants) {
       if (grant.entry != nullptr) unpin(*grant.entry);
     }
-    // They were never filled, so no later task may find them.
+    // They were never filled, so no later step may find them.
     for (std::size_t index = 0; index < needs.size(); ++index) {
       if (grants[index].fresh) discard(needs[index].key);
     }
     throw;
   }
-  return grants;
+  return true;
 }
 
 void Directory::discard(const Key& key) {
   Entry* entry = find(key);
   if (entry != nullptr && entry->pins == 0) drop(*entry);
+}
+
+void Directory::rename(Entry& entry, const Key& key) {
+  auto node = entries_.extract(Key(entry.key));
+  node.key() = entry.key = key;
+  entries_.insert(std::move(node));
 }
 
 void Directory::unplace(const Key& key) {

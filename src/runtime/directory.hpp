@@ -15,9 +15,6 @@
 
 namespace tessera {
 
-// The size that a request is rounded up to, so that buffers fit again for tiles of a similar size.
-Index size_class(Index bytes);
-
 class Directory {
  public:
   struct Key {
@@ -26,14 +23,25 @@ class Directory {
     Family family = Family::blas;  // decides the tile's form
     bool transposed = false;
     bool conjugated = false;
+    Structure structure = Structure::general;
+    bool lower = false;
 
+    static Key of_form(const Matrix& view, Role role, Family family) {
+      const bool is_general = view.structure == Structure::general;
+      return {view.region,
+              role,
+              family,
+              view.transposed,
+              view.conjugated,
+              view.structure,
+              view.lower && !is_general};
+    }
     bool operator==(const Key&) const = default;
   };
 
   struct Entry {
     Key key;
     std::uint64_t job = 0;
-    std::uint64_t identity = 0;  // names the buffer in the graph
     std::unique_ptr<Buffer> buffer;
     Index bytes = 0;
     int pins = 0;
@@ -41,12 +49,6 @@ class Directory {
     bool transient = false;                // it has no use after its last pin, and is dropped then
     bool placed = false;          // the caller wants it here, so it is among the last to go
     std::uint64_t filled_by = 0;  // the upload that a kernel must wait for
-  };
-
-  // Null for a role that needs no memory. A fresh entry has yet to be filled.
-  struct Reservation {
-    std::array<Entry*, role_count> entries{};
-    std::array<bool, role_count> fresh{};
   };
 
   struct Need {
@@ -58,34 +60,29 @@ class Directory {
   };
   struct Grant {
     Entry* entry = nullptr;
-    bool fresh = false;
+    bool fresh = false;  // it has yet to be filled
   };
 
   Directory(Device& device, Index budget) : device_(device), budget_(budget) {}
 
-  // Pins all that the task needs, or nothing if that has to wait for other tasks to end. Tiles go
-  // in the order of their last use to make room. Throws if the device cannot allocate.
-  // `used_once` is for A and B: no other task will need that tile.
-  std::optional<Reservation> reserve(const Task& task, std::uint64_t job,
-                                     std::array<bool, 2> used_once = {});
-  // The same for any list, in which a key may come twice.
-  std::optional<std::vector<Grant>> reserve(std::span<const Need> needs);
-
+  // Pins all of them, or none if that has to wait for other steps to end. A key may come twice.
+  // Tiles go in the order of their last use to make room. Throws if the device cannot allocate.
+  bool reserve(std::span<const Need> needs, std::span<Grant> grants);
   [[nodiscard]] bool has_room_for(std::span<const Need> needs) const;
 
   static void pin(Entry& entry) { ++entry.pins; }
   // The same for one that may have no pin yet.
   void take(Entry& entry);
-  // A transient tile, as any of C is, is dropped; the others stay while memory lasts.
+  // A transient tile is dropped; the others stay while memory lasts.
   void unpin(Entry& entry) noexcept;
-  // For a runtime that starts afresh.
+  // For a scheduler that starts afresh.
   void unpin_all() noexcept;
 
-  [[nodiscard]] bool holds(const Task& task, Role role) const;
   [[nodiscard]] bool holds(const Key& key) const { return entries_.contains(key); }
   Entry* find(const Key& key);
   // Drops a tile if it is here and not in use.
   void discard(const Key& key);
+  void rename(Entry& entry, const Key& key);
   void unplace(const Key& key);
 
   // Drops the job's tiles. Their buffers serve the next few jobs, which spares those the cost of
@@ -114,7 +111,6 @@ class Directory {
     std::uint64_t since;  // in jobs ended
   };
 
-  static Key key_of(const Task& task, Role role, std::uint64_t job, Index bytes);
   std::unique_ptr<Buffer> obtain(Index bytes);
   void make_room(Index bytes);
   void make_idle(Entry& entry) noexcept;

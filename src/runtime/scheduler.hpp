@@ -1,53 +1,22 @@
-// Runs operations on devices: admits tasks, orders their commands, and commits their results.
+// Runs calls on devices.
+//
+// A call is lowered into chains only as devices run out of work. A chain of a plan has its device
+// already, and waits for nothing. A chain on tiled matrices is placed on one, sees the versions
+// that the chains before it make, and opens once nothing else needs its tile's older versions. Each
+// device opens those in their order, so the oldest can always go on. Either way a step is bound to
+// memory, and joins the device's queue, as soon as its inputs exist and the queue has room.
+//
+// It has no thread, lock or clock, so that the engine and the simulator drive the very same code.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <exception>
-#include <functional>
+#include <list>
 #include <memory>
-#include <queue>
-#include <unordered_map>
 #include <vector>
 
-#include "core/operation.hpp"
-#include "runtime/flow.hpp"
-#include "runtime/graph.hpp"
-#include "runtime/written.hpp"
+#include "runtime/binding.hpp"
 
 namespace tessera {
-
-// One operation on its way through the scheduler. Its owner keeps it alive until it is done.
-struct Job {
-  Job(const Product& product, Operation& operation) : product(product), operation(operation) {}
-
-  Product product;
-  Operation& operation;
-  std::vector<std::size_t> takers;  // the devices that may take chains from the others
-
-  Written* written = nullptr;  // if set, it gets each box as C does
-  HostBlas blas;
-  bool verifies = false;
-  bool commits_whole_tiles = false;
-  FloatMode mode;  // these two go to its commands
-  std::optional<int> below_unknowns;
-
-  bool done = false;
-  bool cancelled = false;  // and so is incomplete
-  bool offloaded = false;  // a device other than the host did part of it
-  bool declined = false;   // a device has declined a command, and given its work back
-  SpecialsMet specials;
-  double flops_done = 0;
-  // What failed devices left. C holds none of it, so it can be run again.
-  std::vector<Box> undone;
-  // Then `undone` is not to be trusted, and only `written` tells what is left.
-  bool abandoned = false;
-
- private:
-  friend class Scheduler;
-  std::uint64_t identity_ = fresh_identity();
-  std::size_t commands_ = 0;
-};
 
 // What the devices have in hand at one moment.
 struct Load {
@@ -57,112 +26,136 @@ struct Load {
     Index budget = 0;
   };
   std::size_t calls = 0;
-  std::vector<OfDevice> devices;  // and last the host, as far as it works on resident tiles
+  std::vector<OfDevice> devices;
 };
 
-// A state machine without threads, locks or a clock of its own, so that the engine and the
-// simulator drive the very same code.
 class Scheduler {
  public:
-  Scheduler(std::size_t devices, CompletionSink& sink, Observer observer);
+  using Calls = std::list<std::shared_ptr<Call>>;
 
-  // Makes a device known, for one type. Its index is that of the worker.
+  // One of the devices is the host. It does panels and what no other can, and is never lost.
+  Scheduler(std::size_t devices, std::size_t host, CompletionSink& sink, Observer observer);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  // ---- Devices
+
+  // Before the first call on tiled matrices. With `by_weight`, their chains are dealt out by the
+  // workers' weights.
+  void attach_host(Device& host, Index budget, bool by_weight);
+  // Lets a device take work of one type. Its index is that of the worker.
   void attach(Device& device, Type type, Worker worker);
-  // The devices that have that type and have not failed, with their models as corrected so far.
+  // The devices that have that type and are not lost, with their models as corrected so far.
   [[nodiscard]] std::vector<Worker> workers(Type type) const;
-
-  void start(Job& job, double time);
-  void complete(const Completion& completion, double time);
-
-  // These take effect with the next `advance`, as does what is done to the flow.
-  void cancel(Job& job);
-  void cancel_all();
   void remove(std::size_t device);
   // Whether a device that is out has nothing left. Only then may it be restored.
   [[nodiscard]] bool has_left(std::size_t device) const;
   void restore(std::size_t device);
-  Flow& flow() { return flow_; }
-  void advance(double time);
-
+  // Whether the device has memory pinned or commands queued.
+  [[nodiscard]] bool occupies(std::size_t device) const;
   [[nodiscard]] Load load() const;
+
+  // ---- Calls. What is done to them, or to devices, takes effect with the next `advance`.
+
+  // `admit` may throw, and so refuse the call. Nothing after it does.
+  void submit(const std::shared_ptr<Call>& call, FunctionRef<void()> admit = [] {});
+  // Fails the chains that have steps left: those of one call, or with null those of all.
+  void cancel(const Call* call);
+  void release(TiledMatrix& tiled);
+  [[nodiscard]] const Calls& open_calls() const { return open_calls_; }
+  // The number of the latest.
+  [[nodiscard]] std::uint64_t submitted() const { return submitted_; }
+  Coherence& coherence() { return coherence_; }
+  [[nodiscard]] const Coherence& coherence() const { return coherence_; }
+
+  // Starts all that it can.
+  void advance(double time);
+  void complete(const Completion& completion, double time);
   // The commands that devices hold now.
-  [[nodiscard]] std::size_t in_flight() const { return in_flight_ + flow_.in_flight(); }
+  [[nodiscard]] std::size_t in_flight() const { return in_flight_; }
+
   // Once anything else has thrown, only these two may be called. The first takes the place of
   // `complete`, and records only what a command has written. When none is in flight, the second
-  // ends all jobs and calls, after which the scheduler is sound again. Neither needs memory.
+  // ends all calls, after which the scheduler is sound again. Neither needs memory.
   void note(const Completion& completion) noexcept;
   void abandon(const std::exception_ptr& cause) noexcept;
 
  private:
-  using Ticket = Graph::Node;
+  using Chains = std::list<ChainState>;
 
-  struct Node {
-    Command command;
-    std::size_t device = 0;
-    Job* job = nullptr;
-    double seconds = 0;  // predicted
-    std::array<Directory::Entry*, role_count> pins{};
-    bool commits = false;
-    std::optional<Box> writes = std::nullopt;  // to C
+  struct DeviceChains {
+    Chains waiting;        // to be opened, the oldest first
+    Chains open;           // these two are on tiled matrices
+    Chains planned;        // one group, with steps left to bind; the next to go first
+    Chains committing;     // planned ones with none left
+    Index sum_bytes = 0;   // of the open ones
+    double seconds = 0;    // predicted for what the first two have yet to bind
+    bool crowded = false;  // a chain has had to make way, so none is to open until one has ended
   };
 
-  // A chain from its first task until C holds its sum.
-  struct Chain {
-    Job* job = nullptr;
-    Box box;
-    Directory::Entry* sum = nullptr;  // pinned until the last task is admitted
-    bool open = true;
-    bool in_place = false;  // each of its steps writes C
-    Index depth_admitted = 0;
-  };
+  // scheduler.cpp: the loop, and what a completion changes
+  void dispatch();
+  void end_command(std::size_t device, Queued& queued, const Completion& completion);
+  Outcome bind(ChainState& chain);
+  Binding binding(ChainState& chain);
+  void drop_sum(ChainState& chain);
+  void end_call(Call& call);
 
-  struct LaneState {
-    std::priority_queue<Ticket, std::vector<Ticket>, std::greater<>> ready;  // the oldest first
-    std::size_t queued = 0;                                                  // ready or not
-    double queued_seconds = 0;
-    bool running = false;
-    double running_since = 0;
-    double running_seconds = 0;  // predicted
-  };
+  // planned_chains.cpp
+  Outcome serve_plans(std::size_t device);
+  bool lower_planned(std::size_t device);
+  bool steal(std::size_t device, PlannedWork& work);
+  bool make_way_for_plan(std::size_t device, Outcome why);
+  void follow_up(ChainState& chain, const Queued& ended, const Completion& completion);
+  void close_planned(Chains& from, ChainState& chain);
+  void stop_plan(Call& call, const std::shared_ptr<const Failure>& error);
+  void give_up(Call& call);
+  void end_finished_plans();
 
-  struct Slot : Station {
-    std::array<LaneState, lane_count> lanes;
-    std::unordered_map<std::uint64_t, Chain> chains;
-    // The job that has chains with tasks still to admit. The device admits no other job's until
-    // they are in, or two jobs could each hold half of its memory and wait for the rest.
-    Job* holder = nullptr;
-    std::size_t open_chains = 0;
+  // tiled_chains.cpp
+  [[nodiscard]] bool wants_chains() const;
+  bool lower_next();
+  bool lower_group(const std::shared_ptr<Call>& call);
+  void lower(const std::shared_ptr<Call>& call, Index index, const Chain& plan);
+  void place(Chains& from, ChainState& chain, std::optional<std::size_t> wish = {});
+  [[nodiscard]] bool has_room(std::size_t device) const;
+  bool serve(std::size_t device, bool may_open);
+  bool settle(std::size_t device);
+  void go_on_at_home(ChainState& chain);
+  Outcome open_next(std::size_t device);
+  bool relieve(std::size_t device, ChainState& blocked, Outcome why);
+  void rewind_youngest(std::size_t device);
+  void close(ChainState& chain);
+  void end_if_done(Call& call);
 
-    [[nodiscard]] bool drained() const;
-
-    [[nodiscard]] bool hungry() const;  // for a task, whatever its uploads need
-
-    [[nodiscard]] double backlog(Lane lane, double time) const;
-  };
-
-  std::vector<Station*> stations();
-  void fill(std::size_t device);
-  std::optional<Directory::Reservation> reserve(std::size_t device, const Task& task,
-                                                const Job& job);
-  Job* next_job(std::size_t device);
-  bool take_chain(std::size_t device, Job& job);
-  void admit(std::size_t device, Job& job, const Task& task,
-             const Directory::Reservation& reservation);
-  void add_node(Node node, std::span<const Touch> touches);
-  void dispatch(std::size_t device);
-  void retire(Ticket ticket);
+  // recovery.cpp
   bool wind_down(std::size_t device);
-  void end_finished_jobs();
+  bool rescue_tiles(std::size_t device);
+  void rewind(ChainState& chain, std::optional<std::size_t> to = {});
+  void lose_home(TiledMatrix& tiled, const std::string& why);
+  bool leave_homes(std::size_t device);
+  void recover(Version& version, const std::string& why);
 
   CompletionSink& sink_;
   Observer observer_;
-  std::vector<Slot> slots_;
-  Flow flow_;
-  std::vector<Job*> jobs_;  // the oldest first
-  Graph graph_;
-  std::unordered_map<Ticket, Node> nodes_;
-  Ticket last_ticket_ = 0;
+  std::size_t host_;
+  bool by_weight_ = false;
+  std::vector<DeviceQueue> queues_;
+  std::vector<DeviceChains> chains_;
+  Coherence::Activity activity_;
+  Coherence coherence_;
+
+  Calls open_calls_;  // the oldest first, as in the next
+  Calls plans_;
+  Calls unlowered_;            // on tiled matrices
+  std::vector<double> dealt_;  // the flops that each device has got of the resident calls
+  std::shared_ptr<const Failure> shortage_ =
+      shared({Fault::memory, "the host ran out of memory while the call was under way"});
+  std::uint64_t submitted_ = 0;
+  std::uint64_t last_chain_ = 0;
   std::size_t in_flight_ = 0;
+  std::uint64_t tiled_job_ = fresh_identity();  // in the directories, of all tiled calls
+  bool rested_ = true;                          // since the last of those, or the last release
   double time_ = 0;
 };
 

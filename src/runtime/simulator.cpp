@@ -4,100 +4,181 @@
 #include <utility>
 
 namespace tessera {
+namespace {
+
+// The resources: these two, and then three for each device, of which a link takes two.
+constexpr std::size_t host_cores = 0;
+constexpr std::size_t host_copying = 1;
+std::size_t resource_of(std::size_t device, Lane lane) { return 2 + device * lane_count + lane; }
+
+std::size_t place_of_host(const MachineModel& machine) {
+  const auto is_host = [](const DeviceModel& member) { return member.info.is_host(); };
+  return static_cast<std::size_t>(std::ranges::find_if(machine.members, is_host) -
+                                  machine.members.begin());
+}
+
+}  // namespace
 
 class Simulator::Virtual final : public Device {
  public:
-  Virtual(Simulator& simulator, std::size_t index, SimulatedDevice description)
-      : simulator_(simulator), index_(index), description_(std::move(description)) {}
+  Virtual(Simulator& simulator, const DeviceModel& own) : simulator_(simulator), own_(own) {}
 
-  [[nodiscard]] const DeviceInfo& info() const override { return description_.info; }
-  [[nodiscard]] MemoryMode memory_mode() const override {
-    return info().is_host() ? MemoryMode::host : MemoryMode::copy;
-  }
+  [[nodiscard]] const DeviceInfo& info() const override { return own_.info; }
   [[nodiscard]] std::vector<Family> families(Type /*type*/) const override {
-    return {description_.actual.family};
+    return {own_.model.fastest().family};
   }
-  [[nodiscard]] Footprint footprint(const Product& tile, Family /*family*/) const override {
-    if (memory_mode() == MemoryMode::host) return {0, 0, tile.partial ? tile.c.bytes() : 0, 0};
-    const Index rows = tile.a.rows();
-    return {tile.a.bytes() / rows * round_up(rows, description_.panel_rows), tile.b.bytes(),
-            tile.c.bytes(), 0};
-  }
-  [[nodiscard]] Footprint forms(const Product& tile, Family /*family*/) const override {
-    return description_.packs ? Footprint{tile.a.bytes(), tile.b.bytes(), 0, 0} : Footprint{};
+  [[nodiscard]] bool supports(const Step& step) const override {
+    return info().is_within_limits(step);
   }
   std::unique_ptr<Buffer> allocate(Index /*bytes*/) override { return std::make_unique<Buffer>(); }
 
-  void submit(const Command& command, CompletionSink& /*sink*/) override {
-    const Profile& profile = description_.actual;
-    const Product& tile = command.task.product;
-    Completion completion;
-    completion.ticket = command.ticket;
-    if (command.step && command.lane == lane_compute) {
-      completion.seconds =
-          profile.launch_seconds + command.step->step.flops() / profile.best_rate();
-    } else if (command.lane == lane_compute) {
-      completion.seconds = profile.kernel_seconds(tile.work());
-    } else {
-      completion.bytes = command.step ? command.step->step.output.bytes()
-                                      : footprint(tile, profile.family)[command.role];
-      completion.seconds = command.lane == lane_upload ? profile.upload_seconds(completion.bytes)
-                                                       : profile.download_seconds(completion.bytes);
+  [[nodiscard]] Footprint footprint(const Product& tile, Family family) const override {
+    if (own_.real != nullptr) return own_.real->footprint(tile, family);
+    if (info().is_host()) return {{0, 0, tile.needs_sum_apart() ? tile.sum_bytes() : 0, 0}};
+    Footprint result{{0, 0, tile.sum_bytes(), 0}};
+    for (const Role role : {role_a, role_b}) {
+      const Matrix& view = role == role_a ? tile.a : tile.b;
+      const bool needs_form =
+          row_of(family).packs || !(view.is_plain() || keeps_halves(family, view));
+      const bool in_place = info().svm_in_use == SvmLevel::system && view.is_plain() &&
+                            !needs_form && !view.items.of_a_batch();
+      result.needs_form.at(role) = needs_form;
+      result.bytes.at(role) = in_place ? 0 : bytes_in_form(view, family, role);
     }
-    simulator_.pending_.emplace(simulator_.time_ + completion.seconds,
-                                Pending{index_, command, completion});
+    return result;
+  }
+
+  void submit(const Command& command, CompletionSink& /*sink*/) override {
+    const CostModel& model = own_.actual ? *own_.actual : own_.model;
+    const MachineModel& machine = simulator_.machine_;
+    Running running{.command = &command, .start = simulator_.time_};
+    if (command.lane == lane_compute) {
+      running.left = model.step_seconds(info(), command.family, command.step);
+    } else {
+      const Profile& profile = model.profile(command.family);
+      running.bytes = bytes_moved(command);
+      running.left = command.lane == lane_upload ? profile.upload_seconds(running.bytes)
+                                                 : profile.download_seconds(running.bytes);
+    }
+    if (machine.has_contention && info().runs_on_host_cores()) {
+      share_cores(command, running);
+    } else if (machine.has_contention && running.bytes > 0) {
+      const double rate = static_cast<double>(running.bytes) / running.left;
+      const double copies = info().shares_host_memory && info().memory == MemoryMode::copy ? 2 : 1;
+      running.demands = {{{host_copying, copies * rate / machine.copy_rate},
+                          {resource_of(own_.link, command.lane), rate / own_.link_rate}}};
+    }
+    simulator_.running_.push_back(running);
   }
 
  private:
+  static bool keeps_halves(Family family, const Matrix& view) {
+    return family == Family::matrix_core && is_half(view.type);
+  }
+
+  // A complex A doubles, and halves are widened.
+  [[nodiscard]] Index bytes_in_form(const Matrix& view, Family family, Role role) const {
+    const Type type = keeps_halves(family, view) ? view.type : sum_of(view.type);
+    const Index rows =
+        role == role_a ? round_up(view.rows() * parts_of(type), own_.panel_rows) : view.rows();
+    return view.items.count * rows * view.columns() * size_of(type);
+  }
+
+  [[nodiscard]] Index bytes_moved(const Command& command) const {
+    const Step& step = command.step;
+    if (step.kernel == Kernel::commit) return step.as_product().sum_bytes();
+    if (step.kernel != Kernel::copy) return 0;
+    return command.output.formed ? bytes_in_form(step.output, command.family, command.role)
+                                 : step.output.bytes();
+  }
+
+  // Its lanes take turns on its cores. Beside a CPU device, the host's panels keep to one core.
+  void share_cores(const Command& command, Running& running) const {
+    const MachineModel& machine = simulator_.machine_;
+    const auto is_cpu = [](const DeviceModel& one) { return one.info.kind == DeviceKind::cpu; };
+    const auto all = static_cast<double>(machine.host.info.compute_units);
+    double part = std::min(1.0, static_cast<double>(info().compute_units) / all);
+    if (row_of(command.step.kernel).cost == Cost::panel &&
+        std::ranges::any_of(machine.members, is_cpu)) {
+      part = 1 / all;
+      const double rate = own_.model.fastest().best_rate() / own_.model.correction;
+      running.left = std::max(running.left, command.step.flops() / (rate * part));
+    }
+    running.demands = {{{resource_of(DeviceQueue::device_of(command.ticket), lane_compute), 1},
+                        {host_cores, part}}};
+  }
+
   Simulator& simulator_;
-  std::size_t index_;
-  SimulatedDevice description_;
+  const DeviceModel& own_;
 };
 
-Simulator::Simulator(std::span<const SimulatedDevice> devices, Observer observer, Effect effect)
-    : effect_(std::move(effect)),
-      scheduler_(devices.size(), *this, observer ? std::move(observer) : [](const Event&) {}) {
-  for (const SimulatedDevice& description : devices) {
+Simulator::Simulator(MachineModel machine, Type type, bool by_weight, Observer observer,
+                     Effect effect)
+    : machine_(std::move(machine)),
+      type_(type),
+      effect_(std::move(effect)),
+      host_(place_of_host(machine_)),
+      scheduler_(std::max(machine_.members.size(), host_ + 1), host_, *this, std::move(observer)) {
+  std::size_t last_resource = machine_.members.size();
+  for (const DeviceModel& member : machine_.members) {
     const std::size_t index = devices_.size();
-    Virtual& device = *devices_.emplace_back(std::make_unique<Virtual>(*this, index, description));
-    for (const Type type : real_types) {
-      if (!description.info.has(type)) continue;
-      scheduler_.attach(device, type,
-                        {index, &device, description.budget, {{description.believed}}});
-    }
+    Virtual& device = *devices_.emplace_back(std::make_unique<Virtual>(*this, member));
+    if (index == host_) scheduler_.attach_host(device, member.budget, by_weight);
+    Worker worker{index,        &device,       member.budget,
+                  member.model, member.weight, index == host_ && machine_.host_starves_gpus};
+    scheduler_.attach(device, type, worker);
+    // Some steps of any call, such as those on halves and on pivots, count as f32.
+    if (kernel_type_of(type) != Type::f32) scheduler_.attach(device, Type::f32, worker);
+    last_resource = std::max(last_resource, member.link);
   }
-  const auto is_host = [](const SimulatedDevice& one) { return one.info.is_host(); };
-  const auto given = std::ranges::find_if(devices, is_host);
-  SimulatedDevice host = given != devices.end() ? *given : devices.front();
-  host.info.kind = DeviceKind::host;
-  host.packs = false;
-  flow().attach_host(*devices_.emplace_back(std::make_unique<Virtual>(*this, devices.size(), host)),
-                     false);
+  if (host_ == devices_.size()) {
+    scheduler_.attach_host(*devices_.emplace_back(std::make_unique<Virtual>(*this, machine_.host)),
+                           0, by_weight);
+  }
+  loads_.resize(resource_of(last_resource + 1, lane_upload));
 }
 
 Simulator::~Simulator() = default;
 
-std::vector<Worker> Simulator::workers(Type type) const { return scheduler_.workers(type); }
-
-double Simulator::run(std::span<Job* const> jobs) {
-  const double start = time_;
-  for (Job* job : jobs) scheduler_.start(*job, time_);
+void Simulator::run(const std::shared_ptr<Call>& call) {
+  call->blas.starves_gpus = machine_.host_starves_gpus;
+  scheduler_.submit(call);
   run_until([] { return false; });
-  return time_ - start;
 }
 
-void Simulator::run_until(const std::function<bool()>& over) {
-  scheduler_.advance(time_);
-  while (!pending_.empty() && !over()) {
-    auto next = pending_.extract(pending_.begin());
-    Pending& ending = next.mapped();
-    time_ = next.key();
-    if (effect_) effect_(ending.device, ending.command, ending.completion);
-    scheduler_.complete(ending.completion, time_);
+// From one command's end to the next, each runs as fast as its most wanted resource allows.
+void Simulator::share_resources() {
+  std::ranges::fill(loads_, 0);
+  for (const Running& command : running_) {
+    for (const Demand demand : command.demands) loads_[demand.resource] += demand.part;
+  }
+  for (Running& command : running_) {
+    command.slowdown = 1;
+    for (const Demand demand : command.demands) {
+      if (demand.part > 0) command.slowdown = std::max(command.slowdown, loads_[demand.resource]);
+    }
   }
 }
 
-// The virtual devices report through `pending_`, so that exceptions reach the caller of `run`.
-void Simulator::complete(const Completion& /*completion*/) noexcept {}
+void Simulator::run_until(FunctionRef<bool()> over) {
+  scheduler_.advance(time_);
+  while (!running_.empty() && !over()) {
+    if (machine_.has_contention) share_resources();
+    const auto remaining = [](const Running& command) { return command.left * command.slowdown; };
+    const auto first = std::ranges::min_element(running_, {}, remaining);
+    const Running ended = *first;
+    const double passed = remaining(ended);
+    time_ += passed;
+    running_.erase(first);
+    for (Running& command : running_)
+      command.left = std::max(0.0, command.left - passed / command.slowdown);
+    Completion completion{.ticket = ended.command->ticket,
+                          .error = {},
+                          .seconds = time_ - ended.start,
+                          .bytes = ended.bytes};
+    if (effect_) effect_(DeviceQueue::device_of(completion.ticket), *ended.command, completion);
+    scheduler_.complete(completion, time_);
+  }
+}
 
 }  // namespace tessera

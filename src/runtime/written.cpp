@@ -17,8 +17,7 @@ bool meet(const Box& one, const Box& other) {
 
 // Cuts `box` in two along a face of a written box, until each piece meets none or lies in one. The
 // box is drawn by a hash, which keeps the recursion as shallow as quicksort's.
-void subtract(const Box& box, std::span<Box> written, bool leftwards,
-              FunctionRef<void(const Box&)> each) {
+void subtract(const Box& box, std::span<Box> written, FunctionRef<void(const Box&)> each) {
   const auto others =
       std::ranges::partition(written, [&](const Box& one) { return meet(one, box); });
   written = written.first(written.size() - others.size());
@@ -31,8 +30,7 @@ void subtract(const Box& box, std::span<Box> written, bool leftwards,
     std::array halves{box, box};
     halves[0].*side = {whole.first, cut - whole.first};
     halves[1].*side = {cut, whole.end() - cut};
-    if (leftwards && side == &Box::columns) std::swap(halves[0], halves[1]);
-    for (const Box& half : halves) subtract(half, written, leftwards, each);
+    for (const Box& half : halves) subtract(half, written, each);
     return;
   }
 }
@@ -60,11 +58,8 @@ void Written::add(const Box& box) noexcept {
   if (!box.empty() && (boxes_.empty() || !joins(boxes_.back(), box))) boxes_.push_back(box);
 }
 
-void Written::for_rest(const Product& product, FunctionRef<void(const Box&)> each) {
-  const Box whole = product.box();
-  const bool triangular = product.formula != Formula::general;
-  for (Box& box : boxes_) box.depth = triangular ? whole.depth : box.depth;
-  subtract(whole, boxes_, triangular && !product.goes_rightwards(), each);
+void Written::for_rest(const Box& whole, FunctionRef<void(const Box&)> each) {
+  subtract(whole, boxes_, each);
 }
 
 }  // namespace tessera

@@ -13,12 +13,12 @@ class Written {
  public:
   // Makes room for one more `add`. It comes before the command that writes, since it may throw.
   void expect();
-  // Boxes never overlap. Of a triangular product only their rows and columns count.
+  // Boxes never overlap.
   void add(const Box& box) noexcept;
 
-  // Cuts the rest of the product into boxes, and gives them in an order in which they can be done
-  // in place. A box that does not start at depth 0 adds to what C holds.
-  void for_rest(const Product& product, FunctionRef<void(const Box&)> each);
+  // Cuts the rest of the product into boxes. One that does not start at depth 0 adds to what C
+  // holds.
+  void for_rest(const Box& whole, FunctionRef<void(const Box&)> each);
 
  private:
   std::vector<Box> boxes_;

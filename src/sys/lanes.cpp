@@ -10,7 +10,7 @@
 namespace tessera {
 namespace {
 
-// A driver may compile inside a launch, and a card may be serving other programs.
+// A driver may compile inside a launch, and a GPU may be serving other programs.
 constexpr double least_deadline = 30;
 constexpr double slowdown_allowed = 50;
 
@@ -140,7 +140,6 @@ void Lanes::fail_all(std::unique_lock<std::mutex>& lock, double silence) {
     if (sink == nullptr) continue;
     options_.guard->note_stuck();
     completion.ticket = queue.ticket;
-    completion.columns_committed = queue.completion.columns_committed;
     completion.elements_written = queue.completion.elements_written;
   }
   for (auto& [sink, completion] : running) {

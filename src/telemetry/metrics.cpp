@@ -6,13 +6,20 @@
 #include <array>
 #include <chrono>
 
-#include "engine/reports.hpp"
+#include "core/json.hpp"
 #include "sys/files.hpp"
 #include "sys/threads.hpp"
 #include "telemetry/open_files.hpp"
 
 namespace tessera {
 namespace {
+
+// With U+FFFD for the bytes that are not UTF-8.
+std::string valid_utf8(std::string_view text) {
+  const std::string quoted =
+      OrderedJson(text).dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+  return OrderedJson::parse(quoted).get<std::string>();
+}
 
 constexpr std::chrono::seconds metrics_interval{1};
 

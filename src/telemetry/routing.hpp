@@ -3,27 +3,11 @@
 
 #include <array>
 #include <atomic>
-#include <cstdint>
-#include <string_view>
 
 #include "common/routines.hpp"
+#include "core/route.hpp"
 
 namespace tessera {
-
-// All but the first are reasons why a call stayed on the host.
-enum class Route : std::uint8_t {
-  offloaded,
-  trivial,
-  small,
-  no_device,
-  forked,
-  host_faster,
-  failed,
-  floating_point
-};
-inline constexpr std::array<std::string_view, 8> route_names{
-    "offloaded", "trivial",     "small",  "no_device",
-    "forked",    "host_faster", "failed", "floating_point"};
 
 struct RoutineTotals {
   std::array<std::atomic<Index>, route_names.size()> calls{};

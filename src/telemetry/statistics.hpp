@@ -14,7 +14,7 @@
 namespace tessera {
 
 struct DeviceTotals {
-  std::array<std::atomic<Index>, family_names.size()> tasks{};
+  std::array<std::atomic<Index>, family_count> tasks{};
   std::array<std::atomic<double>, lane_count> seconds{};  // mapping excluded
   std::atomic<double> map_seconds{0};
   std::atomic<double> busy_seconds{0};

@@ -36,12 +36,12 @@ json check_cache(const Configuration& configuration) {
 }
 
 json list_devices(const Configuration& configuration) {
-  const opencl::Discovery discovery = opencl::ask_loader();
+  const Discovery discovery = opencl::ask_loader();
   json platforms = json::array();
-  for (const opencl::Platform& platform : discovery.platforms)
+  for (const Platform& platform : discovery.platforms)
     platforms.push_back({{"name", platform.name}, {"error", platform.error}});
   std::vector<DeviceInfo> found{host::describe(configuration.host_blas)};
-  for (const opencl::FoundDevice& device : discovery.devices) found.push_back(device.info);
+  for (const FoundDevice& device : discovery.devices) found.push_back(device.info);
   const bool named = !configuration.devices.empty();
   const Selection selection = named ? select_devices(found, configuration) : Selection();
   json devices = json::array();
@@ -80,7 +80,7 @@ void test_products(Device& device, Type type, Family family) {
 
 // A device offers the family only for the types whose self-test passes.
 void examine_matrix_cores(Device& device, const opencl::Examiner& examine) {
-  for (const opencl::MatrixCores& cores : opencl::matrix_cores_of(device.info(), "", {})) {
+  for (const MatrixCores& cores : opencl::matrix_cores_of(device.info(), "", {})) {
     examine(fmt::format("{} {}", name_of(Family::matrix_core), name_of(cores.type)), [&] {
       if (std::ranges::count(device.families(cores.type), Family::matrix_core) == 0)
         throw Failure(Fault::device, "it failed its self-test, so another kernel family serves");
@@ -113,9 +113,9 @@ json test_device(const std::string& id, MemoryMode mode, const Configuration& co
     examine_products(*host, std::nullopt, examine);
     return {{"name", host->info().name}};
   }
-  for (opencl::FoundDevice& found : opencl::ask_loader().devices) {
+  for (FoundDevice& found : opencl::ask_loader().devices) {
     if (found.info.id != id) continue;
-    opencl::OpenOptions open_options{alone, {}, configuration.cache_dir, configuration.log};
+    OpenOptions open_options{alone, {}, configuration.cache_dir, configuration.log};
     open_options.afresh = true;
     open_options.timeout = HUGE_VAL;  // The command keeps the time.
     found.info.precision = configuration.precision;

@@ -1,10 +1,11 @@
 #include "tools/explain.hpp"
 
+#include <tessera/tessera.h>
+
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "api/arguments.hpp"
 #include "backends/host/host_device.hpp"
 #include "engine/test_product.hpp"
 #include "tools/machine_file.hpp"
@@ -96,8 +97,8 @@ class OwnMachine {
     for (Worker& worker : device_set.workers(type, progress_)) {
       Device& device = *device_set.members()[worker.index].device;
       if (corrects) worker.model.correction = large_correction(device, worker, type);
-      all.push_back({device.info(), device.memory_mode(), worker.model, worker.budget,
-                     worker.weight, &device});
+      all.push_back(
+          {device.info(), worker.model, worker.budget, worker.weight, std::nullopt, &device});
     }
     return all;
   }
@@ -125,9 +126,9 @@ void add_figures(const DeviceModel& measured, Type type, const Configuration& co
   device.rates.try_emplace(std::string(name_of(type)), rates_of(profile));
   if (type != Type::f32) return;
   if (device.transfers.empty()) device.launch_seconds = profile.launch_seconds;
-  if (measured.is_host()) return;
-  device.transfers[measured.mode] = {profile.transfer_latency, profile.upload_bandwidth,
-                                     profile.download_bandwidth};
+  if (measured.info.is_host()) return;
+  device.transfers[measured.info.memory] = {profile.transfer_latency, profile.upload_bandwidth,
+                                            profile.download_bandwidth};
   // As the file's f32 is strict, a rate under another precision goes beside it.
   if (cores && configuration.precision != Precision::strict) {
     device.rates[std::string(name_of(configuration.precision))] = rates_of(profile);
@@ -170,18 +171,22 @@ std::string describe_own_machine(Configuration configuration, const Progress& pr
 
 // ---- predict
 
-Request request_of(const Json& call) {
-  return {.routine = static_cast<Routine>(call.at("routine").get<int>()),
-          .type = type_from(call.at("type")),
+Type type_of(const Json& code) { return type_table.at(code.get<std::size_t>() - TESSERA_F32).type; }
+
+// A flag that the routine does not have is 0.
+CallShape shape_of(const Json& call) {
+  const auto transposes = [&](const char* key) { return call.at(key) > TESSERA_NO_TRANSPOSE; };
+  return {.routine = routine_table.at(call.at("routine")).routine,
+          .type = type_of(call.at("type")),
           .m = call.at("m"),
           .n = call.at("n"),
           .k = call.at("k"),
           .count = call.at("count"),
-          .side = call.at("side"),
-          .uplo = call.at("uplo"),
-          .trans_a = call.at("trans_a"),
-          .trans_b = call.at("trans_b"),
-          .diagonal = call.at("diagonal"),
+          .on_the_left = call.at("side") != TESSERA_RIGHT,
+          .lower = call.at("uplo") != TESSERA_UPPER,
+          .unit = call.at("diagonal") == TESSERA_UNIT,
+          .trans_a = transposes("trans_a"),
+          .trans_b = transposes("trans_b"),
           .resident = call.at("resident")};
 }
 
@@ -228,16 +233,17 @@ Json prediction_json(const Prediction& prediction, const MachineModel& model, bo
     const DeviceModel& device = index < model.members.size() ? model.members[index] : model.host;
     Json kernels = Json::object();
     Index tasks = 0;
-    for (std::size_t family = 0; family < family_names.size(); ++family) {
-      if (tally.tasks[family] > 0) kernels[std::string(family_names[family])] = tally.tasks[family];
+    for (std::size_t family = 0; family < family_count; ++family) {
+      if (tally.tasks[family] > 0)
+        kernels[std::string(family_table[family].name)] = tally.tasks[family];
       tasks += tally.tasks[family];
     }
     if (index == model.members.size() && tasks == 0) break;
     const Profile& profile = device.model.fastest();
     Json& entry = work.emplace_back(Json{{"id", device.info.id},
                                          {"name", device.info.name},
-                                         {"memory", name_of(device.mode)},
-                                         {"svm", name_of(device.svm_in_use())},
+                                         {"memory", name_of(device.info.memory)},
+                                         {"svm", name_of(device.info.svm_in_use)},
                                          {"tasks", tasks},
                                          {"kernels", kernels},
                                          {"flops", tally.flops},
@@ -263,7 +269,7 @@ Json prediction_json(const Prediction& prediction, const MachineModel& model, bo
 }
 
 // A kernel is the same in both modes. Its two calibrations differ by noise, which must not pass for
-// a difference of the modes, unless one leaves the tiles of a card in slower memory.
+// a difference of the modes, unless one leaves the tiles of a GPU in slower memory.
 MachineModel with_kernels_of(const MachineModel& usual, MachineModel other) {
   const auto id_of = [](const DeviceModel& one) { return one.info.id; };
   for (DeviceModel& member : other.members) {
@@ -280,8 +286,8 @@ MachineModel with_kernels_of(const MachineModel& usual, MachineModel other) {
   return other;
 }
 
-std::string predict(const Json& request, const Configuration& configuration,
-                    const Progress& progress) {
+std::string predict_calls(const Json& request, const Configuration& configuration,
+                          const Progress& progress) {
   std::optional<MachineDescription> described;
   std::optional<OwnMachine> own;
   if (request.contains("machine")) {
@@ -301,11 +307,11 @@ std::string predict(const Json& request, const Configuration& configuration,
   Json results = Json::array();
   const Json& calls = request.at("calls");
   for (const Json& call : calls) {
-    const Request asked = request_of(call);
+    const CallShape asked = shape_of(call);
     const auto answer = [&](const MachineModel& model, bool timelines) {
       progress("predicting",
                static_cast<double>(results.size()) / static_cast<double>(calls.size()));
-      return prediction_json(prediction(asked, model, configuration), model, timelines);
+      return prediction_json(predict(asked, model, configuration), model, timelines);
     };
     const MachineModel model = model_in(configuration.memory, asked.type);
     Json result{{"predicted", answer(model, request.value("timelines", false))},
@@ -315,7 +321,7 @@ std::string predict(const Json& request, const Configuration& configuration,
       if (std::ranges::none_of(model.members, has_svm)) break;
       // The same devices in the same modes must not seem to differ.
       const auto is_in_mode = [&](const DeviceModel& one) {
-        return !has_svm(one) || one.mode == mode;
+        return !has_svm(one) || one.info.memory == mode;
       };
       Json entry = std::ranges::all_of(model.members, is_in_mode)
                        ? result.at("predicted")
@@ -340,7 +346,7 @@ std::string explain(const std::string& request, DeviceSet* started, const Progre
   if (wish.at("action") == "latencies") {
     Json reply = Json::object();
     if (started == nullptr) return reply.dump();
-    for (const Worker& worker : started->coordinator().workers(type_from(wish.at("type")))) {
+    for (const Worker& worker : started->coordinator().workers(type_of(wish.at("type")))) {
       const Profile& profile = worker.model.fastest();
       reply[worker.device->info().id] = {{"launch", profile.launch_seconds},
                                          {"transfer", profile.transfer_latency}};
@@ -354,7 +360,7 @@ std::string explain(const std::string& request, DeviceSet* started, const Progre
   // The job that this process is a rank of does not run on a described machine.
   if (wish.contains("machine")) configuration.rank = {};
   return wish.at("action") == "describe" ? describe_own_machine(configuration, progress)
-                                         : predict(wish, configuration, progress);
+                                         : predict_calls(wish, configuration, progress);
 }
 
 }  // namespace tessera

@@ -1,7 +1,7 @@
 // The service behind `tessera explain`: what calls would take, here or on a described machine.
 //
 // The request has an `action`:
-//   "predict"   `calls`, each with the fields of a Request; `settings` by name; and for a
+//   "predict"   `calls`, each with the fields of a CallShape; `settings` by name; and for a
 //               described machine its text as `machine` and the `file` to blame. With `timelines`
 //               each device also gets its commands. src/cli/engine_reports.cpp reads the reply.
 //   "describe"  `settings`. The reply is this machine's description.
@@ -15,7 +15,7 @@
 
 namespace tessera {
 
-// `started` is the engine's device_set, or null.
+// `started` is the engine's devices, or null.
 std::string explain(const std::string& request, DeviceSet* started, const Progress& progress);
 
 }  // namespace tessera

@@ -320,11 +320,12 @@ DeviceModel device_model_of(const DescribedDevice& device, MemoryMode mode,
     profile.family = Family::matrix_core;
     profile.rates = special->second;
   }
-  return {.info = device.info,
-          .mode = mode,
-          .model = {{profile}},
-          .link = device.link,
-          .link_rate = device.link_rate};
+  DeviceInfo info = device.info;
+  info.memory = mode;
+  // As the OpenCL backend chooses it.
+  if (mode == MemoryMode::svm)
+    info.svm_in_use = info.shares_host_memory ? info.svm : SvmLevel::coarse;
+  return {.info = info, .model = {{profile}}, .link = device.link, .link_rate = device.link_rate};
 }
 
 }  // namespace
@@ -368,6 +369,7 @@ MachineModel model_of(const MachineDescription& machine, const Configuration& co
   MachineModel model{
       device_model_of(machine.devices.front(), MemoryMode::host, configuration, type),
       {},
+      true,
       machine.copy_rate};
   for (std::size_t position = 0; position < chosen.size(); ++position) {
     const DescribedDevice& device = machine.devices[chosen[position]];
@@ -389,10 +391,10 @@ MachineModel model_of(const MachineDescription& machine, const Configuration& co
   }
   // A BLAS takes all cores unless it is told otherwise.
   const auto cores = static_cast<int>(found.front().compute_units);
-  const auto cards = static_cast<int>(std::ranges::count_if(
+  const auto gpus = static_cast<int>(std::ranges::count_if(
       chosen, [&](std::size_t index) { return !found[index].runs_on_host_cores(); }));
   model.host_starves_gpus = configuration.split == Split::planned && !configuration.reproducible &&
-                            host::starves_gpus(cores, cores, cards);
+                            host::starves_gpus(cores, cores, gpus);
   return model;
 }
 

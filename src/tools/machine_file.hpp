@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/settings.hpp"
-#include "tools/machine_model.hpp"
+#include "runtime/simulator.hpp"
 
 namespace tessera {
 

@@ -2,15 +2,24 @@
 
 #include <algorithm>
 
-#include "api/arguments.hpp"
-#include "ops/gemm.hpp"
-#include "ops/level3.hpp"
-#include "ops/tiled.hpp"
-#include "ops/triangular.hpp"
+#include "engine/call_builder.hpp"
+#include "engine/plan_cache.hpp"
+#include "ops/elementwise.hpp"
 #include "plan/rules.hpp"
 
 namespace tessera {
 namespace {
+
+// A call with more is refused, since it would take minutes to predict.
+constexpr Index most_commands = 1'000'000;
+
+void check_commands(double count) {
+  if (count <= most_commands) return;
+  throw Failure(Fault::argument,
+                "the call has more than {} kernels and transfers, which are too many to predict; "
+                "give it a smaller size, or a larger tile or device-memory",
+                most_commands);
+}
 
 // A home in a device's SVM.
 class ImaginedHome final : public SharedBuffer {
@@ -25,296 +34,253 @@ class ImaginedHome final : public SharedBuffer {
   bool coherent_;
 };
 
-Matrix imagined(Type type, Index rows, Index columns, tessera_transpose trans = 0) {
-  return view_of({'A', nullptr, std::max(rows, columns), trans != 0 ? trans : TESSERA_NO_TRANSPOSE},
-                 type, TESSERA_COLUMN_MAJOR, rows, columns, false);
-}
-
-// The products that a level-3 routine comes down to.
-std::vector<Product> passes_of(const Request& q) {
-  const auto structured = [&](const Matrix& view, Structure structure) {
-    return with_structure(view, structure, q.uplo, TESSERA_COLUMN_MAJOR);
-  };
-  const bool hermitian =
-      q.routine == Routine::hemm || q.routine == Routine::herk || q.routine == Routine::her2k;
-  const Structure symmetry = hermitian ? Structure::hermitian : Structure::symmetric;
-  Matrix c = imagined(q.type, q.m, q.n);
-  if (q.routine == Routine::symm || q.routine == Routine::hemm) {
-    const Matrix square = structured(imagined(q.type, q.k, q.k), symmetry);
-    const Matrix b = imagined(q.type, q.m, q.n);
-    return {is_left(q.side) ? level3::gemm(1, square, b, 0, c) : level3::gemm(1, b, square, 0, c)};
-  }
-  if (q.routine == Routine::trmm || q.routine == Routine::trsm) {
-    return {level3::triangular(
-        q.routine == Routine::trsm ? Formula::triangular_solve : Formula::triangular_product,
-        is_left(q.side), 1,
-        structured(imagined(q.type, q.k, q.k, q.trans_a), triangle_from(q.diagonal)), c)};
-  }
-  Matrix a = imagined(q.type, q.m, q.k, q.trans_a);
-  if (q.routine == Routine::syrk || q.routine == Routine::herk)
-    return {level3::rank_k(1, a, 0, structured(c, symmetry))};
-  if (q.routine == Routine::syr2k || q.routine == Routine::her2k) {
-    const auto both =
-        level3::rank_2k(1, a, imagined(q.type, q.m, q.k, q.trans_a), 0, structured(c, symmetry));
-    return {both.begin(), both.end()};
-  }
-  Matrix b = imagined(q.type, q.k, q.n, q.trans_b);
-  if (q.routine == Routine::gemmt) c = structured(c, Structure::triangular);
-  if (q.count > 1) {
-    for (Matrix* one : {&a, &b, &c}) one->items = {q.count, one->rows() * one->columns()};
-  }
-  return {level3::gemm(1, a, b, 0, c)};
-}
-
-class Forecaster {
+class ImaginingBuilder final : public CallBuilder {
  public:
-  Forecaster(const Request& request, const MachineModel& model, const Configuration& configuration)
-      : q_(request),
-        model_(model),
-        configuration_(configuration),
-        blocking_(configuration),
-        rehearsal_(model, request.type, configuration.split != Split::planned) {
-    for (const Worker& worker : rehearsal_.workers()) {
-      if (worker.device->info().is_host()) continue;
-      devices_.push_back(worker);
-      blocking_.add(worker.device->info(), worker.budget);
-    }
+  // A tile's version holds the call that made it, and that holds the matrix.
+  ImaginingBuilder(const Blocking& blocking, Prediction& prediction)
+      : CallBuilder(blocking, [](TiledMatrix& tiled) { tiled.tiles.clear(); }),
+        prediction_(prediction) {}
+
+  Grid result(const Matrix& view, Index tile_rows, Index tile_columns) override {
+    const Grid grid = CallBuilder::result(view, tile_rows, tile_columns);
+    if (prediction_.tile_rows == 0) note_tiles(grid);
+    return grid;
+  }
+  // What is rewritten stands in for the result.
+  Grid temporary(Type type, Index rows, Index columns, Index tile_rows, Index tile_columns,
+                 bool rewritten) override {
+    const Grid grid =
+        CallBuilder::temporary(type, rows, columns, tile_rows, tile_columns, rewritten);
+    if (rewritten) note_tiles(grid);
+    return grid;
   }
 
-  Forecaster(const Forecaster&) = delete;
-  Forecaster& operator=(const Forecaster&) = delete;
-  // A tile's version holds the call that made it, and that holds the store.
-  ~Forecaster() {
-    for (const std::shared_ptr<Store>& one : stores_) one->tiles.clear();
+ private:
+  std::shared_ptr<TiledMatrix> make(const Matrix& stored, Index tile_rows, Index tile_columns,
+                                    bool is_temporary) override {
+    check_commands(8.0 * static_cast<double>(Grid{stored, tile_rows, tile_columns}.tiles()));
+    return std::make_shared<TiledMatrix>(
+        stored, tile_rows, tile_columns,
+        TiledMatrix::Home{is_temporary ? allocate_host(1) : nullptr});
+  }
+  void note_tiles(const Grid& grid) {
+    const Matrix first = grid(0, 0).transpose(grid.matrix.transposed);
+    prediction_.tile_rows = first.rows();
+    prediction_.tile_columns = first.columns();
+  }
+
+  Prediction& prediction_;
+};
+
+class Predictor final : private ops::Target {
+ public:
+  Predictor(const CallShape& shape, MachineModel machine, Configuration configuration)
+      : shape_(shape),
+        host_(machine.host),
+        configuration_(std::move(configuration)),
+        blocking_(configuration_),
+        simulator_(std::move(machine), shape.type, configuration_.split != Split::planned,
+                   [this](const Event& event) { record(event); }) {
+    for (const Worker& worker : simulator_.workers()) {
+      blocking_.add(worker.device->info(), worker.budget);
+      if (!worker.is_host()) devices_.push_back(worker);
+    }
+    result_.tallies.resize(devices_.size() + 1);
+    builder_.emplace(blocking_, result_);
   }
 
   Prediction run() {
-    const Routine routine = q_.routine;
-    if (routine == Routine::potrf || routine == Routine::posv) {
-      cholesky();
-    } else if (routine == Routine::getrf || routine == Routine::gesv) {
-      lu(routine == Routine::gesv ? q_.m : q_.n);
-    } else if (q_.resident) {
-      resident_product();
+    const ops::Problem whole = problem();
+    zero_ = simulator_.time();
+    std::ranges::fill(result_.tallies, Tally());
+    if (shape_.resident) {
+      on_tiles({}, [&](ops::Builder& builder) {
+        for (const std::shared_ptr<TiledMatrix>& tiled : residents_) builder_->use(tiled);
+        ops::lower(whole, builder);
+      });
     } else {
-      multiply(passes_of(q_));
+      ops::lower<ops::Target>(whole, *this);
     }
-    if (routine == Routine::posv || routine == Routine::gesv) {
-      substitute(true);
-      substitute(false);
-    }
-    result_.seconds = rehearsal_.seconds();
-    result_.tallies = rehearsal_.tallies();
+    result_.seconds = simulator_.time() - zero_;
     return result_;
   }
 
  private:
-  // ---- The caller's memory, as in Engine and Execution
+  // ---- The operands
 
-  bool offloads(double flops) {
-    if (devices_.empty()) return false;
-    double delay = INFINITY;
+  // A resident one lies on the fastest device, as a prefetch leaves it.
+  Matrix operand(Index rows, Index columns, bool transposed = false) {
+    if (transposed) std::swap(rows, columns);
+    Matrix stored = Matrix::borrow(nullptr, shape_.type, rows, columns, rows);
+    if (shape_.count > 1) stored.items = {shape_.count, rows * columns};
+    if (!shape_.resident) return stored.transpose(transposed);
+
+    const Grid grid =
+        builder_->temporary(shape_.type, rows, columns, blocking_.edge(), blocking_.edge(), true);
+    const std::shared_ptr<TiledMatrix> tiled =
+        builder_->call()->matrix_of(grid.matrix).shared_from_this();
     for (const Worker& device : devices_) {
-      const Profile& profile = device.model.fastest();
-      delay = std::min(delay, profile.launch_seconds + 3 * profile.transfer_latency);
+      const DeviceInfo& info = device.device->info();
+      if (tiled->home.shared || !rules::shares_homes(info, devices_.size(), configuration_))
+        continue;
+      tiled->home = {.shared = std::make_unique<ImaginedHome>(info.svm_in_use != SvmLevel::coarse),
+                     .device = device.index};
     }
-    const double break_even = delay * model_.host.model.fastest().best_rate();
-    const bool pays = flops >= configuration_.min_flops.value_or(
-                                   std::max(rules::never_worth_offloading, break_even));
-    result_.too_small |= !pays;
-    return pays && (configuration_.min_flops || !rules::is_best_left_alone(rehearsal_.workers()));
+    const auto rate = [](const Worker& worker) { return worker.model.fastest().best_rate(); };
+    on_tiles({}, [&](ops::Builder& builder) {
+      if (!devices_.empty())
+        builder.add(ops::fetch(grid, std::ranges::max_element(devices_, {}, rate)->index));
+    });
+    residents_.push_back(tiled);
+    result_.tile_rows = 0;
+    return grid.matrix.transpose(transposed);
   }
 
-  void multiply(const std::vector<Product>& passes) {
-    const Product& first = passes.front();
-    const bool whole = first.formula == Formula::general && first.c.structure == Structure::general;
-    const double flops = first.work().flops() / (whole ? 1 : 2);
-    const bool planned = offloads(flops * static_cast<double>(passes.size()));
-    for (const Product& pass : passes) {
-      planned ? stream(pass)
-              : rehearsal_.run_on_host(Family::blas, flops, host_seconds(model_.host, pass));
-    }
+  Matrix pivots(const Matrix& a) {
+    // The steps compute addresses in it.
+    pivots_.resize(static_cast<std::size_t>(std::min(a.rows(), a.columns())));
+    return ops::view_of_pivots(pivots_);
   }
 
-  void stream(Product product) {
-    const std::vector<Worker> workers = rehearsal_.workers();
-    Index repeats = 1;
-    if (product.is_batch() && !batches_well(product, workers, configuration_.tile)) {
-      repeats = product.c.items.count;
-      product = product.item(0);
-      product.a.items = product.b.items = product.c.items = {};
+  ops::Problem problem() {
+    const CallShape& s = shape_;
+    ops::Problem p{
+        .routine = s.routine, .on_the_left = s.on_the_left, .clears_triangle = s.resident};
+    const auto stored = [&](const Matrix& view, Structure structure) {
+      return triangle_of(view, s.lower != view.transposed, structure);
+    };
+    using enum standard::Kind;
+    using standard::Argument;
+    const standard::Signature& has =
+        row_of(s.routine == Routine::gemm_batched ? Routine::gemm : s.routine).signature;
+    const bool has_square_a = has.kind == symmetric || has.kind == triangular || has.kind == solve;
+    const Index order = s.on_the_left ? s.m : s.n;
+    p.a = has_square_a ? operand(order, order, s.trans_a)
+                       : operand(s.m, has.kind == factorisation ? s.n : s.k, s.trans_a);
+    if (has.takes(Argument::b)) {
+      p.b = has_square_a          ? operand(s.m, s.n)
+            : has.kind == rank_2k ? operand(s.m, s.k, s.trans_a)
+                                  : operand(s.k, s.n, s.trans_b);
     }
-    const Plan plan = rules::first_plan(product, workers, configuration_);
-    if (plan.splits_k) product = product.as_partial();
+    if (has.takes(Argument::c)) {
+      p.c = operand(s.m, s.n);
+      Matrix& square = has_square_a ? p.a : p.c;
+      if (has.takes(Argument::uplo)) square = stored(square, ops::structure_of(s.routine));
+    } else if (has.takes(Argument::uplo)) {
+      p.a = stored(p.a, s.unit ? Structure::unit_triangular : Structure::triangular);
+    }
+    if (has.takes(Argument::ipiv) || has.takes(Argument::given_ipiv)) p.pivots = pivots(p.a);
+    return p;
+  }
+
+  // ---- As a target
+
+  bool offloads(Type /*type*/, double flops, bool is_worth_it) override {
+    const std::optional<double> least = configuration_.min_flops;
+    Route route =
+        flops < least.value_or(rules::never_worth_offloading) ? Route::small : Route::offloaded;
+    if (devices_.empty() || !is_worth_it) route = Route::no_device;
+    if (route == Route::offloaded && !least)
+      route = rules::route_by_speed(flops, simulator_.workers(), host_.model);
+    result_.too_small |= route == Route::small;
+    return is_offloaded_ = route == Route::offloaded;
+  }
+
+  void multiply(const Product& product) override {
+    if (!is_offloaded_) return on_host(Step::of(product));
+    const std::vector<Worker> workers = simulator_.workers();
+    if (rules::goes_by_items(product, workers, configuration_,
+                             [&](const Product& item) { multiply(item); }))
+      return;
+    const Plan plan = plans_.plan(
+        product, workers, [&] { return rules::first_plan(product, workers, configuration_); });
     if (result_.shares.empty()) {
       result_.shares = plan.shares;
       result_.splits_k = plan.splits_k;
     }
-    for (; repeats > 0; --repeats) {
-      const std::unique_ptr<Operation> operation =
-          product.formula == Formula::general
-              ? std::unique_ptr<Operation>(std::make_unique<Gemm>(product, workers.size()))
-              : std::make_unique<Triangular>(product, workers.size());
-      for (const Share& share : plan.shares) operation->add(share);
-      Job job(product, *operation);
-      job.takers = plan.takers;
-      rehearsal_.run(job);
-    }
+    simulator_.run(
+        planned_call(plan.splits_k ? product.as_partial() : product, plan, configuration_));
   }
 
-  // One of the two triangular solves that follow a factorisation.
-  void substitute(bool lower) {
-    const Matrix t = triangle_of(imagined(q_.type, q_.m, q_.m), lower);
-    const Product solve =
-        level3::triangular(Formula::triangular_solve, true, 1, t, imagined(q_.type, q_.m, q_.n));
-    if (q_.n >= rules::least_sides_for_devices || configuration_.min_flops == 0)
-      return multiply({solve});
+  void on_host(const Step& step) override {
+    const auto seconds_of = [&](const Step& one) {
+      return host_.model.step_seconds(host_.info, Family::blas, one);
+    };
+    double seconds = seconds_of(step);
     // Few right-hand sides take about as long as reading the triangle.
-    const double sweep = host_seconds(model_.host, Step::of(Kernel::copy, t)) / 2;
-    rehearsal_.run_on_host(Family::blas, solve.work().flops() / 2, sweep);
+    if (step.kernel == Kernel::triangular &&
+        !ops::has_enough_sides(step.output.transpose(), configuration_))
+      seconds = seconds_of(Step::of(Kernel::copy, step.operands[0]));
+    simulator_.pass(seconds);
+    const bool is_panel = row_of(step.kernel).cost == Cost::panel;
+    const double part =
+        step.kernel == Kernel::multiply && step.output.structure != Structure::general ? 0.5 : 1;
+    record({.device = simulator_.host(),
+            .family = is_panel ? Family::panel : Family::blas,
+            .seconds = seconds,
+            .busy_seconds = seconds,
+            .flops = step.kernel == Kernel::swap_rows ? 0 : part * step.flops()});
   }
 
-  // ---- Tiles that stay, as in Solver, MatrixRegistry and the resident calls
-
-  Grid store(const Matrix& matrix, Index tile_rows, Index tile_columns, Store::Home home) {
-    const Grid grid{matrix, tile_rows, tile_columns};
-    if (grid.tiles() > Rehearsal::most_commands / 8) throw Rehearsal::too_long();
-    stores_.push_back(std::make_shared<Store>(matrix, tile_rows, tile_columns, std::move(home)));
-    return {stores_.back()->shape(), tile_rows, tile_columns};
-  }
-
-  Grid temporary(const Matrix& matrix, Index tile_rows, Index tile_columns) {
-    return store(matrix, tile_rows, tile_columns, {.memory = allocate_host(1)});
-  }
-
-  // It lies on the fastest device, as a prefetch leaves it.
-  Grid resident(Index rows, Index columns) {
-    Store::Home home{.memory = allocate_host(1)};
-    for (const Worker& device : devices_) {
-      const SvmLevel level = device.device->svm_in_use();
-      if (home.shared || level == SvmLevel::none || !device.device->info().shares_host_memory ||
-          (level == SvmLevel::coarse && devices_.size() > 1)) {
-        continue;
-      }
-      home = {.shared = std::make_unique<ImaginedHome>(level != SvmLevel::coarse),
-              .device = device.index};
-    }
-    const Index edge = blocking_.edge();
-    const Grid grid = store(imagined(q_.type, rows, columns), edge, edge, std::move(home));
-    const auto rate = [](const Worker& worker) { return worker.model.fastest().best_rate(); };
-    if (!devices_.empty())
-      submit({tiled::fetch(grid, std::ranges::max_element(devices_, {}, rate)->index)});
-    rehearsal_.start_counting();
-    return grid;
-  }
-
-  void submit(std::vector<TileOperation> parts) {
-    const auto call = std::make_shared<Call>();
-    call->stores = stores_;
-    call->parts = std::move(parts);
-    rehearsal_.run(call);
+  bool on_tiles(const Step& /*whole*/, FunctionRef<void(ops::Builder&)> build) override {
+    build(*builder_);
+    const std::shared_ptr<Call> call = builder_->finish([](const Matrix&) {});
+    check_commands(call->stages());
+    simulator_.run(call);
     if (call->error) throw Failure(*call->error);
+    return true;
   }
 
-  void note_tiles(const Grid& grid, Index steps) {
-    if (grid.tiles() * steps > Rehearsal::most_commands) throw Rehearsal::too_long();
-    result_.tile_rows = std::min(grid.tile_rows, grid.matrix.rows());
-    result_.tile_columns = std::min(grid.tile_columns, grid.matrix.columns());
+  void by_recursion(const Step& step, Index /*narrowest*/) override {
+    throw Failure(Fault::argument,
+                  "a device holds panels of only {} columns of this LU, so it would recurse on the "
+                  "host, which cannot be predicted; raise device-memory",
+                  blocking_.widest_panel(step.output.rows(), step.output.type));
   }
 
-  void resident_product() {
-    const auto operand = [&](Index rows, Index columns, tessera_transpose trans) {
-      const bool turned = is_transposed(trans, "trans");
-      return (turned ? resident(columns, rows) : resident(rows, columns)).transpose(turned);
-    };
-    const Grid a = operand(q_.m, q_.k, q_.trans_a);
-    const Grid b = operand(q_.k, q_.n, q_.trans_b);
-    const Grid c = resident(q_.m, q_.n);
-    note_tiles(c, a.columns());
-    const Index side =
-        blocking_.block_side(c, a.matrix.bytes() + b.matrix.bytes() + c.matrix.bytes());
-    if (!is_half(q_.type)) return submit({tiled::product(1, a, b, 0, c, side)});
-    const Grid sum = temporary(imagined(Type::f32, q_.m, q_.n), c.tile_rows, c.tile_columns);
-    submit({tiled::product(1, a, b, 0, sum, side),
-            tiled::each_tile(Step::of(Kernel::add, {}), {sum}, c)});
+  void count(double /*flops*/) override {}
+  [[nodiscard]] Blocking blocking() const override { return blocking_; }
+  [[nodiscard]] const Configuration& configuration() const override { return configuration_; }
+  [[nodiscard]] LapackInfo& info() override { return info_; }
+
+  void record(const Event& event) {
+    check_commands(static_cast<double>(++commands_));
+    const double end = simulator_.time() - zero_;
+    Tally& tally = result_.tallies[event.device];
+    if (event.flops > 0) ++tally.tasks[static_cast<std::size_t>(event.family)];
+    tally.seconds[event.lane] += event.seconds;
+    tally.bytes[event.lane] += event.bytes;
+    tally.commands[event.lane].push_back({std::max(0.0, end - event.seconds), end, event.seconds});
+    tally.busy_seconds += event.busy_seconds;
+    tally.flops += event.flops;
   }
 
-  void factor_on_host(const Step& step) {
-    rehearsal_.run_on_host(Family::panel, step.flops(), host_seconds(model_.host, step));
-  }
-
-  void cholesky() {
-    const bool upper = !is_lower(q_.uplo);
-    if (q_.resident) {
-      const Grid a = resident(q_.m, q_.m);
-      note_tiles(a, a.rows() / 6);
-      return submit({tiled::cholesky(a.transpose(upper), true, nullptr,
-                                     blocking_.block_side(a, a.matrix.bytes()))});
-    }
-    const Matrix whole = triangle_of(imagined(q_.type, q_.m, q_.m), !upper);
-    const Step at_once = Step::of(Kernel::cholesky, whole);
-    const Index edge = blocking_.cholesky_edge(q_.m);
-    if (!offloads(at_once.flops()) || edge >= q_.m) return factor_on_host(at_once);
-    const Grid a = store(whole, edge, edge, {});
-    note_tiles(a, a.rows() / 6);
-    submit({tiled::cholesky(a.transpose(upper), false, nullptr,
-                            blocking_.block_side(a, whole.bytes() / 2)),
-            tiled::fetch(a, the_host)});
-  }
-
-  void lu(Index columns) {
-    const Matrix whole = imagined(q_.type, q_.m, columns);
-    const Index order = std::min(q_.m, columns);
-    const Index widest = blocking_.widest_panel(q_.m, q_.type);
-    const auto factor = [&](const Grid& a) {
-      note_tiles(a, a.columns());
-      // The steps compute addresses in it.
-      pivots_.resize(static_cast<std::size_t>(order));
-      const Matrix list = imagined(Type::f32, order, 1);
-      const Grid swaps =
-          q_.resident ? temporary(list, a.tile_columns, 1) : store(list, a.tile_columns, 1, {});
-      return tiled::lu(a, swaps, pivots_.data(), nullptr, blocking_.panels_together(a));
-    };
-    if (q_.resident) {
-      const Grid a = resident(q_.m, columns);
-      const Grid panels = temporary(
-          whole, q_.m, std::min(blocking_.best_panel_width(q_.m), std::max<Index>(8, widest)));
-      std::vector<TileOperation> parts = factor(panels);
-      parts.insert(parts.begin(), tiled::recut(a, panels));
-      parts.push_back(tiled::recut(panels, a));
-      return submit(parts);
-    }
-    const Index best = blocking_.best_panel_width(order);
-    if (!offloads(lu_flops(whole)) || best >= columns)
-      return factor_on_host(Step::of(Kernel::lu, whole));
-    if (widest < std::min(best, rules::narrowest_panel)) {
-      throw Failure(Fault::argument,
-                    "a device holds panels of only {} columns of this LU, so it would recurse on "
-                    "the host, which cannot be predicted; raise device-memory",
-                    widest);
-    }
-    const Grid a = store(whole, q_.m, std::min(best, widest), {});
-    std::vector<TileOperation> parts = factor(a);
-    parts.push_back(tiled::fetch(a, the_host));
-    submit(parts);
-  }
-
-  const Request& q_;
-  const MachineModel& model_;
-  const Configuration& configuration_;
-  rules::Blocking blocking_;
+  CallShape shape_;
+  DeviceModel host_;
+  Configuration configuration_;
+  Blocking blocking_;
+  Simulator simulator_;
   std::vector<Worker> devices_;  // the members but for the host
-  std::vector<Pivot> pivots_;
-  Rehearsal rehearsal_;
-  std::vector<std::shared_ptr<Store>> stores_;
   Prediction result_;
+  std::optional<ImaginingBuilder> builder_;
+  std::vector<std::shared_ptr<TiledMatrix>> residents_;
+  std::vector<Pivot> pivots_;
+  PlanCache plans_;
+  LapackInfo info_ = 0;
+  bool is_offloaded_ = false;
+  double zero_ = 0;
+  Index commands_ = 0;
 };
 
 }  // namespace
 
-Prediction prediction(const Request& request, const MachineModel& model,
-                      const Configuration& configuration) {
-  return Forecaster(request, model, configuration).run();
+Prediction predict(const CallShape& call, MachineModel machine,
+                   const Configuration& configuration) {
+  // It is the steady state that is predicted, without checks.
+  for (DeviceModel& member : machine.members) member.model.has_run.fill(true);
+  Configuration unchecked = configuration;
+  unchecked.verify = false;
+  return Predictor(call, std::move(machine), unchecked).run();
 }
 
 }  // namespace tessera

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "backends/opencl/tuning.hpp"
 #include "core/clock.hpp"
 #include "core/error.hpp"
 #include "engine/test_product.hpp"
@@ -14,7 +13,7 @@ namespace tessera {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using State = opencl::TuningEntry::State;
+using State = TuningEntry::State;
 
 constexpr int report_version = 1;
 constexpr Index first_edge = 32;
@@ -23,9 +22,9 @@ constexpr Index most_entrants = 4;
 
 // One kernel of one kind of device.
 struct Subject {
-  const opencl::FoundDevice* found;
+  const FoundDevice* found;
   Index budget;
-  opencl::Tunable tunable;
+  Tunable tunable;
   std::vector<std::string> devices;  // the ids of all that are alike
 
   // Its share of the time.
@@ -40,19 +39,18 @@ bool is_too_short(Index edge, double seconds) {
 // A candidate on a context of its own, since some drivers give up a context after one bad kernel.
 class Entrant {
  public:
-  Entrant(const Subject& subject, const opencl::Parameters& parameters,
-          opencl::OpenOptions open_options)
+  Entrant(const Subject& subject, const Parameters& parameters, OpenOptions open_options)
       : subject_(subject) {
     open_options.cache_dir.clear();  // The programs of the losers would only litter it.
     open_options.parameters = parameters;
     open_options.on_trial = true;
-    device_ =
-        std::move(opencl::open(*subject.found, std::array{MemoryMode::copy}, open_options)[0]);
+    device_ = std::move(subject.found->backend->open(*subject.found, std::array{MemoryMode::copy},
+                                                     open_options)[0]);
   }
 
   // The edge of a cube that shows the kernel's rate, or else the largest that is allowed.
   Index find_edge(Index largest) {
-    const opencl::Tunable& kernel = subject_.tunable;
+    const Tunable& kernel = subject_.tunable;
     for (Index edge = std::min(first_edge, largest);; edge = std::min(2 * edge, largest)) {
       TestProduct& cube = begin({edge, edge, edge});
       if (edge == largest || !is_too_short(edge, cube.time(lane_compute, role_c, 2)) ||
@@ -110,7 +108,7 @@ Json outcome(std::string_view status, const std::string& reason) {
   return {{"status", status}, {"reason", reason}};
 }
 
-Json outcome(const opencl::Tunable& tunable, const opencl::Tuned& tuned) {
+Json outcome(const Tunable& tunable, const Tuned& tuned) {
   const bool is_default = tuned.parameters.empty();
   return {{"status", is_default ? "default" : "tuned"},
           {"parameters", is_default ? tunable.candidates.front() : tuned.parameters},
@@ -119,8 +117,8 @@ Json outcome(const opencl::Tunable& tunable, const opencl::Tuned& tuned) {
           {"speedup", tuned.speedup}};
 }
 
-Json show(const opencl::Tunable& tunable) {
-  const opencl::TuningEntry entry = tunable.stored();
+Json show(const Tunable& tunable) {
+  const TuningEntry entry = tunable.stored();
   if (entry.state == State::absent) return {{"status", "none"}};
   return entry.state == State::sound ? outcome(tunable, entry.tuned)
                                      : outcome("ignored", entry.problem);
@@ -130,7 +128,7 @@ double gflops_of(Index edge, double seconds) {
   return Box{{0, edge}, {0, edge}, {0, edge}}.flops() / seconds / 1e9;
 }
 
-Json candidates_json(const opencl::Tunable& tunable, const Ranking& ranking, Index edge) {
+Json candidates_json(const Tunable& tunable, const Ranking& ranking, Index edge) {
   Json list = Json::array();
   for (const Standing& standing : ranking.standings) {
     Json one{{"status", standing.tried ? "right" : "untried"}};
@@ -153,7 +151,7 @@ class Tuner {
     double weight_left = 0;
     for (const Subject& subject : subjects) weight_left += subject.weight();
     for (const Subject& subject : subjects) {
-      const opencl::Tunable& tunable = subject.tunable;
+      const Tunable& tunable = subject.tunable;
       Json& entry = add_entry(subject.found->info, subject.devices);
       entry.update({{"family", name_of(tunable.family)},
                     {"arithmetic", tunable.arithmetic},
@@ -187,10 +185,10 @@ class Tuner {
     std::vector<Subject> subjects;
     for (const DeviceSet::Member& member : device_set_.members()) {
       if (member.found == 0 || !member.selected) continue;
-      const opencl::FoundDevice& found = device_set_.discovery().devices[member.found - 1];
+      const FoundDevice& found = device_set_.discovery().devices[member.found - 1];
       try {
-        for (const opencl::Tunable& one :
-             opencl::tunables(found, types, device_set_.open_options())) {
+        for (const Tunable& one :
+             found.backend->tunables(found, types, device_set_.open_options())) {
           if (configuration_.kernel.value_or(one.family) != one.family) continue;
           auto like = std::ranges::find_if(subjects, [&](const Subject& other) {
             return !one.file.path().empty() && other.tunable.file.path() == one.file.path();
@@ -208,8 +206,8 @@ class Tuner {
   }
 
   void search(const Subject& subject, double deadline, Json& entry) {
-    const opencl::Tunable& tunable = subject.tunable;
-    const std::vector<opencl::Parameters>& candidates = tunable.candidates;
+    const Tunable& tunable = subject.tunable;
+    const std::vector<Parameters>& candidates = tunable.candidates;
     tunable.file.prepare();
     const DeviceInfo& device = subject.found->info;
     const std::string stage = fmt::format("tuning {} {} on device {}", name_of(tunable.family),
@@ -248,8 +246,8 @@ class Tuner {
       throw Failure(Fault::device, "no candidate that was tried works, so nothing is stored");
     }
     const std::size_t winner = *ranking.winner;
-    const opencl::Tuned tuned{winner == 0 ? opencl::Parameters() : candidates[winner], edge,
-                              gflops_of(edge, ranking.standings[winner].seconds), ranking.speedup};
+    const Tuned tuned{winner == 0 ? Parameters() : candidates[winner], edge,
+                      gflops_of(edge, ranking.standings[winner].seconds), ranking.speedup};
     tunable.file.save(tuned);
     entry.update(outcome(tunable, tuned));
   }
@@ -262,11 +260,11 @@ class Tuner {
 
 }  // namespace
 
-std::string tune(const std::string& request, DeviceSet& device_set,
-                 const Configuration& configuration, const Progress& progress) {
+std::string tune(const std::string& request, Engine& engine) {
+  if (in_forked_child()) throw Failure(Fault::device, "a forked child has no devices to tune");
   const Json wish = Json::parse(request);
   const Json reply =
-      Tuner(device_set, configuration, progress)
+      Tuner(engine.device_set(), engine.configuration(), engine.reporter())
           .run(wish.at("action"), types_of(wish.at("types")), wish.value("seconds", HUGE_VAL));
   return reply.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

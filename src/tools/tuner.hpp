@@ -3,13 +3,12 @@
 
 #include <string>
 
-#include "engine/device_set.hpp"
+#include "engine/engine.hpp"
 
 namespace tessera {
 
 // The request is {"action": "search" | "show" | "reset", "types": ["f32", ...], "seconds": LIMIT},
 // and the reply is the document of docs/tuning.md. A kernel that fails is an entry, not an error.
-std::string tune(const std::string& request, DeviceSet& device_set,
-                 const Configuration& configuration, const Progress& progress);
+std::string tune(const std::string& request, Engine& engine);
 
 }  // namespace tessera

@@ -12,28 +12,36 @@ PUBLIC = "src/include"
 COMMON = {PUBLIC, "src/common"}
 CORE = COMMON | {"src/core"}
 BACKEND = CORE | {"src/sys", "backends/shared"}
-ENGINE = BACKEND | {"src/ops", "src/plan", "src/runtime", "src/telemetry"}
-ENGINE |= {"backends/host", "backends/opencl"}
+ENGINE = BACKEND | {"src/ops", "src/plan", "src/runtime", "src/telemetry", "backends/host"}
 MAY_INCLUDE = {
     PUBLIC: set(),
     "src/common": {PUBLIC},
-    "src/core": COMMON | {"src/sys"},
+    "src/core": COMMON,
     "src/sys": CORE,
     "src/ops": CORE,
-    "src/plan": CORE | {"src/runtime"},
-    "src/runtime": CORE | {"src/plan", "src/sys"},
-    "src/telemetry": CORE | {"src/sys", "src/engine"},
+    "src/plan": CORE,
+    "src/runtime": CORE | {"src/plan"},
+    "src/telemetry": CORE | {"src/sys"},
     "backends/shared": BACKEND,
     "backends/host": BACKEND,
     "backends/opencl": BACKEND,
-    "src/engine": ENGINE | {"src/api", "src/tools"},
-    "src/tools": ENGINE | {"src/engine", "src/api"},
+    "src/engine": ENGINE,
+    "src/tools": ENGINE | {"src/engine"},
     "src/api": ENGINE | {"src/engine", "src/tools"},
     "src/blas": COMMON,
     "src/cli": COMMON,
     "src/python": COMMON,
     "src/mpi": COMMON,
 }
+# The registry, and what examines OpenCL's own installation.
+MAY_ALSO_INCLUDE = {
+    "src/engine/backends.cpp": "backends/opencl",
+    "src/tools/doctor.cpp": "backends/opencl",
+    "src/tools/probe_main.cpp": "backends/opencl",
+    "src/runtime/tiled_matrix.hpp": "src/sys",  # for the memory of a home
+}
+# Headers that the build makes, with the part that each belongs to.
+GENERATED = {"kernel_sources.hpp": "backends/opencl"}
 # `tessera bench` runs plain CLBlast as a peer.
 MAY_USE_OPENCL = ("backends/opencl/", "src/cli/bench/peers/")
 
@@ -53,11 +61,29 @@ def included_names(path):
     return re.findall(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', path.read_text(), re.MULTILINE)
 
 
-def included_files(path):
+def resolve(path, name):
     folders = [path.parent, ROOT / part_of(path), ROOT / "src", ROOT / PUBLIC, ROOT]
-    for name in included_names(path):
-        found = [folder / name for folder in folders if (folder / name).is_file()]
-        yield from (file.resolve() for file in found[:1])
+    return next(((one / name).resolve() for one in folders if (one / name).is_file()), None)
+
+
+def included_files(path):
+    return filter(None, (resolve(path, name) for name in included_names(path)))
+
+
+def unresolved_includes(path, text):
+    """Those in quotes are the project's own, and so is any under tessera/."""
+    own = re.findall(r'^\s*#\s*include\s*(?:"|<(?=tessera/))([^>"]+)', text, re.MULTILINE)
+    return [
+        name for name in own if not resolve(path, name) and GENERATED.get(name) != part_of(path)
+    ]
+
+
+def test_every_include_is_resolved():
+    found = {str(path): unresolved_includes(path, path.read_text()) for path in SOURCES}
+    assert {path: names for path, names in found.items() if names} == {}
+    text = '#include "kernel_sources.hpp"\n#include <tessera/none.h>\n#include <vector>\n'
+    strays = unresolved_includes(ROOT / "src/engine/engine.cpp", text)
+    assert strays == ["kernel_sources.hpp", "tessera/none.h"]
 
 
 def test_every_part_has_a_rule():
@@ -71,7 +97,11 @@ def test_part_includes_only_what_it_may(part):
     ]
     assert includes
     allowed = MAY_INCLUDE[part] | {part}
-    assert [f"{path}: {file}" for path, file in includes if part_of(file) not in allowed] == []
+    assert [
+        f"{path}: {file}"
+        for path, file in includes
+        if part_of(file) not in allowed | {MAY_ALSO_INCLUDE.get(str(path.relative_to(ROOT)))}
+    ] == []
 
 
 def test_opencl_stays_in_its_backend():

@@ -25,6 +25,59 @@ const Usage usages[] = {
      [](auto e, auto& x) {
        return tessera_matrix_multiply(e, plain, plain, unity, x[0], x[1], unity, x[2], nullptr);
      }},
+    {"batch",
+     {{4, 3}, {3, 5}, {4, 5}, {2, 6}, {6, 7}, {2, 7}},
+     [](auto e, auto& x) {
+       const Handles a{x[0], x[3]}, b{x[1], x[4]}, c{x[2], x[5]};
+       return tessera_matrix_multiply_batched(e, plain, plain, unity, a.data(), b.data(), unity,
+                                              c.data(), 2, nullptr, nullptr);
+     }},
+    {"gemmt",
+     {{4, 3}, {3, 4}, {4, 4}},
+     [](auto e, auto& x) {
+       return tessera_matrix_gemmt(e, lower_part, plain, plain, unity, x[0], x[1], unity, x[2],
+                                   nullptr);
+     }},
+    {"symm",
+     {{4, 4}, {4, 3}, {4, 3}},
+     [](auto e, auto& x) {
+       return tessera_matrix_symm(e, TESSERA_LEFT, lower_part, unity, x[0], x[1], unity, x[2],
+                                  nullptr);
+     }},
+    {"hemm",
+     {{3, 3}, {4, 3}, {4, 3}},
+     [](auto e, auto& x) {
+       return tessera_matrix_hemm(e, TESSERA_RIGHT, lower_part, unity, x[0], x[1], unity, x[2],
+                                  nullptr);
+     }},
+    {"syrk",
+     {{4, 3}, {4, 4}},
+     [](auto e, auto& x) {
+       return tessera_matrix_syrk(e, lower_part, plain, unity, x[0], unity, x[1], nullptr);
+     }},
+    {"herk",
+     {{4, 3}, {3, 3}},
+     [](auto e, auto& x) {
+       return tessera_matrix_herk(e, lower_part, TESSERA_CONJUGATE_TRANSPOSE, 1, x[0], 1, x[1],
+                                  nullptr);
+     }},
+    {"syr2k",
+     {{4, 3}, {4, 3}, {4, 4}},
+     [](auto e, auto& x) {
+       return tessera_matrix_syr2k(e, lower_part, plain, unity, x[0], x[1], unity, x[2], nullptr);
+     }},
+    {"her2k",
+     {{4, 3}, {4, 3}, {3, 3}},
+     [](auto e, auto& x) {
+       return tessera_matrix_her2k(e, lower_part, TESSERA_CONJUGATE_TRANSPOSE, unity, x[0], x[1], 1,
+                                   x[2], nullptr);
+     }},
+    {"trmm",
+     {{4, 4}, {4, 3}},
+     [](auto e, auto& x) {
+       return tessera_matrix_trmm(e, TESSERA_LEFT, lower_part, plain, TESSERA_UNIT, unity, x[0],
+                                  x[1], nullptr);
+     }},
     {"fill",
      {{4, 3}},
      [](auto e, auto& x) { return tessera_matrix_fill(e, unity, x[0], nullptr); }},
@@ -181,6 +234,66 @@ TEST_CASE("wrong flags, scalars, devices and aliases") {
   expect("7:7", tessera_matrix_place, a, TESSERA_PINNED, "7:7");
   expect("7:7", tessera_matrix_prefetch, a, "7:7");
   CHECK(whereabouts(a).placement == "automatic");
+  CHECK(fixture.report().total(&Device::tasks) == 0);
+}
+
+TEST_CASE("wrong flags, scalars, epilogues and aliases of level 3") {
+  const Fixture fixture, other;
+  const ResidentMatrix a(fixture, TESSERA_F32, 4, 4), c(fixture, TESSERA_F32, 4, 4),
+      row(fixture, TESSERA_F32, 1, 4), wide_row(fixture, TESSERA_F64, 1, 4),
+      foreign_row(other, TESSERA_F32, 1, 4), h(fixture, TESSERA_F16, 4, 4),
+      hc(fixture, TESSERA_F16, 4, 4), z(fixture, TESSERA_C64, 4, 4), zc(fixture, TESSERA_C64, 4, 4);
+  tessera_event* event = nullptr;
+  const auto expect = [&](const char* named, auto function, const auto&... arguments) {
+    CHECK(message_of(function(fixture.handle(), arguments..., &event)) == Contains(named));
+    CHECK(event == nullptr);
+  };
+  constexpr tessera_scalar imaginary{0, 1};
+  constexpr tessera_side left = TESSERA_LEFT;
+  expect("77", tessera_matrix_gemmt, 77, plain, plain, unity, a, a, unity, c);
+  expect("same matrix", tessera_matrix_gemmt, lower_part, plain, plain, unity, a, c, unity, c);
+  expect("f16", tessera_matrix_gemmt, lower_part, plain, plain, unity, h, h, unity, hc);
+  expect("f16", tessera_matrix_gemmt, lower_part, plain, plain, unity, h, h, unity, c);
+  expect("77", tessera_matrix_symm, 77, lower_part, unity, a, a, unity, c);
+  expect("77", tessera_matrix_hemm, left, 77, unity, a, a, unity, c);
+  expect("same matrix", tessera_matrix_symm, left, lower_part, unity, c, a, unity, c);
+  expect("f16", tessera_matrix_symm, left, lower_part, unity, h, h, unity, c);
+  expect("77", tessera_matrix_syrk, lower_part, 77, unity, a, unity, c);
+  expect("alpha", tessera_matrix_syrk, lower_part, plain, imaginary, a, unity, c);
+  expect("same matrix", tessera_matrix_syrk, lower_part, plain, unity, c, unity, c);
+  expect("f16", tessera_matrix_syrk, lower_part, plain, unity, h, unity, c);
+  expect("trans", tessera_matrix_syrk, lower_part, TESSERA_CONJUGATE_TRANSPOSE, unity, z, unity,
+         zc);
+  expect("trans", tessera_matrix_herk, lower_part, TESSERA_TRANSPOSE, 1, z, 1, zc);
+  expect("beta", tessera_matrix_syr2k, lower_part, plain, unity, a, a, imaginary, c);
+  expect("same matrix", tessera_matrix_her2k, lower_part, plain, unity, z, zc, 1, zc);
+  expect("77", tessera_matrix_trmm, left, lower_part, plain, 77, unity, a, c);
+  expect("same matrix", tessera_matrix_trmm, left, lower_part, plain, TESSERA_UNIT, unity, c, c);
+  expect("f16", tessera_matrix_trmm, left, lower_part, plain, TESSERA_UNIT, unity, h, hc);
+
+  const auto expect_fused = [&](const char* named, const tessera_matrix_epilogue& epilogue,
+                                tessera_matrix* x, tessera_matrix* b, tessera_matrix* result) {
+    expect(named, tessera_matrix_multiply_fused, plain, plain, unity, x, b, unity, result,
+           &epilogue);
+  };
+  constexpr std::size_t size = sizeof(tessera_matrix_epilogue);
+  const ResidentMatrix other_row(fixture, TESSERA_F32, 1, 4);
+  expect_fused("size", {1, nullptr, nullptr, 0}, a, a, c);
+  expect_fused("77", {size, nullptr, nullptr, 77}, a, a, c);
+  expect_fused("row_bias is 1 by 4", {size, nullptr, row, 0}, a, a, c);
+  expect_fused("column_bias is 4 by 4", {size, a, nullptr, 0}, a, a, c);
+  expect_fused("f64", {size, wide_row, nullptr, 0}, a, a, c);
+  expect_fused("engine", {size, foreign_row, nullptr, 0}, a, a, c);
+  expect_fused("same matrix", {size, row, nullptr, 0}, other_row, a, row);
+  expect_fused("real type", {size, nullptr, nullptr, TESSERA_RELU}, z, z, zc);
+
+  const auto expect_batch = [&](const char* named, const Handles& x, const Handles& results) {
+    expect(named, tessera_matrix_multiply_batched, plain, plain, unity, x.data(), x.data(), unity,
+           results.data(), x.size(), nullptr);
+  };
+  expect_batch("null", {a}, {});
+  expect_batch("product 1", {a, c}, {c, c});
+  expect_batch("c64", {a, z}, {c, zc});
   CHECK(fixture.report().total(&Device::tasks) == 0);
 }
 

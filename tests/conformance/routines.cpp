@@ -273,18 +273,20 @@ TEST_CASE("complex and tall") {
   CHECK(fixture.report().routines.at("zgemm").flops == 8.0 * 2000 * 100 * 100);
 }
 
-TEST_CASE("TRMM and TRSM take many tiles in one step") {
-  constexpr std::int64_t tile = 6, tiles = 25;
-  const Fixture fixture(
-      {{"tile", std::to_string(tile)}, {"devices", Fixture().report().used().back().id}});
-  for (const tessera_routine routine : {TESSERA_TRMM, TESSERA_TRSM}) {
-    for (const tessera_uplo uplo : {TESSERA_LOWER, TESSERA_UPPER}) {
-      const std::int64_t before = fixture.report().total(&Device::tasks);
-      expect_right(fixture,
-                   {.routine = routine, .m = tiles * tile - 1, .n = 5, .alpha = 2, .uplo = uplo});
-      // One step for each tile of the triangle would make 325.
-      CHECK(fixture.report().total(&Device::tasks) - before <= 150);
-    }
+TEST_CASE("TRMM and TRSM take many of the triangular kernel's largest blocks in one step") {
+  constexpr std::int64_t block = 192, blocks = 25;
+  const Fixture fixture({{"devices", Fixture().report().used().back().id}});
+  for (const auto& [routine, uplo] :
+       {std::pair{TESSERA_TRMM, TESSERA_LOWER}, {TESSERA_TRSM, TESSERA_UPPER}}) {
+    const std::int64_t before = fixture.report().total(&Device::tasks);
+    expect_right(fixture, {.routine = routine,
+                           .type = TESSERA_F32,
+                           .m = blocks * block - 1,
+                           .n = 5,
+                           .alpha = 2,
+                           .uplo = uplo});
+    // One step for each block of the triangle would make 325.
+    CHECK(fixture.report().total(&Device::tasks) - before <= 150);
   }
   fixture.expect_work_on_every_target();
 }

@@ -5,7 +5,7 @@ import pytest
 from support.runtimes import layer
 from support.targets import target
 
-CALLS = "resident,factorisations,batcher"
+CALLS = "resident,resident level3,factorisations,batcher"
 EVERYTHING = f"{CALLS},resident values,mixed solves"
 
 TARGETS = [
@@ -33,7 +33,8 @@ def test_large_mixed_solves(conformance):
 
 
 def test_host_beside_devices(conformance):
-    conformance(suite="resident", env={"TESSERA_DEVICES": "all", "TESSERA_KERNEL": "packed"})
+    env = {"TESSERA_DEVICES": "all", "TESSERA_KERNEL": "packed"}
+    conformance(suite="resident,resident level3", env=env)
 
 
 @pytest.mark.parametrize(("backend", "family", "mode", "suites"), TARGETS)
@@ -90,6 +91,11 @@ def test_running_ahead(conformance, on):
 )
 def test_traffic_and_budget(conformance, on, mode, suites):
     conformance(suite=suites, env=on("pthread", "packed", mode))
+
+
+@pytest.mark.parametrize("posing", [{}, {"gpus": "a"}], ids=["cpu", "gpu"])
+def test_solves_upload_their_matrix_once(conformance, on, posing):
+    conformance(suite="solve traffic", env=on("pthread", "packed", "copy", **posing))
 
 
 @pytest.mark.parametrize("mode", ["copy", "svm"])

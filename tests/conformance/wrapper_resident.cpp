@@ -91,6 +91,50 @@ TEST_CASE("resident calls") {
   CHECK_THROWS_AS(engine.prefetch(a, "7:7"), tessera::Error);
 }
 
+TEST_CASE("resident level 3") {
+  constexpr auto no = tessera::Transpose::no, yes = tessera::Transpose::yes;
+  constexpr auto upper = tessera::Uplo::upper, lower = tessera::Uplo::lower;
+  constexpr auto left = tessera::Side::left, right = tessera::Side::right;
+  const tessera::Engine engine;
+  const auto a = matrix_of<float>(engine, 2, 2, {1, 2, 3, 4}),
+             b = matrix_of<float>(engine, 2, 2, {0, 1, -1, 2}),
+             across = matrix_of<float>(engine, 1, 2, {10, -20}),
+             down = matrix_of<float>(engine, 2, 1, {1, 2});
+  auto c = engine.matrix<float>(2, 2), d = engine.matrix<float>(2, 2);
+  const auto result_of = [&](const tessera::Event& event) {
+    event.wait();
+    Numbers found = numbers_of(c);
+    engine.fill(1, c);
+    return found;
+  };
+  engine.fill(1, c);
+  CHECK(result_of(engine.gemm_fused(yes, no, 2, a, b, 3, c,
+                                    {tessera::Activation::relu, &across, &down})) ==
+        Numbers{8, 0, 7, 5});
+  const std::array as{&a, &b}, bs{&b, &b};
+  const std::array cs{&c, &d};
+  CHECK(result_of(engine.gemm_batched(yes, no, 2, as.data(), bs.data(), 3, cs.data(), 2,
+                                      {{}, &across})) == Numbers{7, -3, 5, 3});
+  CHECK(numbers_of(d) == Numbers{12, -24, 6, -10});
+  CHECK(result_of(engine.gemmt(upper, yes, no, 2, a, b, 3, c)) == Numbers{-3, 17, 1, 23});
+  CHECK(result_of(engine.symm(left, upper, 2, a, b, 3, c)) == Numbers{-1, 13, -5, 23});
+  CHECK(result_of(engine.syrk(lower, yes, 2, a, 3, c)) == Numbers{23, 1, 31, 43});
+  CHECK(result_of(engine.syr2k(upper, no, 2, a, b, 3, c)) == Numbers{11, 17, 1, 23});
+  CHECK(result_of(engine.trmm(right, lower, no, tessera::Diagonal::unit, 2, a, c)) ==
+        Numbers{8, 2, 8, 2});
+
+  using Z = std::complex<float>;
+  auto x = engine.matrix<Z>(1, 1), y = engine.matrix<Z>(1, 1), z = engine.matrix<Z>(1, 1);
+  engine.fill({1, 2}, x);
+  engine.fill({3, 1}, y);
+  engine.herk(lower, no, 2, x, 0, z);
+  CHECK(z.map()(0, 0) == Z(10));
+  engine.her2k(lower, no, {0, 1}, x, y, 3, z);
+  CHECK(z.map()(0, 0) == Z(20));
+  engine.hemm(left, lower, {0, 1}, x, y, 2, z);
+  CHECK(z.map()(0, 0) == Z(39, 3));
+}
+
 TEST_CASE("resident factorisations") {
   using tessera::Transpose;
   using tessera::Uplo;

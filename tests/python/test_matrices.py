@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from support.layouts import scattered
+from support.matrices import assert_holds, pair
 from support.package import assert_same, on_devices, opencl_devices, small_integers, tessera
 
 ROUNDS = int(os.environ.get("PYTHON_TEST_ROUNDS", 1))
@@ -20,20 +20,6 @@ __kernel void scale(TESSERA_TILE, TESSERA_RESULT(float, c), TESSERA_INPUT(float,
                     float factor, int step) {
   TESSERA_AT(c) += factor * TESSERA_AT(a) + step * TESSERA_ROW;
 }"""
-
-
-def assert_holds(matrix, expected):
-    assert isinstance(matrix, tessera.Matrix)
-    assert (matrix.shape, matrix.dtype) == (expected.shape, expected.dtype)
-    assert_same(np.asarray(matrix), expected)
-
-
-def pair(engine, rng, shape, letter):
-    """An array, and a matrix of its elements in any layout, which may be a transposed view."""
-    array = small_integers(rng, shape, letter)
-    if rng.integers(2):
-        return array, engine.matrix(scattered(rng, array.T)).T
-    return array, engine.matrix(scattered(rng, array))
 
 
 def test_random_operators(engine, rng):
@@ -266,7 +252,7 @@ def test_kernels(engine, rng):
         ("engine.zeros((2**40, 2**40))", MemoryError, "but the host has"),
         ("tessera.Matrix()", TypeError, "Engine.matrix"),
         ("x @ x", ValueError, r"\(2, 3\) and \(2, 3\)"),
-        ("x @ np.ones((4, 3, 3))", ValueError, "two dimensions"),
+        ("x @ np.ones((2, 4, 3, 3))", ValueError, "two dimensions"),
         ("x + x.T", ValueError, "broadcast"),
         ("x / x", TypeError, "only by a number"),
         ("x *= 1j", TypeError, "imaginary"),
@@ -281,7 +267,27 @@ def test_kernels(engine, rng):
         ("np.asarray(x, copy=False)", ValueError, "copy"),
         ("np.exp(x, out=x)", TypeError, "NotImplemented"),
         ("engine.matmul(x, x.T, out=np.ones((2, 2)))", TypeError, "out must be a resident"),
-        ("engine.matmul(x, x.T, activation='relu')", TypeError, "for arrays"),
+        ("engine.matmul(x, x.T, activation='tanh')", ValueError, "'relu', 'gelu'"),
+        ("engine.matmul(x * 1j, x.T, activation='relu')", TypeError, "real floating"),
+        ("engine.matmul(x, x.T, bias=x)", ValueError, r"\(2,\) or \(2, 1\)"),
+        ("engine.matmul(x, x.T, bias=[1j, 1])", TypeError, "imaginary"),
+        ("engine.matmul([x, x], [x.T] * 3)", ValueError, "stacks of 2 and 3"),
+        ("engine.matmul([x, x], np.eye(3), out=x)", TypeError, "list of resident"),
+        ("engine.matmul([x, x], np.eye(3), out=[x])", ValueError, "do not give 1"),
+        ("engine.matmul([x, x], np.eye(3), out=[x, x.T])", ValueError, "cannot go into"),
+        ("engine.matmul([x, other], x.T)", ValueError, "another engine"),
+        ("engine.matmul_symmetric(x, x.T)", ValueError, "square"),
+        ("engine.matmul_triangular(np.eye(3), x)", ValueError, "do not match"),
+        ("engine.matmul_triangular(*[np.eye(2, dtype='e')] * 2)", TypeError, "float16"),
+        ("engine.rank_update(np.eye(2), x)", TypeError, "must be a resident"),
+        ("engine.rank_update(x, x)", ValueError, "square"),
+        ("engine.rank_update(x @ x.T, x.T)", ValueError, r"a has the shape \(3, 2\)"),
+        ("engine.rank_update(x @ x.T, x, np.eye(2))", ValueError, r"b has the shape \(2, 2\)"),
+        ("engine.rank_update(x @ x.T, x * 1j)", TypeError, "imaginary"),
+        ("engine.rank_update(x @ x.T, x, alpha=1j)", ValueError, "alpha"),
+        ("engine.rank_update(x @ x.T * 1j, x, alpha=1j, hermitian=True)", ValueError, "alpha"),
+        ("engine.rank_update(x @ x.T * 1j, x, x, beta=1j, hermitian=True)", ValueError, "beta"),
+        ("engine.update_triangle(x @ x.T, x, x)", ValueError, "do not give"),
         ("engine.cholesky(x)", np.linalg.LinAlgError, "square"),
         ("engine.cholesky(-x @ x.T)", np.linalg.LinAlgError, "not positive definite"),
         ("engine.solve(x @ x.T, x)", np.linalg.LinAlgError, "Singular"),

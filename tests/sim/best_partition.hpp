@@ -14,17 +14,17 @@
 
 namespace tessera::sim {
 
-inline bool can_end_within(std::span<const Gpu> cards, double m, double n, double k,
+inline bool can_end_within(std::span<const Gpu> gpus, double m, double n, double k,
                            double seconds) {
   constexpr std::size_t steps = 1024;
   constexpr double element = 8;
   // widths[set][i]: the widest rectangle of i + 1 steps' height that this set of devices can do.
-  std::vector<std::vector<double>> widths(std::size_t{1} << cards.size(),
+  std::vector<std::vector<double>> widths(std::size_t{1} << gpus.size(),
                                           std::vector<double>(steps));
-  for (std::size_t device = 0; device < cards.size(); ++device) {
-    const Gpu card = cards[device];
-    const double moved = card.bandwidth == 0 ? INFINITY : seconds * card.bandwidth / element;
-    const double area = std::min(seconds * card.rate / (2 * k), moved);
+  for (std::size_t device = 0; device < gpus.size(); ++device) {
+    const Gpu gpu = gpus[device];
+    const double moved = gpu.bandwidth == 0 ? INFINITY : seconds * gpu.bandwidth / element;
+    const double area = std::min(seconds * gpu.rate / (2 * k), moved);
     for (std::size_t i = 0; i < steps; ++i) {
       const double height = m * static_cast<double>(i + 1) / steps;
       widths[std::size_t{1} << device][i] =
@@ -47,13 +47,13 @@ inline bool can_end_within(std::span<const Gpu> cards, double m, double n, doubl
 }
 
 // Errs on the fast side: it returns a time that no partition reaches.
-inline double best_partition_seconds(std::span<const Gpu> cards, Index m, Index n, Index k) {
+inline double best_partition_seconds(std::span<const Gpu> gpus, Index m, Index n, Index k) {
   const auto ends_within = [&](double seconds) {
-    return can_end_within(cards, static_cast<double>(m), static_cast<double>(n),
+    return can_end_within(gpus, static_cast<double>(m), static_cast<double>(n),
                           static_cast<double>(k), seconds);
   };
   double rates = 0;
-  for (const Gpu card : cards) rates += card.rate;
+  for (const Gpu gpu : gpus) rates += gpu.rate;
   double low = shape(m, n, k).box().flops() / rates;
   while (!ends_within(2 * low)) low *= 2;
   double high = 2 * low;

@@ -19,19 +19,19 @@ struct {
   double peak_bytes = 0;
 } heap;
 
-struct Cost {
+struct Effort {
   double tasks;
   double allocations;
   double peak_bytes;
 };
 
-Cost cost_of(Index edge) {
-  const std::vector<SimulatedDevice> devices =
+Effort cost_of(Index edge) {
+  const std::vector<DeviceModel> devices =
       machine_of(std::array{Gpu{1e13, 8e9}, Gpu{2e12, 4e9}, Gpu{2e11, 1e9}});
   const auto before = heap;
   heap.peak_bytes = heap.live_bytes;
-  const Outcome outcome = simulate(devices, shape(edge, edge, edge), 2048);
-  return {static_cast<double>(outcome.tasks), heap.allocations - before.allocations,
+  const Result result = simulate(devices, shape(edge, edge, edge), 2048);
+  return {static_cast<double>(result.tasks), heap.allocations - before.allocations,
           heap.peak_bytes - before.live_bytes};
 }
 
@@ -59,8 +59,8 @@ void* operator new(std::size_t size) {
 void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
 
 TEST_CASE("work grows no faster than the tasks, and memory no faster than the tiles") {
-  const Cost small = cost_of(32768);
-  const Cost large = cost_of(Index{3} * 32768);
+  const Effort small = cost_of(32768);
+  const Effort large = cost_of(Index{3} * 32768);
   const double more_tasks = large.tasks / small.tasks;
   REQUIRE(more_tasks > 20);
   REQUIRE(small.allocations > small.tasks);

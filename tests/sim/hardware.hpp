@@ -53,19 +53,17 @@ struct Frailty {
 
 class Hardware {
  public:
-  // The device after the last is the flow's host.
-  Hardware(std::mt19937_64& random, std::vector<Frailty> frailties)
-      : random_(random), frailties_(std::move(frailties)), dead_(frailties_.size()) {}
+  Hardware(std::mt19937_64& random, std::vector<Frailty> frailties, std::size_t host)
+      : random_(random), frailties_(std::move(frailties)), dead_(frailties_.size()), host_(host) {}
 
   void operator()(std::size_t device, const Command& command, Completion& completion) {
-    const bool is_host = device == frailties_.size();
+    const bool is_host = device == host_;
     if (!is_host && frailties_[device].odds > 0) {
       completion.failed = dead_[device] || random_() % frailties_[device].odds == 0;
       dead_[device] = completion.failed && frailties_[device].for_good;
     }
     failures += completion.failed ? 1 : 0;
-    command.step ? play(*command.step, command.lane, is_host, completion)
-                 : play(command, completion);
+    play(command, is_host, completion);
   }
 
   int failures = 0;
@@ -81,30 +79,6 @@ class Hardware {
     for (Index j = 0; j < columns; ++j) {
       for (Index i = 0; i < to.rows(); ++i)
         at(to, i, j) = at(from, i, j) + (beta == 0 ? 0 : beta * at(to, i, j));
-    }
-  }
-
-  void play(const Command& command, Completion& completion) {
-    const Product& tile = command.task.product;
-    const auto operand = [&](Role role, const Matrix& matrix) {
-      if (command.buffers[role] == nullptr) return matrix;
-      return Matrix::borrow(contents(command.buffers[role], matrix.rows() * matrix.columns()),
-                            Type::f64, matrix.rows(), matrix.columns(), matrix.rows());
-    };
-    if (command.lane == lane_download) {
-      completion.columns_committed = completion.failed
-                                         ? static_cast<Index>(random_() % 3) * tile.c.columns() / 2
-                                         : tile.c.columns();
-      add(operand(role_c, tile.c), tile.beta.real(), tile.c, completion.columns_committed);
-    } else if (completion.failed) {
-      buffers_.erase(command.buffers[command.lane == lane_upload ? command.role : role_c]);
-    } else if (command.lane == lane_upload) {
-      const Matrix& source = command.role == role_a ? tile.a : tile.b;
-      add(source, 0, operand(command.role, source), source.columns());
-    } else {
-      const double first = command.buffers[role_c] == nullptr ? tile.beta.real() : 0;
-      multiply({operand(role_a, tile.a), operand(role_b, tile.b), operand(role_c, tile.c),
-                tile.alpha, command.task.opens ? first : 1});
     }
   }
 
@@ -133,7 +107,8 @@ class Hardware {
     }
   }
 
-  void play(const BoundStep& bound, Lane lane, bool is_host, Completion& completion) {
+  void play(const Command& bound, bool is_host, Completion& completion) {
+    const Lane lane = bound.lane;
     Step step = bound.step;
     if (step.kernel == Kernel::to_device || step.kernel == Kernel::to_host) {
       if (!completion.failed)
@@ -149,7 +124,12 @@ class Hardware {
         step.operands[input] = locate(bound.step.operands[input], bound.inputs[input], by_device);
     }
     const Region& region = step.output.region;
-    if (lane == lane_download) {
+    if (step.kernel == Kernel::commit) {
+      const Index columns =
+          region.columns.count * (completion.failed ? static_cast<Index>(random_() % 3) : 2) / 2;
+      add(locate(step.output, bound.inputs[0], false), step.beta.real(), step.output, columns);
+      completion.elements_written = columns * region.rows.count;
+    } else if (lane == lane_download) {
       const Index halves = !completion.failed     ? 2
                            : bound.all_or_nothing ? static_cast<Index>(random_() % 2 * 2)
                                                   : static_cast<Index>(random_() % 3);
@@ -159,6 +139,10 @@ class Hardware {
       if (step.output.type == Type::f64) at(step.output, 0, 0) = NAN;
     } else if (step.kernel == Kernel::copy) {
       copy(step.operands[0], step.output, region.columns.count);
+    } else if (step.summing() != nullptr) {
+      Product product = step.as_product();
+      if (bound.output.buffer != nullptr && !step.accumulates) product.beta = 0;
+      multiply(product);
     } else {
       try {
         host::run(step, pool_);
@@ -171,6 +155,7 @@ class Hardware {
   std::mt19937_64& random_;
   std::vector<Frailty> frailties_;
   std::vector<bool> dead_;
+  std::size_t host_;
   std::map<const Buffer*, std::vector<double>> buffers_;
   ThreadPool pool_{1};
 };

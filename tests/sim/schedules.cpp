@@ -10,7 +10,7 @@
 #include "backends/host/factor.hpp"
 #include "backends/host/routines.hpp"
 #include "hardware.hpp"
-#include "ops/tiled.hpp"
+#include "ops/elementwise.hpp"
 
 using namespace tessera;
 using namespace tessera::sim;
@@ -18,7 +18,7 @@ using namespace tessera::sim;
 namespace {
 
 struct Problem {
-  Problem(std::mt19937_64& random, std::size_t devices) {
+  explicit Problem(std::mt19937_64& random) {
     const auto size = [&](std::uint64_t most) { return 1 + static_cast<Index>(random() % most); };
     const bool deep = random() % 4 == 0;
     const Index m = size(deep ? 4 : 30);
@@ -34,39 +34,32 @@ struct Problem {
     multiply({product.a, product.b, Matrix::borrow(expected.data(), Type::f64, m, n, m), 2,
               product.beta});
     tile = 2 + size(9);
-    device_count = devices;
   }
 
-  Job& start(const Plan& plan) {
+  std::shared_ptr<Call> start(const Plan& plan) {
     if (plan.splits_k) {
       for (double& value : c) value *= product.beta.real();
       product = product.as_partial();
     }
-    Gemm& operation = operations.emplace_back(product, device_count);
-    for (const Share& share : plan.shares) operation.add(share);
-    Job& job = jobs.emplace_back(product, operation);
-    job.takers = plan.takers;
-    return job;
+    return call = planned_call(product, plan, {});
   }
 
   std::vector<double> a, b, c, expected;
   Product product;
   Index tile;
-  std::size_t device_count;
-  std::deque<Gemm> operations;
-  std::deque<Job> jobs;
+  std::shared_ptr<Call> call;
 };
 
 // A tiled matrix, beside a plain one that gets each call at once.
 struct Twin {
-  std::shared_ptr<Store> store;
+  std::shared_ptr<TiledMatrix> tiled;
   std::vector<double> memory;  // of a borrowed one
   std::vector<double> values;
   Matrix plain;
   double tolerance = 0;
 
   [[nodiscard]] Grid grid() const {
-    return {store->shape(), store->tile_rows(), store->tile_columns()};
+    return {tiled->shape(), tiled->tile_rows(), tiled->tile_columns()};
   }
 };
 
@@ -89,28 +82,43 @@ class Script {
     Twin& a = *live_[1];
     Twin& b = *live_[1 + static_cast<std::size_t>(draw(3))];
     const bool turns = draw(2) == 0;
-    const Index kind = draw(10);
+    const Index kind = draw(12);
     if (kind < 3 && largest(a) * largest(b) < 1e12) {
       const auto beta = static_cast<double>(draw(3));
       multiply({a.plain.transpose(turns), b.plain, c.plain, -1, beta});
-      submit({&a, &b, &c}, {tiled::product(-1, a.grid().transpose(turns), b.grid(), beta, c.grid(),
-                                           1 + draw(3))});
+      lower({&a, &b, &c}, {.a = a.grid().matrix.transpose(turns),
+                           .b = b.grid().matrix,
+                           .c = c.grid().matrix,
+                           .alpha = -1,
+                           .beta = beta});
     } else if (kind < 6) {
       Twin& other = turns ? c : b;
       const Step sum =
           Step::of(Kernel::add, c.plain, {a.plain.transpose(turns), other.plain}, 1, -1);
       host::run(sum, pool_);
       submit({&a, &other, &c},
-             {tiled::each_tile(Step::of(Kernel::add, {}, {}, 1, -1),
-                               {a.grid().transpose(turns), other.grid()}, c.grid())});
+             {ops::each_tile(Step::of(Kernel::add, {}, {}, 1, -1),
+                             {a.grid().transpose(turns), other.grid()}, c.grid())});
     } else if (kind == 6) {
-      simulator_.flow().set_placement(*c.store, Placement::row_shards, {device(), device()});
-      submit({&c}, {tiled::fetch(c.grid(), turns ? std::optional(device()) : std::nullopt)});
+      simulator_.scheduler().coherence().set_placement(*c.tiled, Placement::row_shards,
+                                                       {device(), device()});
+      submit({&c}, {ops::fetch(c.grid(), turns ? std::optional(device()) : std::nullopt)});
     } else if (kind == 7) {
-      simulator_.flow().release(*c.store);
+      simulator_.scheduler().release(*c.tiled);
       live_[0] = &make(edge_, edge_, false);
     } else if (kind == 8) {
       turns ? add_cholesky() : add_lu();
+    } else if (kind == 9) {
+      add_triangular(turns ? Routine::trsm : Routine::trmm);
+    } else if (kind == 10 && largest(a) < 1e6) {
+      const auto lower_of = [](const Matrix& view) {
+        return triangle_of(view, true, Structure::symmetric);
+      };
+      host::run(Product{a.plain, a.plain.transpose(), lower_of(c.plain), 1, 1});
+      lower({&a, &c}, {.routine = Routine::syrk,
+                       .a = a.grid().matrix,
+                       .c = lower_of(c.grid().matrix),
+                       .beta = 1});
     } else {
       check(c);
     }
@@ -125,11 +133,12 @@ class Script {
       REQUIRE(!call->error);
       compare(*twin);
     }
-    for (Twin& twin : twins_) simulator_.flow().release(*twin.store);
+    builders_.clear();
+    for (Twin& twin : twins_) simulator_.scheduler().release(*twin.tiled);
     simulator_.run_until([] { return false; });
     for (std::size_t index = 0; index < devices_; ++index)
-      REQUIRE(!simulator_.flow().occupies(index));
-    for (const Twin& twin : twins_) REQUIRE(twin.store->tiles.empty());
+      REQUIRE(!simulator_.scheduler().occupies(index));
+    for (const Twin& twin : twins_) REQUIRE(twin.tiled->tiles.empty());
   }
 
   int reads = 0;
@@ -149,7 +158,7 @@ class Script {
       twin.values.push_back(static_cast<double>(draw(5) - 2) +
                             (i % (order_ + 1) == 0 ? diagonal : 0));
     twin.plain = Matrix::borrow(twin.values.data(), Type::f64, order_, order_, order_);
-    Store::Home home;
+    TiledMatrix::Home home;
     Matrix whole = twin.plain;
     if (borrowed) {
       twin.memory.resize(twin.values.size());
@@ -164,59 +173,105 @@ class Script {
       whole.data = home.shared->data();
     }
     std::ranges::copy(twin.values, whole.elements<double>());
-    twin.store = std::make_shared<Store>(whole, tile_rows, tile_columns, std::move(home));
+    twin.tiled = std::make_shared<TiledMatrix>(whole, tile_rows, tile_columns, std::move(home));
     return twin;
   }
 
-  void submit(std::initializer_list<const Twin*> twins, std::vector<TileOperation> parts,
+  void submit(std::initializer_list<const Twin*> twins, std::vector<Operation> parts,
               const std::shared_ptr<Call>& call = std::make_shared<Call>()) {
-    for (const Twin* twin : twins) {
-      if (std::ranges::count(call->stores, twin->store) == 0) call->stores.push_back(twin->store);
-    }
-    call->parts = std::move(parts);
-    simulator_.flow().submit(call);
+    for (const Twin* twin : twins) call->use(twin->tiled);
+    call->parts.insert(call->parts.end(), parts.begin(), parts.end());
+    simulator_.scheduler().submit(call);
     Index commands = draw(3) == 0 ? draw(200) : 0;
     simulator_.run_until([&] { return commands-- <= 0; });
   }
 
-  void add_cholesky() {
-    Twin& a = make(edge_, edge_, true, 3.0 * static_cast<double>(order_ + 1));
-    a.tolerance = 1e-10;
-    REQUIRE(host::cholesky(a.plain) == 0);
-    const auto call = factorisations_.emplace_back(&a, std::make_shared<Call>()).second;
-    submit({&a},
-           {tiled::cholesky(a.grid(), false, call->info.get(), 1 + draw(3)),
-            tiled::fetch(a.grid(), the_host)},
-           call);
+  // The tiles are the script's own, and the budget makes blocks of one to three of them.
+  Blocking blocking() {
+    Configuration configuration;
+    configuration.tile = edge_;
+    Blocking made(configuration, edge_);
+    made.add(device_of({1, 1}).info,
+             std::array<Index, 4>{9, 20, 30, 1000}.at(static_cast<std::size_t>(draw(4))) *
+                 size_class(8 * edge_ * edge_));
+    return made;
+  }
+  CallBuilder::Release release() {
+    return [this](TiledMatrix& tiled) { simulator_.scheduler().release(tiled); };
   }
 
+  void lower(std::initializer_list<const Twin*> twins, const ops::Problem& problem) {
+    CallBuilder builder(blocking(), release());
+    for (const Twin* twin : twins) builder.use(twin->tiled);
+    ops::lower(problem, builder);
+    submit({}, {}, builder.call());
+  }
+
+  // Its results may never be lost.
+  void lower_borrowed(std::initializer_list<Twin*> results, const ops::Problem& problem) {
+    CallBuilder& builder = builders_.emplace_back(blocking(), release());
+    ops::lower(problem, builder);
+    const std::shared_ptr<Call> call = builder.finish([](const Matrix&) {});
+    call->blocks = draw(2) == 0;
+    for (Twin* twin : results) factorisations_.emplace_back(twin, call);
+    submit({}, {}, call);
+  }
+
+  Matrix callers(Twin& twin) const {
+    return Matrix::borrow(twin.memory.data(), Type::f64, order_, order_, order_);
+  }
+  Twin& make_dominant() {
+    Twin& a = make(edge_, edge_, true, 3.0 * static_cast<double>(order_ + 1));
+    a.tolerance = 1e-10;
+    return a;
+  }
+
+  void add_cholesky() {
+    Twin& a = make_dominant();
+    REQUIRE(host::cholesky(a.plain) == 0);
+    lower_borrowed({&a}, {.routine = Routine::potrf, .a = triangle_of(callers(a), true)});
+  }
+
+  void add_triangular(Routine routine) {
+    Twin& t = make_dominant();
+    Twin& b = make(edge_, edge_, true);
+    b.tolerance = 1e-10;
+    const bool lower = draw(2) == 0;
+    const bool left = draw(2) == 0;
+    host::run(ops::triangular_product(
+        routine == Routine::trsm ? Formula::triangular_solve : Formula::triangular_product, left, 2,
+        triangle_of(t.plain, lower), b.plain));
+    lower_borrowed({&b}, {.routine = routine,
+                          .a = triangle_of(callers(t), lower),
+                          .b = callers(b),
+                          .alpha = 2,
+                          .on_the_left = left});
+  }
+
+  // A square one also solves a system, whose solution is known.
   void add_lu() {
     Twin& a = make(order_, edge_, true);
     // Without ties, rounding does not decide a pivot.
     for (std::size_t i = 0; i < a.values.size(); ++i)
       a.memory[i] = a.values[i] += log_uniform(random_, 0.1, 1);
     a.tolerance = 1e-7;
-    Twin& pivots = twins_.emplace_back();
-    pivots.memory.resize(a.values.size());
-    auto* swaps = reinterpret_cast<Pivot*>(pivots.memory.data());
-    std::vector<Pivot> expected(a.values.size());
+    Twin& x = make(order_, edge_, true);
+    x.tolerance = 1e-5;
     const Range rows{0, draw(2) == 0 ? order_ : 1 + draw(static_cast<std::uint64_t>(order_))};
+    const bool solves = rows.count == order_;
+    if (solves) multiply({a.plain, x.plain, callers(x)});
+    std::vector<Pivot> expected(a.values.size());
     host::lu(a.plain.block(rows, {0, order_}), expected.data());
-    a.store = std::make_shared<Store>(
-        Matrix::borrow(a.memory.data(), Type::f64, rows.count, order_, order_), rows.count, edge_,
-        Store::Home{});
-    pivots.store = std::make_shared<Store>(Matrix::borrow(swaps, Type::f32, rows.count, 1, order_),
-                                           edge_, 1, Store::Home{});
-    const auto call = factorisations_.emplace_back(&a, std::make_shared<Call>()).second;
-    std::vector parts = tiled::lu(a.grid(), pivots.grid(), swaps, call->info.get(), 1 + draw(3));
-    parts.push_back(tiled::fetch(a.grid(), the_host));
-    submit({&a, &pivots}, parts, call);
+    lower_borrowed({&a, &x}, {.routine = solves ? Routine::gesv : Routine::getrf,
+                              .a = callers(a).block(rows, {0, order_}),
+                              .b = callers(x),
+                              .pivots = ops::view_of_pivots(pivots_.emplace_back(rows.count))});
   }
 
   void check(Twin& twin) {
-    const auto call = std::make_shared<Call>(Call::mapping(twin.store));
-    const bool reclaims = twin.store->changes_hands() || draw(2) == 0;
-    submit({}, {reclaims ? tiled::reclaim(twin.grid(), true) : tiled::fetch(twin.grid(), the_host)},
+    const auto call = Call::mapping(twin.tiled);
+    const bool reclaims = twin.tiled->needs_mapping() || draw(2) == 0;
+    submit({}, {reclaims ? ops::reclaim(twin.grid(), true) : ops::fetch(twin.grid(), the_host)},
            call);
     simulator_.run_until([&] { return call->done; });
     REQUIRE(call->done);
@@ -225,7 +280,7 @@ class Script {
   }
 
   static void compare(const Twin& twin) {
-    const Matrix home = twin.store->at_home(twin.store->shape());
+    const Matrix home = twin.tiled->at_home(twin.tiled->shape());
     REQUIRE((home.home == nullptr || static_cast<const PlayedHome*>(home.home)->serves(false)));
     REQUIRE(std::equal(twin.values.begin(), twin.values.end(), home.elements<double>(),
                        [&](double x, double y) { return std::abs(x - y) <= twin.tolerance; }));
@@ -238,18 +293,20 @@ class Script {
   Index edge_;
   ThreadPool pool_{1};
   std::deque<Twin> twins_;
+  std::deque<CallBuilder> builders_;  // of the calls in the caller's memory
+  std::deque<std::vector<Pivot>> pivots_;
   std::vector<Twin*> live_;
   std::vector<std::pair<Twin*, std::shared_ptr<Call>>> factorisations_;
 };
 
 // Slow enough that products this small are worth sharing, and not as fast as it is believed to be.
-SimulatedDevice random_device(std::mt19937_64& random, bool host) {
-  const Gpu card{log_uniform(random, 1e5, 5e6), host ? 0 : log_uniform(random, 1e5, 1e7)};
-  SimulatedDevice device = device_of(card, static_cast<Index>(log_uniform(random, 1e3, 1e5)));
-  device.actual = device_of({card.rate * log_uniform(random, 0.2, 5),
-                             card.bandwidth * log_uniform(random, 0.2, 5)})
-                      .actual;
-  device.packs = random() % 2 == 0;
+DeviceModel random_device(std::mt19937_64& random, bool host) {
+  const Gpu gpu{log_uniform(random, 1e5, 5e6), host ? 0 : log_uniform(random, 1e5, 1e7)};
+  DeviceModel device = device_of(gpu, static_cast<Index>(log_uniform(random, 1e3, 1e5)));
+  device.actual = device_of({gpu.rate * log_uniform(random, 0.2, 5),
+                             gpu.bandwidth * log_uniform(random, 0.2, 5)})
+                      .model;
+  if (!host && random() % 2 == 0) device.model.profiles.front().family = Family::packed;
   return device;
 }
 
@@ -262,16 +319,16 @@ struct Tally {
 
 void play_schedule(std::uint64_t seed, Tally& tally) {
   std::mt19937_64 random(seed);
-  std::vector<SimulatedDevice> devices;
+  std::vector<DeviceModel> devices;
   std::vector<Frailty> frailties;
   for (std::uint64_t i = 0; i <= seed % 4; ++i) {
     devices.push_back(random_device(random, i == 0 && random() % 2 == 0));
     const bool fails = i > 0 && seed % 3 == 0;
     frailties.push_back({fails ? 20 + random() % 400 : 0, random() % 2 == 0});
   }
-  Hardware hardware(random, frailties);
+  Hardware hardware(random, frailties, devices.front().info.is_host() ? 0 : devices.size());
   bool within_budgets = true;
-  Simulator simulator(
+  Simulator simulator = simulator_of(
       devices,
       [&](const Event& event) {
         within_budgets &=
@@ -290,18 +347,18 @@ void play_schedule(std::uint64_t seed, Tally& tally) {
       if (random() % 2 == 0) simulator.scheduler().restore(device);
     }
     if (random() % 6 != 0) continue;
-    Problem& problem = problems.emplace_back(random, devices.size());
+    Problem& problem = problems.emplace_back(random);
     const Plan plan = (random() % 3 == 0 ? plan_by_weight : plan_by_speed)(
-        problem.product, simulator.workers(Type::f64), problem.tile);
+        problem.product, simulator.workers(), problem.tile);
     tally.k_splits += plan.splits_k ? 1 : 0;
-    simulator.scheduler().start(problem.start(plan), simulator.time());
+    simulator.scheduler().submit(problem.start(plan));
+    simulator.run_until([] { return true; });
   }
   script.check_all();
   for (Problem& problem : problems) {
-    while (problem.jobs.back().done && !problem.jobs.back().undone.empty()) {
-      Job* again = &problem.start(plan_boxes(problem.product, problem.jobs.back().undone,
-                                             simulator.workers(Type::f64), problem.tile));
-      simulator.run({&again, 1});
+    while (problem.call->done && !problem.call->planned.value().undone.empty()) {
+      simulator.run(problem.start(plan_boxes(problem.product, problem.call->planned.value().undone,
+                                             simulator.workers(), problem.tile)));
     }
     REQUIRE(problem.c == problem.expected);
   }

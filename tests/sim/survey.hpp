@@ -13,12 +13,12 @@ struct Verdict {
 
 inline Verdict judge(std::uint64_t seed) {
   std::mt19937_64 random(seed);
-  const std::vector<Gpu> cards = random_gpus(random, 2 + seed % 7);
+  const std::vector<Gpu> gpus = random_gpus(random, 2 + seed % 7);
   const Index n = std::array{32768, 32768, 40000, 65536}[seed % 4];
-  std::vector<SimulatedDevice> devices = machine_of(cards);
-  const Outcome all = simulate(devices, shape(n, n, n));
+  std::vector<DeviceModel> devices = machine_of(gpus);
+  const Result all = simulate(devices, shape(n, n, n));
   devices.erase(devices.begin() + static_cast<Index>(random() % devices.size()));
-  return {all.seconds / best_partition_seconds(cards, n, n, n),
+  return {all.seconds / best_partition_seconds(gpus, n, n, n),
           all.seconds / simulate(devices, shape(n, n, n)).seconds, all.at_the_ridge_point()};
 }
 

@@ -7,6 +7,7 @@
 
 #include "backends/host/host_device.hpp"
 #include "engine/selection.hpp"
+#include "sys/file_names.hpp"
 
 using namespace tessera;
 
@@ -75,12 +76,12 @@ TEST_CASE("a batch script, or variables that make no sense, give a lone process"
 }
 
 TEST_CASE("cards that Slurm has bound to a task are all its own") {
-  CHECK(!rank_under(under_srun()).owns_cards);
-  CHECK(rank_under(under_srun({{"SLURM_GPUS_PER_TASK", "2"}})).owns_cards);
-  CHECK(rank_under(under_srun({{"SLURM_TRES_BIND", "gres/gpu:per_task:2"}})).owns_cards);
+  CHECK(!rank_under(under_srun()).owns_gpus);
+  CHECK(rank_under(under_srun({{"SLURM_GPUS_PER_TASK", "2"}})).owns_gpus);
+  CHECK(rank_under(under_srun({{"SLURM_TRES_BIND", "gres/gpu:per_task:2"}})).owns_gpus);
   CHECK(!rank_under(under_srun({{"SLURM_GPUS_PER_TASK", "2"}, {"SLURM_GPU_BIND", "none"}}))
-             .owns_cards);
-  CHECK(rank_under(under_srun({{"CUDA_VISIBLE_DEVICES", "3"}})).cards_are_masked);
+             .owns_gpus);
+  CHECK(rank_under(under_srun({{"CUDA_VISIBLE_DEVICES", "3"}})).gpus_are_masked);
   CHECK(hand_of({1, 2, 1, 2, true}, 2).chosen == std::vector<std::size_t>{0, 1, 2});
   CHECK(hand_of({1, 4, 1, 4, false, true}, 1).sharers[1] == 1);
 }

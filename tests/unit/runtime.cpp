@@ -1,4 +1,4 @@
-// The graph, the directory and the partitions, each alone.
+// The order of versions, the directory and the partitions, each alone.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -7,21 +7,21 @@
 
 #include "core/error.hpp"
 #include "plan/partition.hpp"
+#include "runtime/coherence.hpp"
 #include "runtime/directory.hpp"
-#include "runtime/graph.hpp"
 #include "runtime/written.hpp"
 
 using namespace tessera;
 
 namespace {
 
-using Nodes = std::vector<Graph::Node>;
-
-bool add(Graph& graph, Graph::Node node, Range rows, bool writes, std::uint64_t matrix = 1) {
-  return graph.add(node, std::array{Touch{{matrix, rows, {0, 4}}, writes}});
+// As chain `number` does when it is lowered.
+Version& add_version(Tile& tile, std::uint64_t number) {
+  tile.versions.back().ended = number;
+  return tile.versions.emplace_back(Version{.tile = &tile, .born = number});
 }
 
-// Every tile takes 1024 bytes, and it has `capacity` of them.
+// It has room for `capacity` buffers.
 struct CountingDevice final : Device {
   struct Counted final : Buffer {
     explicit Counted(int& live) : live(++live) {}
@@ -30,10 +30,10 @@ struct CountingDevice final : Device {
   };
 
   [[nodiscard]] const DeviceInfo& info() const override { return description; }
-  [[nodiscard]] MemoryMode memory_mode() const override { return MemoryMode::copy; }
+  [[nodiscard]] bool supports(const Step& /*step*/) const override { return false; }
   [[nodiscard]] std::vector<Family> families(Type /*type*/) const override { return {}; }
   [[nodiscard]] Footprint footprint(const Product& /*tile*/, Family /*family*/) const override {
-    return {1024, 1024, 1024, 0};
+    return {};
   }
   std::unique_ptr<Buffer> allocate(Index /*bytes*/) override {
     if (live == capacity) throw Failure(Fault::memory, "full");
@@ -50,62 +50,70 @@ struct CountingDevice final : Device {
   int allocations = 0;
 };
 
-Task task_of(Index row, Index column) {
-  static const Product whole{Matrix::borrow(nullptr, Type::f32, 9, 9, 9),
-                             Matrix::borrow(nullptr, Type::f32, 9, 9, 9),
-                             Matrix::borrow(nullptr, Type::f32, 9, 9, 9)};
-  return {.product = whole.part({{row, 1}, {column, 1}, {0, 1}}),
-          .chain = fresh_identity(),
-          .chain_box = {}};
+Directory::Key key_of(Role role, Index index) { return {{1, {index, 1}, {}}, role}; }
+
+using Grants = std::array<Directory::Grant, 3>;
+
+// For a step on a tile of A, one of B and a sum of its own, each of 1024 bytes.
+bool try_to_reserve(Directory& directory, Index row, Index column, Grants& grants) {
+  const std::array<Directory::Need, 3> needs{
+      {{key_of(role_a, row), 1024, 1},
+       {key_of(role_b, column), 1024, 1},
+       {{{fresh_identity(), {}, {}}}, 1024, 1, false, true}}};
+  return directory.reserve(needs, grants);
 }
 
-Directory::Reservation reserve(Directory& directory, Index row, Index column) {
-  const std::optional<Directory::Reservation> reservation =
-      directory.reserve(task_of(row, column), 1);
-  REQUIRE(reservation.has_value());
-  return reservation.value_or(Directory::Reservation{});
+Grants reserve(Directory& directory, Index row, Index column) {
+  Grants grants;
+  REQUIRE(try_to_reserve(directory, row, column, grants));
+  return grants;
 }
 
-void release(Directory& directory, const Directory::Reservation& reservation) {
-  for (const Role role : {role_a, role_b, role_c}) directory.unpin(*reservation.entries[role]);
+void release(Directory& directory, const Grants& grants) {
+  for (const Directory::Grant& grant : grants) directory.unpin(*grant.entry);
 }
 
 }  // namespace
 
 TEST_CASE("readers run together, between the writers around them") {
-  Graph graph;
-  CHECK(add(graph, 1, {0, 4}, true));
-  CHECK_FALSE(add(graph, 2, {0, 4}, false));
-  CHECK_FALSE(add(graph, 3, {2, 4}, false));
-  CHECK_FALSE(add(graph, 4, {3, 1}, true));
-  CHECK(graph.finish(1) == Nodes{2, 3});
-  CHECK(graph.finish(3).empty());
-  CHECK(graph.finish(2) == Nodes{4});
-  CHECK(graph.finish(4).empty());
-  CHECK(graph.empty());
+  TiledMatrix tiled(Matrix::borrow(nullptr, Type::f32, 4, 4, 4), 4, 4, {});
+  Tile& tile = tiled.tiles.front();
+  Version& first = add_version(tile, 1);
+  const Version& second = add_version(tile, 4);
+  CHECK(tile.seen_by(2) == &first);
+  CHECK(tile.seen_by(3) == &first);
+  CHECK(tile.seen_by(5) == &second);
+  CHECK(Coherence::may_replace(first, nullptr));
+  CHECK_FALSE(Coherence::may_replace(second, nullptr));
+  first.state = Version::State::ready;
+  first.readers = 2;
+  CHECK_FALSE(Coherence::may_replace(second, &first));
+  first.readers = 1;
+  CHECK_FALSE(Coherence::may_replace(second, nullptr));
+  CHECK(Coherence::may_replace(second, &first));
 }
 
-TEST_CASE("only overlapping rectangles of one matrix are ordered") {
-  Graph graph;
-  CHECK(add(graph, 1, {0, 4}, true));
-  CHECK(add(graph, 2, {4, 4}, true));
-  CHECK(add(graph, 3, {0, 4}, true, 2));
-  CHECK_FALSE(add(graph, 4, {3, 2}, true));
-  // The first write is only partly covered by the last, so it still counts.
-  CHECK_FALSE(add(graph, 5, {0, 1}, false));
-  CHECK(graph.finish(1) == Nodes{5});
-  CHECK(graph.finish(2) == Nodes{4});
+TEST_CASE("only the writers of one tile are ordered") {
+  TiledMatrix tiled(Matrix::borrow(nullptr, Type::f32, 8, 4, 8), 4, 4, {});
+  const auto writer = [&](Range rows, std::uint64_t number) {
+    return Coherence::may_replace(add_version(tiled.tile_of({0, rows, {0, 4}}), number), nullptr);
+  };
+  CHECK(writer({0, 4}, 1));
+  CHECK(writer({4, 4}, 2));
+  CHECK_FALSE(writer({3, 1}, 3));
+  CHECK_FALSE(writer({5, 2}, 4));
 }
 
-TEST_CASE("a task gets all of its memory or none") {
+TEST_CASE("a step gets all of its memory or none") {
   CountingDevice device;
   Directory directory(device, Index{5} * 1024);
-  const Directory::Reservation first = reserve(directory, 0, 0);
-  CHECK_FALSE(directory.reserve(task_of(1, 1), 1).has_value());
+  const Grants first = reserve(directory, 0, 0);
+  Grants none;
+  CHECK_FALSE(try_to_reserve(directory, 1, 1, none));
   CHECK(device.live == 3);
-  const Directory::Reservation second = reserve(directory, 0, 1);
-  CHECK(second.entries[role_a] == first.entries[role_a]);
-  CHECK(second.fresh == std::array{false, true, true, false});
+  const Grants second = reserve(directory, 0, 1);
+  CHECK(second[role_a].entry == first[role_a].entry);
+  CHECK((!second[role_a].fresh && second[role_b].fresh && second[role_c].fresh));
   CHECK(directory.peak_bytes() == 5 * 1024);
 }
 
@@ -113,8 +121,8 @@ TEST_CASE("the least recently used tile goes first, and its buffer serves again"
   CountingDevice device;
   Directory directory(device, Index{4} * 1024);
   for (const Index column : {0, 1, 0, 2}) release(directory, reserve(directory, 0, column));
-  CHECK(directory.holds(task_of(0, 0), role_b));
-  CHECK_FALSE(directory.holds(task_of(0, 1), role_b));
+  CHECK(directory.holds(key_of(role_b, 0)));
+  CHECK_FALSE(directory.holds(key_of(role_b, 1)));
   CHECK(device.allocations == 4);
 }
 
@@ -123,7 +131,7 @@ TEST_CASE("no tile outlives its job, and unused buffers are released in the end"
   Directory directory(device, Index{1} << 20);
   release(directory, reserve(directory, 0, 0));
   directory.end_job(1);
-  CHECK_FALSE(directory.holds(task_of(0, 0), role_a));
+  CHECK_FALSE(directory.holds(key_of(role_a, 0)));
   CHECK(device.live == 3);
   for (std::uint64_t job = 2; job < 10; ++job) directory.end_job(job);
   CHECK(device.live == 0);
@@ -136,8 +144,9 @@ TEST_CASE(
   Directory directory(device, Index{1} << 20);
   for (Index i = 0; i < 5; ++i) release(directory, reserve(directory, i, i));
   reserve(directory, 5, 5);
-  CHECK_THROWS_AS(directory.reserve(task_of(6, 6), 1), Failure);
-  CHECK_FALSE(directory.holds(task_of(6, 6), role_a));
+  Grants none;
+  CHECK_THROWS_AS(try_to_reserve(directory, 6, 6, none), Failure);
+  CHECK_FALSE(directory.holds(key_of(role_a, 6)));
 }
 
 TEST_CASE("every partition covers each term exactly once") {
@@ -185,7 +194,6 @@ TEST_CASE("weights give work in proportion, and none for a weight of zero") {
 
 TEST_CASE("what is written and the rest make up a product, in an order that works in place") {
   constexpr Index edge = 12;
-  const Matrix square = Matrix::borrow(nullptr, Type::f64, edge, edge, edge);
   std::mt19937 random(14);
   for (int trial = 0; trial < 300; ++trial) {
     INFO("trial ", trial);
@@ -211,7 +219,7 @@ TEST_CASE("what is written and the rest make up a product, in an order that work
         apply(box);
       }
     }
-    written.for_rest({square, square, square}, apply);
+    written.for_rest({{0, edge}, {0, edge}, {0, edge}}, apply);
     CHECK(misplaced == 0);
     for (const auto& row : depths) CHECK(std::ranges::count(row, edge) == edge);
   }

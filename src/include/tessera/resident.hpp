@@ -110,6 +110,29 @@ class Matrix {
   Layout layout_;
 };
 
+namespace detail {
+
+template <class T>
+tessera_matrix* handle_of(const Matrix<T>* matrix) noexcept {
+  return matrix != nullptr ? matrix->handle() : nullptr;
+}
+
+template <class T>
+std::vector<tessera_matrix*> handles_of(const Matrix<T>* const* matrices, std::size_t count) {
+  std::vector<tessera_matrix*> handles(count);
+  if (matrices != nullptr)
+    std::transform(matrices, matrices + count, handles.begin(), handle_of<T>);
+  return handles;
+}
+
+template <class S>
+tessera_matrix_epilogue matrix_epilogue(const Epilogue<Matrix<S>>& epilogue) noexcept {
+  return {sizeof(tessera_matrix_epilogue), handle_of(epilogue.column_bias),
+          handle_of(epilogue.row_bias), plain(epilogue.activation)};
+}
+
+}  // namespace detail
+
 // The caller's own OpenCL C kernel, as tessera_kernel_create describes it. Made by Engine::kernel.
 class Kernel {
  public:

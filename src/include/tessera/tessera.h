@@ -437,6 +437,70 @@ TESSERA_API tessera_status tessera_matrix_multiply(tessera_engine* engine,
                                                    tessera_scalar beta, tessera_matrix* c,
                                                    tessera_event** event);
 
+/* What becomes of a product of real matrices. Set `size` to sizeof(tessera_matrix_epilogue); zero
+ * means none for the rest. The biases have the type of C, or F32 if that is F16 or BF16. */
+typedef struct tessera_matrix_epilogue {
+  size_t size;
+  tessera_matrix* column_bias; /* 1 by n: each value is added to all of one column of C */
+  tessera_matrix* row_bias;    /* m by 1 */
+  tessera_activation activation;
+} tessera_matrix_epilogue;
+
+/* C = activation(alpha op(A) op(B) + beta C + biases). `epilogue` may be null. */
+TESSERA_API tessera_status tessera_matrix_multiply_fused(
+    tessera_engine* engine, tessera_transpose trans_a, tessera_transpose trans_b,
+    tessera_scalar alpha, tessera_matrix* a, tessera_matrix* b, tessera_scalar beta,
+    tessera_matrix* c, const tessera_matrix_epilogue* epilogue, tessera_event** event);
+
+/* The same for `count` products of one type, as one call. Their shapes may differ, and a matrix may
+ * come more than once: the result is as if they ran in turn. */
+TESSERA_API tessera_status tessera_matrix_multiply_batched(
+    tessera_engine* engine, tessera_transpose trans_a, tessera_transpose trans_b,
+    tessera_scalar alpha, tessera_matrix* const* a, tessera_matrix* const* b, tessera_scalar beta,
+    tessera_matrix* const* c, size_t count, const tessera_matrix_epilogue* epilogue,
+    tessera_event** event);
+
+/* These do what the routines of the same names do in the caller's memory, in F32, F64, C64 and
+ * C128. The result must be none of the inputs. */
+TESSERA_API tessera_status tessera_matrix_gemmt(tessera_engine* engine, tessera_uplo uplo,
+                                                tessera_transpose trans_a,
+                                                tessera_transpose trans_b, tessera_scalar alpha,
+                                                tessera_matrix* a, tessera_matrix* b,
+                                                tessera_scalar beta, tessera_matrix* c,
+                                                tessera_event** event);
+TESSERA_API tessera_status tessera_matrix_symm(tessera_engine* engine, tessera_side side,
+                                               tessera_uplo uplo, tessera_scalar alpha,
+                                               tessera_matrix* a, tessera_matrix* b,
+                                               tessera_scalar beta, tessera_matrix* c,
+                                               tessera_event** event);
+TESSERA_API tessera_status tessera_matrix_hemm(tessera_engine* engine, tessera_side side,
+                                               tessera_uplo uplo, tessera_scalar alpha,
+                                               tessera_matrix* a, tessera_matrix* b,
+                                               tessera_scalar beta, tessera_matrix* c,
+                                               tessera_event** event);
+TESSERA_API tessera_status tessera_matrix_syrk(tessera_engine* engine, tessera_uplo uplo,
+                                               tessera_transpose trans, tessera_scalar alpha,
+                                               tessera_matrix* a, tessera_scalar beta,
+                                               tessera_matrix* c, tessera_event** event);
+TESSERA_API tessera_status tessera_matrix_herk(tessera_engine* engine, tessera_uplo uplo,
+                                               tessera_transpose trans, double alpha,
+                                               tessera_matrix* a, double beta, tessera_matrix* c,
+                                               tessera_event** event);
+TESSERA_API tessera_status tessera_matrix_syr2k(tessera_engine* engine, tessera_uplo uplo,
+                                                tessera_transpose trans, tessera_scalar alpha,
+                                                tessera_matrix* a, tessera_matrix* b,
+                                                tessera_scalar beta, tessera_matrix* c,
+                                                tessera_event** event);
+TESSERA_API tessera_status tessera_matrix_her2k(tessera_engine* engine, tessera_uplo uplo,
+                                                tessera_transpose trans, tessera_scalar alpha,
+                                                tessera_matrix* a, tessera_matrix* b, double beta,
+                                                tessera_matrix* c, tessera_event** event);
+TESSERA_API tessera_status tessera_matrix_trmm(tessera_engine* engine, tessera_side side,
+                                               tessera_uplo uplo, tessera_transpose trans,
+                                               tessera_diagonal diagonal, tessera_scalar alpha,
+                                               tessera_matrix* a, tessera_matrix* b,
+                                               tessera_event** event);
+
 /* Every element of C becomes `value`. */
 TESSERA_API tessera_status tessera_matrix_fill(tessera_engine* engine, tessera_scalar value,
                                                tessera_matrix* c, tessera_event** event);

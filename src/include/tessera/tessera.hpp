@@ -21,28 +21,6 @@
 namespace tessera {
 inline namespace v1 {
 
-namespace detail {
-
-template <class T, class Result>
-tessera_epilogue plain_epilogue(const Epilogue<Scalar<T>>& epilogue) noexcept {
-  static_assert(std::is_same_v<Result, T> || std::is_same_v<Result, Scalar<T>>,
-                "C has the type of A and B, or for Half and BFloat16 also float");
-  tessera_epilogue result{};
-  result.size = sizeof result;
-  result.result_type = Element<Result>::code;
-  result.activation = plain(epilogue.activation);
-  result.column_bias = epilogue.column_bias;
-  result.row_bias = epilogue.row_bias;
-  return result;
-}
-
-template <class S>
-tessera_scalar plain_scalar(S value) noexcept {
-  return {std::real(value), std::imag(value)};
-}
-
-}  // namespace detail
-
 class Settings {
  public:
   Settings() {
@@ -287,6 +265,74 @@ class Engine {
   void gemm(Transpose trans_a, Transpose trans_b, detail::Real<T> alpha, const Matrix<T>& a,
             const Matrix<T>& b, detail::Real<T> beta, Matrix<T>& c) const {
     multiply(trans_a, trans_b, alpha, a, b, beta, c).wait();
+  }
+
+  // The other level-3 routines, as in the caller's memory. These do not wait.
+  template <class T, class Result>
+  Event gemm_fused(Transpose trans_a, Transpose trans_b, detail::Scalar<T> alpha,
+                   const Matrix<T>& a, const Matrix<T>& b, detail::Scalar<T> beta,
+                   Matrix<Result>& c,
+                   const Epilogue<Matrix<detail::Scalar<T>>>& epilogue = {}) const {
+    const tessera_matrix_epilogue finish = detail::matrix_epilogue(epilogue);
+    return start(tessera_matrix_multiply_fused, trans_a, trans_b, detail::plain_scalar(alpha),
+                 a.handle(), b.handle(), detail::plain_scalar(beta), c.handle(), &finish);
+  }
+  template <class T, class Result>
+  Event gemm_batched(Transpose trans_a, Transpose trans_b, detail::Scalar<T> alpha,
+                     const Matrix<T>* const* a, const Matrix<T>* const* b, detail::Scalar<T> beta,
+                     Matrix<Result>* const* c, std::size_t count,
+                     const Epilogue<Matrix<detail::Scalar<T>>>& epilogue = {}) const {
+    const tessera_matrix_epilogue finish = detail::matrix_epilogue(epilogue);
+    return start(tessera_matrix_multiply_batched, trans_a, trans_b, detail::plain_scalar(alpha),
+                 detail::handles_of(a, count).data(), detail::handles_of(b, count).data(),
+                 detail::plain_scalar(beta), detail::handles_of(c, count).data(), count, &finish);
+  }
+  template <class T>
+  Event gemmt(Uplo uplo, Transpose trans_a, Transpose trans_b, detail::Scalar<T> alpha,
+              const Matrix<T>& a, const Matrix<T>& b, detail::Scalar<T> beta, Matrix<T>& c) const {
+    return start(tessera_matrix_gemmt, uplo, trans_a, trans_b, detail::plain_scalar(alpha),
+                 a.handle(), b.handle(), detail::plain_scalar(beta), c.handle());
+  }
+  template <class T>
+  Event symm(Side side, Uplo uplo, detail::Scalar<T> alpha, const Matrix<T>& a, const Matrix<T>& b,
+             detail::Scalar<T> beta, Matrix<T>& c) const {
+    return start(tessera_matrix_symm, side, uplo, detail::plain_scalar(alpha), a.handle(),
+                 b.handle(), detail::plain_scalar(beta), c.handle());
+  }
+  template <class T>
+  Event hemm(Side side, Uplo uplo, detail::Scalar<T> alpha, const Matrix<T>& a, const Matrix<T>& b,
+             detail::Scalar<T> beta, Matrix<T>& c) const {
+    return start(tessera_matrix_hemm, side, uplo, detail::plain_scalar(alpha), a.handle(),
+                 b.handle(), detail::plain_scalar(beta), c.handle());
+  }
+  template <class T>
+  Event syrk(Uplo uplo, Transpose trans, detail::Scalar<T> alpha, const Matrix<T>& a,
+             detail::Scalar<T> beta, Matrix<T>& c) const {
+    return start(tessera_matrix_syrk, uplo, trans, detail::plain_scalar(alpha), a.handle(),
+                 detail::plain_scalar(beta), c.handle());
+  }
+  template <class T>
+  Event herk(Uplo uplo, Transpose trans, detail::Real<T> alpha, const Matrix<T>& a,
+             detail::Real<T> beta, Matrix<T>& c) const {
+    return start(tessera_matrix_herk, uplo, trans, alpha, a.handle(), beta, c.handle());
+  }
+  template <class T>
+  Event syr2k(Uplo uplo, Transpose trans, detail::Scalar<T> alpha, const Matrix<T>& a,
+              const Matrix<T>& b, detail::Scalar<T> beta, Matrix<T>& c) const {
+    return start(tessera_matrix_syr2k, uplo, trans, detail::plain_scalar(alpha), a.handle(),
+                 b.handle(), detail::plain_scalar(beta), c.handle());
+  }
+  template <class T>
+  Event her2k(Uplo uplo, Transpose trans, detail::Scalar<T> alpha, const Matrix<T>& a,
+              const Matrix<T>& b, detail::Real<T> beta, Matrix<T>& c) const {
+    return start(tessera_matrix_her2k, uplo, trans, detail::plain_scalar(alpha), a.handle(),
+                 b.handle(), beta, c.handle());
+  }
+  template <class T>
+  Event trmm(Side side, Uplo uplo, Transpose trans, Diagonal diagonal, detail::Scalar<T> alpha,
+             const Matrix<T>& a, Matrix<T>& b) const {
+    return start(tessera_matrix_trmm, side, uplo, trans, diagonal, detail::plain_scalar(alpha),
+                 a.handle(), b.handle());
   }
 
   template <class T>

@@ -69,7 +69,8 @@ enum class Placement : std::int32_t {
   column_shards = TESSERA_COLUMN_SHARDS
 };
 
-// What becomes of a product whose scalars have the type S. Only real types may have one.
+// What becomes of a product whose scalars have the type S. Only real types may have one. For a
+// resident product S is a Matrix of that type, and the biases are 1 by n and m by 1.
 template <class S>
 struct Epilogue {
   Activation activation = Activation::identity;
@@ -109,6 +110,24 @@ template <class T>
 using Scalar = typename Element<T>::Scalar;
 template <class T>
 using Real = typename Element<T>::Real;
+
+template <class T, class Result>
+tessera_epilogue plain_epilogue(const Epilogue<Scalar<T>>& epilogue) noexcept {
+  static_assert(std::is_same_v<Result, T> || std::is_same_v<Result, Scalar<T>>,
+                "C has the type of A and B, or for Half and BFloat16 also float");
+  tessera_epilogue result{};
+  result.size = sizeof result;
+  result.result_type = Element<Result>::code;
+  result.activation = static_cast<tessera_activation>(epilogue.activation);
+  result.column_bias = epilogue.column_bias;
+  result.row_bias = epilogue.row_bias;
+  return result;
+}
+
+template <class S>
+tessera_scalar plain_scalar(S value) noexcept {
+  return {std::real(value), std::imag(value)};
+}
 
 }  // namespace detail
 }  // namespace v1

@@ -4,6 +4,7 @@
 TESSERA_ variables set up. An `Engine` has settings of its own, and makes resident matrices.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from numpy import ndarray
@@ -54,19 +55,20 @@ def default_engine() -> Engine:
 
 def _engine_for(*operands: object) -> Engine:
     for operand in operands:
-        if type(operand) is Matrix:
-            return Engine._around(operand._engine)
+        for item in operand if isinstance(operand, list | tuple) else [operand]:
+            if type(item) is Matrix:
+                return Engine._around(item._engine)
     return default_engine()
 
 
 def matmul(
-    a: Matrix | Operand,
-    b: Matrix | Operand,
+    a: Matrix | Sequence[Matrix] | Operand,
+    b: Matrix | Sequence[Matrix] | Operand,
     /,
     out: Any = None,
     *,
     dtype: DTypeLike | None = None,
-    bias: Operand | None = None,
+    bias: Matrix | Operand | None = None,
     activation: Activation | None = None,
 ) -> Any:
     """activation(a @ b + bias), where `@`, `out` and `dtype` are those of `numpy.matmul`."""

@@ -81,6 +81,18 @@ def as_output(out: Any) -> Array:
     return array
 
 
+def as_rows(value: Array | complex, dtype: DType) -> Array:
+    return np.atleast_2d(value if isinstance(value, np.ndarray) else np.array(value, dtype))
+
+
+def is_bias_by_row(shape: tuple[int, ...], rows: int, columns: int) -> bool:
+    """Whether a bias has a value for each row of a product, rather than for each column."""
+    by_row = shape not in ((columns,), (1, columns))
+    if by_row and shape != (rows, 1):
+        raise ValueError(f"bias has the shape {shape}, but must have ({columns},) or ({rows}, 1)")
+    return by_row
+
+
 def without_repeats(stack: Array) -> Array:
     """A view that has each matrix once, where the stack was broadcast."""
     if 0 not in stack.strides[:-2]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from . import _core
 from ._arrays import as_array, for_layout
-from ._matrix import Matrix, check_cast
-from ._types import Array, Operand
+from ._matrix import Matrix
+from ._types import Array, Operand, check_cast
 
 
 def _positive(name: str, value: Any) -> Any:

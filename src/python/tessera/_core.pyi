@@ -23,7 +23,32 @@ class Matrix:
     def read(self, array: Array, /) -> None: ...
     def write(self, array: Array, /) -> None: ...
     def describe(self) -> str: ...
-    def multiply(self, a: Matrix, of_a: int, b: Matrix, of_b: int, /) -> None: ...
+    def rank_update(
+        self,
+        uplo: int,
+        trans: int,
+        alpha: complex,
+        a: Matrix,
+        b: Matrix | None,
+        beta: complex,
+        hermitian: bool,
+        /,
+    ) -> None: ...
+    def update_triangle(
+        self,
+        uplo: int,
+        alpha: complex,
+        a: Matrix,
+        of_a: int,
+        b: Matrix,
+        of_b: int,
+        beta: complex,
+        /,
+    ) -> None: ...
+    def symmetric_product(
+        self, side: int, uplo: int, a: Matrix, b: Matrix, hermitian: bool, /
+    ) -> None: ...
+    def triangular_product(self, a: Matrix, of_a: int, uplo: int, diagonal: int, /) -> None: ...
     def fill(self, value: complex, /) -> None: ...
     def copy(self, a: Matrix, of_a: int, /) -> None: ...
     def add(self, alpha: complex, a: Matrix, beta: complex, b: Matrix, /) -> None: ...
@@ -72,6 +97,17 @@ def multiply(
     result_type: int,
     activation: int,
     bias: Array | None,
+    bias_by_row: bool,
+    /,
+) -> None: ...
+def multiply_resident(
+    a: list[Matrix],
+    of_a: int,
+    b: list[Matrix],
+    of_b: int,
+    c: list[Matrix],
+    activation: int,
+    bias: Matrix | None,
     bias_by_row: bool,
     /,
 ) -> None: ...

@@ -9,9 +9,9 @@ from typing import Any, Self, TypeAlias, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _core, _linalg, _matmul, _matrix, _resident
+from . import _core, _level3, _linalg, _matmul, _matrix, _resident
 from ._batcher import Batcher
-from ._matrix import Matrix
+from ._matrix import Matrix, is_resident
 from ._resident import Factors, Kernel
 from ._types import Activation, Array, Operand
 
@@ -58,33 +58,30 @@ class Engine:
 
     def matmul(
         self,
-        a: Matrix | Operand,
-        b: Matrix | Operand,
+        a: Matrix | Sequence[Matrix] | Operand,
+        b: Matrix | Sequence[Matrix] | Operand,
         /,
         out: Any = None,
         *,
         dtype: DTypeLike | None = None,
-        bias: Operand | None = None,
+        bias: Matrix | Operand | None = None,
         activation: Activation | None = None,
     ) -> Any:
         """activation(a @ b + bias), where `@`, `out` and `dtype` are those of `numpy.matmul`.
 
-        The result is resident if an operand or `out` is.
+        The result is resident if an operand or `out` is. A stack of resident matrices is a list.
         """
-        plain = bias is None and activation is None
-        if plain and out is None and dtype is None:
+        if bias is None and activation is None and out is None and dtype is None:
             product = _core.multiply_plain(self._handle, a, b)
             if product is not None:
                 return product
         if isinstance(out, tuple):
             (out,) = out
-        if not (isinstance(a, Matrix) or isinstance(b, Matrix)):
+        if not (is_resident(a) or is_resident(b) or is_resident(out)):
             _matmul.check_alignment(a, b, bias)
-        if not (isinstance(a, Matrix) or isinstance(b, Matrix) or isinstance(out, Matrix)):
             return _matmul.matmul(self._handle, a, b, out, dtype, bias, activation)
-        if not plain:
-            raise TypeError("bias and activation are for arrays; a Matrix has + and Engine.kernel")
-        return _matrix.multiply(self._handle, a, b, out, dtype)
+        _matmul.check_alignment(*(None if is_resident(one) else one for one in (a, b, bias)))
+        return _matrix.multiply(self._handle, a, b, out, dtype, bias, activation)
 
     @overload
     def cholesky(self, a: Matrix, /, *, upper: bool = False) -> Matrix: ...
@@ -116,6 +113,62 @@ class Engine:
     ) -> Any:
         """Solves with the lower or upper triangle of one matrix. It is resident if b is."""
         return _resident.solve_triangular(self._handle, a, b, upper, unit_diagonal)
+
+    def matmul_triangular(
+        self,
+        a: Matrix | Operand,
+        b: Matrix | Operand,
+        *,
+        upper: bool = False,
+        unit_diagonal: bool = False,
+    ) -> Any:
+        """a @ b for the lower or upper triangle of a (TRMM). It is resident if b is."""
+        return _level3.matmul_triangular(self._handle, a, b, upper, unit_diagonal)
+
+    def matmul_symmetric(
+        self,
+        a: Matrix | Operand,
+        b: Matrix | Operand,
+        *,
+        upper: bool = False,
+        hermitian: bool = False,
+    ) -> Any:
+        """a @ b, where one triangle stands for all of a (SYMM, HEMM). It is resident if b is."""
+        return _level3.matmul_symmetric(self._handle, a, b, upper, bool(hermitian))
+
+    def rank_update(
+        self,
+        c: Matrix,
+        a: Matrix | Operand,
+        b: Matrix | Operand | None = None,
+        *,
+        alpha: complex = 1,
+        beta: complex = 1,
+        upper: bool = False,
+        hermitian: bool = False,
+    ) -> Matrix:
+        """One triangle of c becomes alpha * a @ a.T + beta * c (SYRK), and c is returned.
+
+        With b the product is a @ b.T + b @ a.T (SYR2K). With `hermitian` the transposes are
+        conjugated, as is the alpha of b @ a.T (HERK, HER2K).
+        """
+        operands = [a] if b is None else [a, b]
+        return _level3.rank_update(
+            self._handle, c, operands, complex(alpha), complex(beta), upper, bool(hermitian)
+        )
+
+    def update_triangle(
+        self,
+        c: Matrix,
+        a: Matrix | Operand,
+        b: Matrix | Operand,
+        *,
+        alpha: complex = 1,
+        beta: complex = 1,
+        upper: bool = False,
+    ) -> Matrix:
+        """One triangle of c becomes alpha * a @ b + beta * c (GEMMT), and c is returned."""
+        return _level3.update_triangle(self._handle, c, a, b, complex(alpha), complex(beta), upper)
 
     def factor(self, a: Matrix | Operand, *, positive_definite: bool = False) -> Factors:
         """Resident factors for many solves: LU, or Cholesky from the lower triangle."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._arrays import as_array, as_output, check_labels, for_blas, without_repeats
+from ._arrays import as_array, as_output, check_labels, for_blas, is_bias_by_row, without_repeats
 from ._types import (
     ACTIVATIONS,
     F32,
@@ -79,12 +79,7 @@ def _integer_product(engine: _core.Engine, a: Array, b: Array, c: Array) -> None
 def _bias_for(bias: Operand, shape: tuple[int, ...], dtype: DType) -> tuple[Array, bool]:
     """Its values in one run, and whether there is one for each row rather than each column."""
     values = as_array(bias)
-    rows, columns = shape[-2:]
-    by_row = values.shape not in ((columns,), (1, columns))
-    if by_row and values.shape != (rows, 1):
-        raise ValueError(
-            f"bias has the shape {values.shape}, but must have ({columns},) or ({rows}, 1)"
-        )
+    by_row = is_bias_by_row(values.shape, *shape[-2:])
     run = values.astype(dtype, order="C", casting="same_kind", copy=not values.flags.aligned)
     return run, by_row
 

@@ -11,23 +11,26 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
-from ._arrays import as_array, for_layout, lies_by_columns
+from ._arrays import as_array, as_rows, for_layout, is_bias_by_row, lies_by_columns
 from ._types import (
+    ACTIVATIONS,
     C64,
     COLUMN_MAJOR,
     CONJUGATE_TRANSPOSE,
-    F16,
-    F64,
     NO_TRANSPOSE,
     NORMS,
     PLACEMENTS,
     ROW_MAJOR,
     TRANSPOSE,
+    Activation,
     Array,
     DType,
     Operand,
     Placement,
+    check_cast,
     code_of,
+    common_type,
+    division,
     look_up,
     summed_in,
 )
@@ -144,14 +147,9 @@ class Matrix:
 
     def _sums(self, of_rows: bool, out: Matrix | None) -> Matrix:
         shape = (self._shape[0], 1) if of_rows else (1, self._shape[1])
-
-        def write(sums: Matrix) -> None:
-            a = _facing(self, sums._turned)
-            sums._stored.sums(a._stored, of_rows != sums._turned)
-
-        return _deliver(
-            self._engine, shape, summed_in(self._dtype), out, [self], write, self._turned
-        )
+        sums = _target(self._engine, shape, summed_in(self._dtype), out, [self], self._turned)
+        sums._stored.sums(_facing(self, sums._turned)._stored, of_rows != sums._turned)
+        return _deliver(sums, out)
 
     def norm(self, ord: float | Literal["fro", "max"] = "fro") -> float:
         """Waits for the norm "fro", 1 or `numpy.inf`, or for the largest magnitude, "max"."""
@@ -265,7 +263,7 @@ class Matrix:
         return _elementwise(_core.Matrix.hadamard, [self, other], out)
 
     def _over(self, divisor: complex, out: Matrix | None) -> Matrix:
-        dtype, value = _division(self._dtype, divisor)
+        dtype, value = division(self._dtype, divisor)
         dividend = resident(self._engine, self, dtype)
         return _elementwise(lambda c, a: c.divide(a, value), [dividend], out)
 
@@ -297,19 +295,6 @@ _UFUNCS: dict[np.ufunc, Callable[..., None]] = {
 }
 
 
-def _division(dtype: DType, divisor: Any) -> tuple[DType, complex]:
-    """The type of the quotient, and the divisor as NumPy rounds it."""
-    if isinstance(divisor, np.number):
-        dtype = common_type(dtype, divisor.dtype)
-    elif isinstance(divisor, complex):
-        dtype = common_type(dtype, C64)
-    elif not isinstance(divisor, int | float):
-        raise TypeError("a resident matrix is divided only by a number; use a kernel for the rest")
-    # One that float16 cannot hold stays in float32, where NumPy would divide by infinity or 0.
-    fits_half = dtype == F16 and 2**-14 <= abs(float(divisor.real)) <= 65504
-    return dtype, complex(np.array(divisor, dtype if fits_half else summed_in(dtype)))
-
-
 def _view(
     engine: _core.Engine, stored: _core.Matrix, shape: Shape, dtype: DType, turned: bool
 ) -> Matrix:
@@ -330,13 +315,6 @@ def zeros(engine: _core.Engine, shape: Shape, dtype: DType, by_columns: bool = F
     return _view(engine, stored, shape, dtype, False)
 
 
-def check_cast(source: DType, target: DType) -> None:
-    if source.kind not in "biuf" and not code_of(source.newbyteorder("=")):
-        raise TypeError(f"a resident matrix cannot take elements of {source}")
-    if source.kind == "c" and target.kind != "c":
-        raise TypeError(f"cannot cast {source} to {target} without losing the imaginary parts")
-
-
 def _crosses(source: Matrix, target: Matrix) -> bool:
     return source._stored is target._stored and source._turned != target._turned
 
@@ -352,15 +330,6 @@ def _facing(matrix: Matrix, turned: bool) -> Matrix:
     if matrix._turned == turned:
         return matrix
     return matrix.T.copy().T if turned else matrix.copy()
-
-
-def common_type(*dtypes: DType) -> DType:
-    """NumPy's promotion, in which bfloat16 beside another type counts as float32."""
-    if all(dtype == dtypes[0] for dtype in dtypes):
-        common = dtypes[0].newbyteorder("=")
-    else:
-        common = np.result_type(*(d if d.kind != "V" else summed_in(d) for d in dtypes))
-    return F64 if common.kind in "biu" else common
 
 
 def resident(engine: _core.Engine, operand: Matrix | Operand, dtype: DType | None = None) -> Matrix:
@@ -384,16 +353,15 @@ def matrix_or_array(operand: Matrix | Operand) -> Matrix | Array:
     return operand if isinstance(operand, Matrix) else as_array(operand)
 
 
-def _deliver(
+def _target(
     engine: _core.Engine,
     shape: Shape,
     dtype: DType,
     out: Matrix | None,
     apart_from: list[Matrix],
-    write: Callable[[Matrix], None],
     turned: bool = False,
 ) -> Matrix:
-    """Has a result written to `out`, if need be by way of a new matrix."""
+    """Where to write a result: `out` if that can take it directly, or else a new matrix."""
     if out is not None:
         if not isinstance(out, Matrix):
             raise TypeError("with resident operands, out must be a resident matrix")
@@ -401,11 +369,12 @@ def _deliver(
             raise ValueError(f"the result has the shape {shape}, and cannot go into {out.shape}")
         check_cast(dtype, out.dtype)
         if out.dtype == dtype and all(out._stored is not one._stored for one in apart_from):
-            write(out)
             return out
-    result = zeros(engine, shape[::-1], dtype).T if turned else zeros(engine, shape, dtype)
-    write(result)
-    return result if out is None else _copy(result, out)
+    return zeros(engine, shape[::-1], dtype).T if turned else zeros(engine, shape, dtype)
+
+
+def _deliver(result: Matrix, out: Matrix | None) -> Matrix:
+    return result if out is None or out is result else _copy(result, out)
 
 
 def _elementwise(
@@ -422,47 +391,109 @@ def _elementwise(
     dtypes = [one.dtype for one, is_weak in zip(values, weak, strict=True) if not is_weak]
     dtype = common_type(*dtypes, *[C64 for one in operands if type(one) is complex])
     matrices = [
-        resident(engine, one if isinstance(one, Matrix) else _as_rows(one, dtype), dtype)
+        resident(engine, one if isinstance(one, Matrix) else as_rows(one, dtype), dtype)
         for one in values
     ]
     shapes = {one.shape for one in matrices} | ({out.shape} if out is not None else set())
     rows, columns = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
-
-    def write(c: Matrix) -> None:
-        call(c._stored, *(_facing(one, c._turned)._stored for one in matrices))
-
-    return _deliver(engine, (rows, columns), dtype, out, [], write, first._turned)
+    c = _target(engine, (rows, columns), dtype, out, [], first._turned)
+    call(c._stored, *(_facing(one, c._turned)._stored for one in matrices))
+    return _deliver(c, out)
 
 
-def _as_rows(value: Array | complex, dtype: DType) -> Array:
-    return np.atleast_2d(value if isinstance(value, np.ndarray) else np.array(value, dtype))
+def is_resident(operand: object) -> bool:
+    """Whether it is a resident matrix, or a stack of them."""
+    if isinstance(operand, list | tuple):
+        return any(isinstance(item, Matrix) for item in operand)
+    return isinstance(operand, Matrix)
+
+
+def _items(operand: Any) -> tuple[list[Matrix | Array], bool]:
+    """Its matrices, and whether it is a stack."""
+    if isinstance(operand, Matrix):
+        return [operand], False
+    if is_resident(operand):
+        return [matrix_or_array(item) for item in operand], True
+    array = as_array(operand)
+    return (list(array), True) if array.ndim == 3 else ([array], False)
 
 
 def multiply(
     engine: _core.Engine,
-    left: Matrix | Operand,
-    right: Matrix | Operand,
-    out: Matrix | None = None,
+    left: Any,
+    right: Any,
+    out: Any = None,
     dtype: DTypeLike | None = None,
+    bias: Matrix | Operand | None = None,
+    activation: Activation | None = None,
 ) -> Any:
-    """A resident product. With a vector, which cannot be resident, it waits and gives an array."""
-    x, y = matrix_or_array(left), matrix_or_array(right)
-    if 1 in (x.ndim, y.ndim) and out is not None:
-        raise ValueError("a product with a vector is not resident, and cannot go into out")
-    if isinstance(x, np.ndarray) and x.ndim == 1:
-        return np.asarray(multiply(engine, x[None, :], y, None, dtype))[0]
-    if isinstance(y, np.ndarray) and y.ndim == 1:
-        return np.asarray(multiply(engine, x, y[:, None], None, dtype))[:, 0]
-    if x.ndim == y.ndim == 2 and x.shape[1] != y.shape[0]:
-        raise ValueError(f"matmul: the shapes {x.shape} and {y.shape} do not match")
-    own = common_type(x.dtype, y.dtype)
-    result_type = own if dtype is None else np.dtype(dtype)
-    if result_type != summed_in(own):
-        own = result_type
-    a, b = resident(engine, x, own), resident(engine, y, own)
+    """A resident product, or for stacks a list. With a vector it waits and gives an array."""
+    (xs, x_is_stack), (ys, y_is_stack) = _items(left), _items(right)
+    row, column = not x_is_stack and xs[0].ndim == 1, not y_is_stack and ys[0].ndim == 1
+    biases = None if bias is None else matrix_or_array(bias)
+    if row or column:
+        if out is not None:
+            raise ValueError("a product with a vector is not resident, and cannot go into out")
+        if column and biases is not None and biases.ndim == 1 and biases.shape != (1,):
+            biases = np.asarray(biases)[:, None]
+        left = np.asarray(xs[0])[None, :] if row else left
+        right = np.asarray(ys[0])[:, None] if column else right
+        product = multiply(engine, left, right, None, dtype, biases, activation)
+        return np.asarray(product).squeeze((-2,) * row + (-1,) * column)[()]
+    if not (x_is_stack or y_is_stack or isinstance(out, list)):
+        return _products(engine, xs, ys, [out], dtype, biases, activation)[0]
+    if out is not None and not isinstance(out, list):
+        raise TypeError("for a stack, out must be a list of resident matrices")
+    outs = [None] * (len(ys) if len(xs) == 1 else len(xs)) if out is None else out
+    if not {len(xs), len(ys)} <= {1, len(outs)}:
+        raise ValueError(f"matmul: stacks of {len(xs)} and {len(ys)} do not give {len(outs)}")
+    results = _products(engine, xs, ys, outs, dtype, biases, activation) if outs else []
+    return results if out is None else out
 
-    def write(c: Matrix) -> None:
-        first, second = (b.T, a.T) if c._turned else (a, b)
-        c._stored.multiply(first._stored, first._transpose, second._stored, second._transpose)
 
-    return _deliver(engine, (a.shape[0], b.shape[1]), result_type, out, [a, b], write)
+def _products(
+    engine: _core.Engine,
+    xs: list[Matrix | Array],
+    ys: list[Matrix | Array],
+    outs: list[Any],
+    dtype: DTypeLike | None,
+    bias: Matrix | Array | None,
+    activation: Activation | None,
+) -> list[Matrix]:
+    """One for each of `outs`, in one call. A single x or y serves them all."""
+    common = common_type(*[one.dtype for one in xs + ys])
+    result_type = common if dtype is None else np.dtype(dtype)
+    own = common if result_type == summed_in(common) else result_type
+    code = look_up(ACTIVATIONS, "activation", activation)
+    if (bias is not None or code) and result_type.kind == "c":
+        raise TypeError(f"bias and activation are for real floating types, not {result_type}")
+    a, b = ([resident(engine, one, own) for one in z] * (len(outs) // len(z)) for z in (xs, ys))
+    for x, y in zip(a, b, strict=True):
+        if x.shape[1] != y.shape[0]:
+            raise ValueError(f"matmul: the shapes {x.shape} and {y.shape} do not match")
+    inputs, by_row = a + b, False
+    if bias is not None:
+        by_row = is_bias_by_row(bias.shape, a[0].shape[0], b[0].shape[1])
+        rows = bias if isinstance(bias, Matrix) else np.atleast_2d(bias)
+        inputs.append(resident(engine, rows, summed_in(result_type)))
+    c = [
+        _target(engine, (x.shape[0], y.shape[1]), result_type, out, inputs)
+        for x, y, out in zip(a, b, outs, strict=True)
+    ]
+    # The products of a call share their transposes, and (a @ b).T = b.T @ a.T.
+    turned = c[0]._turned
+    c = [
+        z if z._turned == turned else _target(engine, z.shape, z.dtype, None, [], turned) for z in c
+    ]
+    a, b = ([y.T for y in b], [x.T for x in a]) if turned else (a, b)
+    _core.multiply_resident(
+        [_facing(x, a[0]._turned)._stored for x in a],
+        a[0]._transpose,
+        [_facing(y, b[0]._turned)._stored for y in b],
+        b[0]._transpose,
+        [z._stored for z in c],
+        code,
+        None if bias is None else _facing(inputs[-1], turned)._stored,
+        by_row != turned,
+    )
+    return [_deliver(z, out) for z, out in zip(c, outs, strict=True)]

@@ -8,8 +8,8 @@ import numpy as np
 
 from . import _core
 from ._linalg import check_sides, check_square
-from ._matrix import Matrix, common_type, matrix_or_array, resident
-from ._types import LOWER, NON_UNIT, UNIT, UPPER, Array, DType, Operand, is_half
+from ._matrix import Matrix, matrix_or_array, resident
+from ._types import LOWER, NON_UNIT, UNIT, UPPER, Array, DType, Operand, common_type, is_half
 
 
 def _own_copy(engine: _core.Engine, a: Matrix | Array, dtype: DType) -> Matrix:
@@ -17,6 +17,11 @@ def _own_copy(engine: _core.Engine, a: Matrix | Array, dtype: DType) -> Matrix:
     return (
         resident(engine, a).astype(dtype) if isinstance(a, Matrix) else resident(engine, a, dtype)
     )
+
+
+def _triangle(a: Matrix, upper: bool) -> int:
+    """The same triangle of what is stored."""
+    return UPPER if bool(upper) != a._turned else LOWER
 
 
 def _solver_type(a: Matrix | Array, *others: Matrix | Array) -> DType:
@@ -28,7 +33,7 @@ def _solver_type(a: Matrix | Array, *others: Matrix | Array) -> DType:
 
 
 def _solution(a: Matrix, right: Matrix | Operand, solve: Callable[[_core.Matrix], None]) -> Any:
-    """Has a copy of the right-hand side solved in place. It comes back as what it was."""
+    """Has a copy of the right-hand side changed in place. It comes back as what it was."""
     b = matrix_or_array(right)
     check_sides(a.shape, b.shape)
     if isinstance(b, np.ndarray) and b.ndim == 1:
@@ -61,8 +66,7 @@ def solve_triangular(
 ) -> Any:
     given, b = matrix_or_array(left), matrix_or_array(right)
     a = resident(engine, given, _solver_type(given, b))
-    uplo = UPPER if bool(upper) != a._turned else LOWER
-    diagonal = UNIT if unit else NON_UNIT
+    uplo, diagonal = _triangle(a, upper), UNIT if unit else NON_UNIT
     return _solution(a, b, lambda x: x.triangular_solve(a._stored, a._transpose, uplo, diagonal))
 
 

@@ -1,0 +1,25 @@
+// Where a call went.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace tessera {
+
+// All but the first are reasons why a call stayed on the host.
+enum class Route : std::uint8_t {
+  offloaded,
+  trivial,
+  small,
+  no_device,
+  forked,
+  host_faster,
+  failed,
+  floating_point
+};
+inline constexpr std::array<std::string_view, 8> route_names{
+    "offloaded", "trivial",     "small",  "no_device",
+    "forked",    "host_faster", "failed", "floating_point"};
+
+}  // namespace tessera

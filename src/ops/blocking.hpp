@@ -1,0 +1,116 @@
+// The sizes of the tiles that routines cut their matrices into, and of the blocks of those tiles.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "core/settings.hpp"
+#include "ops/grid.hpp"
+
+namespace tessera {
+
+class Blocking {
+ public:
+  // `kept_edge` is that of matrices that exist already.
+  explicit Blocking(const Configuration& configuration, std::optional<Index> kept_edge = {})
+      : tile_(configuration.tile),
+        kept_edge_(kept_edge),
+        reproducible_(configuration.reproducible) {}
+
+  // Once for each device that takes work.
+  void add(const DeviceInfo& device, Index budget) {
+    ++worker_count_;
+    if (device.is_host()) return;
+    ++device_count_;
+    has_gpu_ |= !device.runs_on_host_cores();
+    budget_ = std::min(budget_, budget);
+    largest_allocation_ = std::min(largest_allocation_, device.max_allocation_bytes);
+    deepest_ = std::min(deepest_, device.max_depth / 2);
+  }
+
+  // Large tiles are fastest, but several devices need several tiles. A budget must hold 64 of f64,
+  // and an allocation the scratch of a product of c128.
+  [[nodiscard]] Index edge() const {
+    if (kept_edge_) return *kept_edge_;
+    const Index best = (has_gpu_ || device_count_ == 0 ? 4096 : 2048) /
+                       (device_count_ > 1 || reproducible_ ? 2 : 1);
+    return std::min({tile_.value_or(best), deepest_,
+                     rounded_down(root(static_cast<double>(budget_) / (64 * 8))),
+                     rounded_down(root(static_cast<double>(largest_allocation_) / 80))});
+  }
+
+  // Of a triangle, whose diagonal tiles are slow and make the critical path.
+  [[nodiscard]] Index triangle_edge(Index order) const {
+    const Index best = has_gpu_ ? rounded_down(std::clamp<Index>(order / 12, 256, 2048))
+                                : std::clamp<Index>(order / 8, 192, 768) / 96 * 96;
+    return std::min(edge(), tile_.value_or(best));
+  }
+
+  // Of the other matrix of TRMM and TRSM, whose rows of tiles are independent. Each worker needs
+  // its own of those, and a GPU large tiles. A tile of a product opens only when the one before it
+  // has gone home, so a GPU needs a second row to keep busy meanwhile.
+  [[nodiscard]] Index strip_rows(Index rows, Index tile_columns, bool solves) const {
+    const Index most =
+        has_gpu_ && !tile_ ? std::min(deepest_, edge() * edge() / tile_columns) : edge();
+    const Index least = (reproducible_ ? 1 : worker_count_) * (has_gpu_ && !solves ? 2 : 1);
+    if (least <= 1) return most;
+    const Index strips = round_up(ceil_div(rows, most), least);
+    return std::min(most, std::max(tile_columns, round_up(ceil_div(rows, strips), 8)));
+  }
+
+  // The width of LU's tiles, which are whole columns: what is best, and what the devices can hold.
+  [[nodiscard]] Index best_panel_width(Index order) const {
+    const Index best = has_gpu_ ? rounded_down(std::clamp<Index>(order / 24, 128, 1024))
+                                : std::clamp<Index>(order / 12, 96, 480) / 96 * 96;
+    return std::min({tile_.value_or(best), Index{2048}, deepest_});
+  }
+  // A budget must hold a few columns, a panel, and the panel's form.
+  [[nodiscard]] Index widest_panel(Index rows, Type type) const {
+    const Index column = std::max<Index>(1, rows) * size_of(type);
+    return std::min(budget_ / 8, largest_allocation_ / 3) / column;
+  }
+
+  // The side of the blocks of tiles that reuse inputs, for a call that touches `bytes` in all.
+  [[nodiscard]] Index block_side(const Grid& result, Index bytes) const {
+    if (bytes <= budget_ / 3) return 1;
+    const Index tile = result.tile_rows * result.tile_columns * size_of(sum_of(result.matrix.type));
+    const double tiles = static_cast<double>(budget_) / static_cast<double>(size_class(tile));
+    // Beside the block there must be room for a column of inputs in two forms, and a few more.
+    Index side = std::min(root(0.58 * tiles), root(std::max(0.0, 0.95 * tiles - 7)) - 1);
+    if (device_count_ > 1) {
+      side = std::min(
+          side, root(static_cast<double>(result.tiles()) / static_cast<double>(2 * device_count_)));
+    }
+    return std::clamp<Index>(side, 1, largest_block_side);
+  }
+  [[nodiscard]] Index panels_together(const Grid& columns) const {
+    if (columns.matrix.bytes() <= budget_ / 2) return 1;
+    Index count = budget_ / 2 / size_class(columns(0, 0).bytes());
+    // The later columns take the most work, so each device needs several groups.
+    if (device_count_ > 1) count = std::min(count, columns.columns() / (4 * device_count_));
+    return std::clamp<Index>(count, 1, largest_block_side);
+  }
+
+ private:
+  static constexpr Index largest_block_side = 24;
+
+  static Index root(double value) { return static_cast<Index>(std::sqrt(std::min(value, 1e18))); }
+  // Kernels are fastest on whole register tiles.
+  static Index rounded_down(Index edge) {
+    const Index step = edge >= 128 ? 64 : edge >= 8 ? 8 : 1;
+    return std::max<Index>(1, edge / step * step);
+  }
+
+  std::optional<Index> tile_;
+  std::optional<Index> kept_edge_;
+  bool reproducible_;
+  Index worker_count_ = 0;
+  Index device_count_ = 0;  // without the host
+  bool has_gpu_ = false;
+  Index budget_ = INT64_MAX;  // these three are the least that any device has
+  Index largest_allocation_ = INT64_MAX;
+  Index deepest_ = 8192;  // what a kernel can index, with room for a complex tile's doubling
+};
+
+}  // namespace tessera

@@ -1,0 +1,182 @@
+// The routines. Each has a file, which lowers it in two layers:
+//
+// - On a `Builder` it becomes chains on tiles, whoever owns the matrices.
+// - On a `Target` it also chooses, for a call in the caller's memory, between those and the host.
+//
+// The engine, its resident matrices and `explain` implement these two, and so share every choice.
+#pragma once
+
+#include <optional>
+
+#include "common/routines.hpp"
+#include "core/operation.hpp"
+#include "ops/blocking.hpp"
+
+namespace tessera::ops {
+
+// One call of a routine. Its views have op() and their structure applied.
+struct Problem {
+  Routine routine = Routine::gemm;
+  Matrix a = {};
+  Matrix b = {};  // TRMM, TRSM and the solves overwrite it
+  Matrix c = {};
+  Scalar alpha = 1;
+  Scalar beta = 0;
+  bool on_the_left = true;  // where A is, if it is square
+  std::optional<Matrix> row_bias = std::nullopt;
+  std::optional<Matrix> column_bias = std::nullopt;
+  Activation activation = Activation::none;
+  Matrix pivots = {};            // a column; its address is that of their home
+  bool transposes_lu = false;    // A is the transpose of what getrf made
+  bool clears_triangle = false;  // potrf sets the other one to zero
+};
+
+// Of the one matrix of a level-3 routine of which only a triangle is stored.
+constexpr Structure structure_of(Routine routine) {
+  if (routine == Routine::gemmt) return Structure::triangular;
+  return row_of(routine).hermitian ? Structure::hermitian : Structure::symmetric;
+}
+
+// Puts one call for the scheduler together.
+class Builder {
+ public:
+  // A whole matrix in tiles of that size, or in those that it has already.
+  virtual Grid input(const Matrix& view, Index tile_rows, Index tile_columns) = 0;
+  virtual Grid result(const Matrix& view, Index tile_rows, Index tile_columns) = 0;
+  // Unless it is `rewritten`, each tile is to be written once, and can then be made again.
+  virtual Grid temporary(Type type, Index rows, Index columns, Index tile_rows, Index tile_columns,
+                         bool rewritten) = 0;
+  // The caller's memory is all that is left of it if a device is lost.
+  [[nodiscard]] virtual bool is_borrowed(const Grid& grid) const = 0;
+  // Later calls will read it in other forms, so devices are to keep its tiles as they are stored.
+  virtual void keep_whole_tiles(const Grid& grid) = 0;
+  virtual void add(Operation operation) = 0;
+
+  [[nodiscard]] virtual const Blocking& blocking() const = 0;
+  // The bytes of all the matrices so far.
+  [[nodiscard]] virtual Index bytes() const = 0;
+  [[nodiscard]] virtual LapackInfo* info() const = 0;
+  // If products are to be checked: the relative error that a kernel may give an input.
+  [[nodiscard]] virtual std::optional<double> checked_rounding(Type type) = 0;
+
+ protected:
+  ~Builder() = default;
+};
+
+// Carries out a call in the caller's memory, piece by piece.
+class Target {
+ public:
+  // Begins a piece, and says whether the devices are to take it. The next four carry it out.
+  virtual bool offloads(Type type, double flops, bool is_worth_it) = 0;
+
+  // A general product: planned if the devices take it. With no flops, it only applies beta.
+  virtual void multiply(const Product& product) = 0;
+  virtual void on_host(const Step& step) = 0;
+  // Returns false, and does nothing, if there is no memory to begin. `whole` is the same as a step.
+  virtual bool on_tiles(const Step& whole, FunctionRef<void(Builder&)> build) = 0;
+  // The host's recursion, whose products come back as pieces unless they are narrower than this.
+  // All that devices then do can be checked, and they need not hold whole columns.
+  virtual void by_recursion(const Step& step, Index narrowest) = 0;
+
+  // Flops that a piece has done beyond those that it began with.
+  virtual void count(double flops) = 0;
+
+  // For the devices that take the present piece.
+  [[nodiscard]] virtual Blocking blocking() const = 0;
+  [[nodiscard]] virtual const Configuration& configuration() const = 0;
+  [[nodiscard]] virtual LapackInfo& info() = 0;
+
+ protected:
+  ~Target() = default;
+};
+
+// ---- level3.cpp: the routines that are general products on views, whatever C is
+
+// Throws if it has an epilogue that the type does not take.
+void check_epilogue(const Problem& problem, Type type);
+void level3(const Problem& problem, Builder& builder);
+void level3(const Problem& problem, Target& target);
+
+// ---- gemm.cpp
+
+// The chains of one share of a plan.
+Operation gemm(const Product& product, const Share& share, bool checked);
+void gemm(const Product& product, const std::optional<Matrix>& row_bias,
+          const std::optional<Matrix>& column_bias, Builder& builder);
+
+// ---- triangular.cpp: TRMM and TRSM, to which views bring every form of them
+
+// B = alpha B T or alpha T B; or, for a solve, the same with the inverse of T.
+Product triangular_product(Formula formula, bool on_the_left, Scalar alpha, const Matrix& t,
+                           const Matrix& b);
+// The steps of X = X T, or X = X inv(T), within a tile.
+void triangular_tile(Formula formula, const Matrix& t, const Matrix& x, Emit emit);
+void triangular(const Product& product, Builder& builder);
+void triangular(const Product& product, Target& target, bool is_worth_it = true);
+// B = inv(T) B, as LAPACK's solves do it.
+void solve(const Matrix& t, const Matrix& b, Builder& builder);
+void solve(const Matrix& t, const Matrix& b, Target& target);
+// With fewer right-hand sides a solve takes less time than sending the matrix would.
+bool has_enough_sides(const Matrix& b, const Configuration& configuration);
+
+// ---- potrf.cpp
+
+void potrf(const Problem& problem, Builder& builder);
+void potrf(const Problem& problem, Target& target);
+void potrs(const Problem& problem, Builder& builder);
+void potrs(const Problem& problem, Target& target);
+
+// ---- getrf.cpp
+
+inline Matrix view_of_pivots(std::span<Pivot> pivots) {
+  return Matrix::borrow(pivots.data(), Type::f32, std::ssize(pivots), 1, std::ssize(pivots));
+}
+// The columns in a tile of an LU, and so the rows in one of its pivots.
+Index panel_width(const Matrix& a, const Blocking& blocking);
+// These also do gesv.
+void getrf(const Problem& problem, Builder& builder);
+void getrf(const Problem& problem, Target& target);
+void getrs(const Problem& problem, Builder& builder);
+void getrs(const Problem& problem, Target& target);
+
+// ---- Hands each routine to its file. `To` is a `Builder` or a `Target`.
+
+template <class To>
+void lower(const Problem& p, To& to) {
+  switch (p.routine) {
+    case Routine::gemm:
+    case Routine::gemmt:
+    case Routine::gemm_batched:
+    case Routine::symm:
+    case Routine::hemm:
+    case Routine::syrk:
+    case Routine::herk:
+    case Routine::syr2k:
+    case Routine::her2k:
+      return level3(p, to);
+    case Routine::trmm:
+      return triangular(
+          triangular_product(Formula::triangular_product, p.on_the_left, p.alpha, p.a, p.b), to);
+    case Routine::trsm:
+      return triangular(
+          triangular_product(Formula::triangular_solve, p.on_the_left, p.alpha, p.a, p.b), to);
+    case Routine::trtrs:
+      return solve(p.a, p.b, to);
+    case Routine::potrf:
+    case Routine::posv:
+      return potrf(p, to);
+    case Routine::potrs:
+      return potrs(p, to);
+    case Routine::getrf:
+    case Routine::gesv:
+      return getrf(p, to);
+    case Routine::getrs:
+      return getrs(p, to);
+    case Routine::gesv_mixed:
+    case Routine::posv_mixed:
+    case Routine::elementwise:
+      throw Failure(Fault::internal, "{} is made of other calls", row_of(p.routine).name);
+  }
+}
+
+}  // namespace tessera::ops

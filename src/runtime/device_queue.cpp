@@ -1,0 +1,211 @@
+#include "runtime/device_queue.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tessera {
+namespace {
+
+// Steps queued on one device: enough that the next is uploaded while this one runs, and few enough
+// that bookkeeping stays small with the tiniest tiles.
+constexpr std::size_t least_window = 2;
+constexpr std::size_t most_window = 512;
+constexpr std::size_t uploads_without_kernels = 12;
+constexpr double long_kernel = 0.002;
+
+bool belongs_to_plan(const Queued& queued) {
+  return queued.chain != nullptr && queued.chain->is_planned();
+}
+
+double predicted_seconds(const Worker& worker, const Command& command) {
+  if (worker.device == nullptr) return 0;
+  const Step& step = command.step;
+  if (command.lane == lane_compute)
+    return worker.model.step_seconds(worker.device->info(), command.family, step);
+  const Profile& profile = worker.model.profile(command.family);
+  return command.lane == lane_upload ? profile.upload_seconds(step.output.bytes())
+                                     : profile.download_seconds(step.output.bytes());
+}
+
+// Generous wherever the prediction does not rest on a measurement.
+double seconds_for_deadline(const Step& step, double predicted) {
+  constexpr double unknown = 20;
+  constexpr double slow_rate = 1e7;  // elements a second
+  if (step.kernel == Kernel::custom) return unknown;
+  if (row_of(step.kernel).cost == Cost::product) return predicted;
+  const auto elements = static_cast<double>(step.output.rows() * step.output.columns());
+  return std::max(predicted, std::max(step.flops(), elements) / slow_rate);
+}
+
+}  // namespace
+
+void DeviceQueue::count(const Queued& queued, int change) {
+  const Command& command = queued.command;
+  LaneState& lane = lanes_[command.lane];
+  Window& window = windows_[belongs_to_plan(queued) ? 1 : 0];
+  // The sums start afresh whenever they can, or their rounding would build up.
+  lane.seconds = lane.commands.empty() ? 0 : lane.seconds + change * queued.seconds;
+  const std::size_t left = window.commands[command.lane] += static_cast<std::size_t>(change);
+  if (command.lane != lane_compute) return;
+  window.seconds = left == 0 ? 0 : window.seconds + change * queued.seconds;
+  if (command.step.kernel != Kernel::copy) window.steps += static_cast<std::size_t>(change);
+}
+
+Queued& DeviceQueue::push(Lane lane, const Command& command, ChainState* chain) {
+  Queued& queued = lanes_[lane].commands.emplace_back(command, chain);
+  Command& made = queued.command;
+  made.lane = lane;
+  made.ticket = ++last_ticket_;
+  queued.seconds = predicted_seconds(workers[made.step.arithmetic()], made);
+  made.expected_seconds = seconds_for_deadline(made.step, queued.seconds);
+  if (chain != nullptr) {
+    ++chain->commands;
+    made.blas = chain->call->blas;
+    made.mode = chain->call->mode;
+  }
+  count(queued, 1);
+  return queued;
+}
+
+bool DeviceQueue::dispatch(Lane lane, CompletionSink& sink, double time,
+                           FunctionRef<bool(const Queued&)> may_start) {
+  LaneState& own = lanes_[lane];
+  if (own.running || own.commands.empty()) return false;
+  const Queued& first = own.commands.front();
+  if (first.after > uploaded_ || !may_start(first)) return false;
+  device->submit(first.command, sink);
+  if (std::ranges::none_of(lanes_, &LaneState::running)) busy_since_ = time;
+  own.running = true;
+  own.since = time;
+  return true;
+}
+
+const Queued& DeviceQueue::running(std::uint64_t ticket) const {
+  const auto runs_it = [&](const LaneState& lane) {
+    return lane.running && lane.commands.front().command.ticket == ticket;
+  };
+  return std::ranges::find_if(lanes_, runs_it)->commands.front();
+}
+
+DeviceQueue::Commands DeviceQueue::finish(const Completion& completion, bool faulty, double time) {
+  const Queued& queued = running(completion.ticket);
+  const Command& command = queued.command;
+  const Step& step = command.step;
+  LaneState& lane = lanes_[command.lane];
+  Commands ended;
+  ended.splice(ended.end(), lane.commands, lane.commands.begin());
+  lane.running = false;
+  count(queued, -1);
+  if (command.lane == lane_upload && !completion.failed) uploaded_ = completion.ticket;
+  if (faulty) fail(completion.fault);
+
+  const double flops = completion.failed || completion.declined ? 0 : step.flops();
+  Worker& worker = workers[step.arithmetic()];
+  // Of a tile on the diagonal of a triangle, the kernel does only a part.
+  if (flops > 0 && step.kernel == Kernel::multiply && worker.device != nullptr &&
+      step.output.items.count == 1 && step.output.stored_part() == Overlap::all) {
+    worker.model.observe(command.family, step.as_product().work(), completion.seconds);
+  }
+  observer_({.device = index_,
+             .lane = command.lane,
+             .family = command.family,
+             .seconds = completion.seconds,
+             .map_seconds = completion.map_seconds,
+             .busy_seconds = time - std::exchange(busy_since_, time),
+             .flops = flops,
+             .bytes = completion.bytes,
+             .peak_bytes = directory->peak_bytes(),
+             .failed = faulty,
+             .error = completion.error,
+             .state = state});
+  return ended;
+}
+
+DeviceQueue::Commands DeviceQueue::drop(FunctionRef<bool(const Queued&)> is_dropped) {
+  Commands dropped;
+  for (LaneState& lane : lanes_) {
+    for (auto next = std::next(lane.commands.begin(), lane.running ? 1 : 0);
+         next != lane.commands.end();) {
+      const auto queued = next++;
+      if (!is_dropped(*queued)) continue;
+      dropped.splice(dropped.end(), lane.commands, queued);
+      count(*queued, -1);
+    }
+  }
+  return dropped;
+}
+
+void DeviceQueue::reset() noexcept {
+  lanes_ = {};
+  windows_ = {};
+  uploaded_ = last_ticket_;
+  shortages = 0;
+  if (directory) directory->unpin_all();
+}
+
+std::size_t DeviceQueue::size() const {
+  return size(lane_upload) + size(lane_compute) + size(lane_download);
+}
+
+double DeviceQueue::backlog(Lane lane, double time) const {
+  const Queued* first = running(lane);
+  return lanes_[lane].seconds -
+         (first != nullptr ? std::min(time - lanes_[lane].since, first->seconds) : 0);
+}
+
+bool DeviceQueue::is_hungry(bool planned) const {
+  const Window& window = windows_[planned ? 1 : 0];
+  // On the host's cores an early upload only takes turns with the kernel, so there the next step is
+  // bound ahead just to hide the hand-over between threads, which a long kernel can afford.
+  if (window.seconds > long_kernel && device->info().runs_on_host_cores()) return false;
+  return window.steps < least_window;
+}
+
+bool DeviceQueue::has_room(bool planned, double lookahead) const {
+  const Window& window = windows_[planned ? 1 : 0];
+  const auto [uploads, kernels, downloads] = window.commands;
+  if (kernels >= most_window || downloads >= most_window ||
+      uploads >= uploads_without_kernels + 2 * kernels) {
+    return false;
+  }
+  const Queued* first = running(lane_compute);
+  const bool is_own = first != nullptr && belongs_to_plan(*first) == planned;
+  return is_hungry(planned) ||
+         (lookahead > 0 && window.seconds - (is_own ? first->seconds : 0) < lookahead);
+}
+
+void DeviceQueue::fail(Fault fault) {
+  // A device that cannot hold this much is not worth another try.
+  constexpr Index least_budget = Index{2} << 20;
+  constexpr int most_shortages = 2;
+  const Index half = directory->attempted_bytes() / 2;
+  if (!std::exchange(lost, true)) {
+    next_budget = half >= least_budget ? half : 0;
+    // The host's lack of memory may pass, so the budget shrinks only if it does not.
+    if (fault == Fault::host_memory && ++shortages <= most_shortages)
+      next_budget = directory->budget();
+  }
+  if (fault != Fault::memory && fault != Fault::host_memory) next_budget = 0;
+  if (next_budget > 0) return;
+  state = std::max(state, fault == Fault::silent  ? DeviceState::silent
+                          : fault == Fault::wrong ? DeviceState::wrong
+                                                  : DeviceState::failed);
+}
+
+void DeviceQueue::blame(Fault fault, std::string_view error) {
+  fail(fault);
+  observer_({.device = index_, .failed = true, .error = error, .state = state});
+}
+
+void DeviceQueue::give_work_back() {
+  if (!std::exchange(lost, true)) next_budget = directory->budget();
+}
+
+void DeviceQueue::come_back() {
+  directory->set_budget(next_budget);
+  for (Worker& one : workers.values) one.budget = next_budget;
+  next_budget = 0;
+  lost = false;
+}
+
+}  // namespace tessera
