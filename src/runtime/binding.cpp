@@ -285,6 +285,8 @@ Queued& Binding::compute(const Command& command) {
   if (chain_.sum != nullptr) queued.pin(*chain_.sum);
   for (const Directory::Entry* entry : queued.pins)
     queued.after = std::max(queued.after, entry->filled_by);
+  // So no later step of the chain can pass this one.
+  if (chain_.sum != nullptr) chain_.sum->filled_by = queued.after;
   if (on_host_) {
     queued.mark = Call::mark_of(chain_.call, chain_.part, chain_.index);
     queued.reaches = {chain_.stage, chain_.next + 1};

@@ -71,8 +71,16 @@ bool DeviceQueue::dispatch(Lane lane, CompletionSink& sink, double time,
                            FunctionRef<bool(const Queued&)> may_start) {
   LaneState& own = lanes_[lane];
   if (own.running || own.commands.empty()) return false;
+  if (own.commands.front().after > uploaded_) {
+    // Planned chains depend on no others, so one whose tiles are there need not wait its turn.
+    const auto ready = std::ranges::find_if(own.commands, [&](const Queued& queued) {
+      return queued.after <= uploaded_ && belongs_to_plan(queued) && queued.chain->sum != nullptr;
+    });
+    if (ready == own.commands.end()) return false;
+    own.commands.splice(own.commands.begin(), own.commands, ready);
+  }
   const Queued& first = own.commands.front();
-  if (first.after > uploaded_ || !may_start(first)) return false;
+  if (!may_start(first)) return false;
   device->submit(first.command, sink);
   if (std::ranges::none_of(lanes_, &LaneState::running)) busy_since_ = time;
   own.running = true;

@@ -62,7 +62,7 @@ class DeviceQueue {
   static std::size_t device_of(std::uint64_t ticket) { return ticket >> ticket_bits; }
 
   Queued& push(Lane lane, const Command& command, ChainState* chain);
-  // Starts the lane's first command if that is ready, and `may_start`. Returns whether it has.
+  // Starts the lane's next command if that is ready, and `may_start`. Returns whether it has.
   bool dispatch(Lane lane, CompletionSink& sink, double time,
                 FunctionRef<bool(const Queued&)> may_start);
   // Null if the lane is free.
