@@ -53,32 +53,45 @@ Timing compare(Caller caller, const std::array<Blas, 2>& sides, bool cblas, int 
   return {median(own), median(extra), median(speed)};
 }
 
+void* load(const char* file, int scope) {
+  void* library = dlopen(file, RTLD_NOW | scope);
+  if (library == nullptr) {
+    fmt::print(stderr, "{}\n", dlerror());
+    std::exit(EXIT_FAILURE);
+  }
+  return library;
+}
+
+Caller plug_in(const char* file) {
+  return reinterpret_cast<Caller>(dlsym(load(file, RTLD_LOCAL), "square_often"));
+}
+
+void time_passing_on(const char* from, Caller caller, const std::array<Blas, 2>& sides) {
+  for (const bool cblas : {false, true}) {
+    for (const int n : {0, 4}) {
+      const Timing timing = compare(caller, sides, cblas, n, 0.4);
+      fmt::print("{:12} {:5} {:12.1f} {:12.1f}  {}\n", cblas ? "cblas_dgemm" : "dgemm_", n,
+                 timing.own * 1e9, timing.extra * 1e9, from);
+    }
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  // Loaded globally, it is the next library after the drop-in.
-  void* library = dlopen(argc > 1 ? argv[1] : "libopenblas.so.0", RTLD_NOW | RTLD_GLOBAL);
-  // Calls from a library that can be unloaded take one more check.
-  void* plug_in = library != nullptr ? dlopen("$ORIGIN/libdrop_in_calls.so", RTLD_NOW) : nullptr;
-  if (plug_in == nullptr) {
-    fmt::print(stderr, "{}\n", dlerror());
-    return EXIT_FAILURE;
-  }
+  const char* file = argc > 1 ? argv[1] : "libopenblas.so.0";
+  void* library = load(file, RTLD_LOCAL);
   const Blas own{reinterpret_cast<decltype(&dgemm_)>(dlsym(library, "dgemm_")),
                  reinterpret_cast<decltype(&cblas_dgemm)>(dlsym(library, "cblas_dgemm"))};
   const std::array sides{own, Blas{dgemm_, cblas_dgemm}};
 
-  const auto from_plug_in = reinterpret_cast<Caller>(dlsym(plug_in, "square_often"));
-  fmt::print("{:12} {:>5} {:>12} {:>12} {:>16}\n", "passing on", "n", "own ns", "extra ns",
-             "from a plug-in");
-  for (const bool cblas : {false, true}) {
-    for (const int n : {0, 4}) {
-      const Timing timing = compare(square_often, sides, cblas, n, 0.4);
-      fmt::print("{:12} {:5} {:12.1f} {:12.1f} {:16.1f}\n", cblas ? "cblas_dgemm" : "dgemm_", n,
-                 timing.own * 1e9, timing.extra * 1e9,
-                 compare(from_plug_in, sides, cblas, n, 0.4).extra * 1e9);
-    }
-  }
+  fmt::print("{:12} {:>5} {:>12} {:>12}  {}\n", "passing on", "n", "own ns", "extra ns", "from");
+  // Without a global BLAS, each call checks that its plug-in has not been replaced by another.
+  time_passing_on("a plug-in with its own BLAS", plug_in("$ORIGIN/libdrop_in_local.so"), sides);
+  load(file, RTLD_GLOBAL);
+  time_passing_on("a plug-in on the program's BLAS", plug_in("$ORIGIN/libdrop_in_global.so"),
+                  sides);
+  time_passing_on("the program", square_often, sides);
   fmt::print("\n{:12} {:>5} {:>12} {:>12}\n", "speed", "n", "own GFLOP/s", "over own");
   for (const int n : {64, 96, 128, 192, 256, 512, 1024, 2048}) {
     const Timing timing = compare(square_often, sides, true, n, n / 1000.0 + 0.7);

@@ -28,9 +28,10 @@ const Binding& bind(Symbol& symbol, const void* caller, Definitions found, Bindi
 
   binding.begin = object.begin;
   binding.size = object.end - object.begin;
-  if (!callers_may_unload) {
+  const bool needs_identity = !found.is_global && root_of(object).place != 0;
+  if (needs_identity && !callers_may_unload) {
     Handle(object.file).keep_for_good();
-  } else if (root_of(object).place != 0) {
+  } else if (needs_identity) {
     binding.file = static_cast<char*>(std::memcpy(memory + sizeof(Binding), object.file, length));
   }
   binding.older = symbol.bindings;

@@ -22,7 +22,7 @@ struct Target {
 struct Binding {
   std::uintptr_t begin = 0;  // of the callers' addresses
   std::uintptr_t size = 0;
-  const char* file = nullptr;  // theirs, if they can be unloaded
+  const char* file = nullptr;  // theirs, if another in their place could need another target
   Target target;
   Target wide_target;  // see Definitions
   const Binding* older = nullptr;

@@ -142,6 +142,7 @@ Definitions definitions_for(const Symbol& symbol, const void* caller) {
     if (found.usual == nullptr) found = {found.wide};
   }
   if (found.usual == nullptr) found.usual = find_in_any(symbol.name, is_as_named);
+  found.is_global = found.usual != nullptr && found.usual == next_global(symbol.name);
   for (void* routine : {found.usual, found.wide}) Handle(object_with(routine).file).keep_for_good();
   (void)dlerror();  // The program must not find these failures there.
   return found;

@@ -32,6 +32,7 @@ struct Definitions {
   void* usual = nullptr;
   // Set if the caller is unknown, and may as well be one whose library has 64-bit integers.
   void* wide = nullptr;
+  bool is_global = false;  // so any library that is loaded from now on reaches it too
 };
 
 // Where the code at `caller` would have gone with that name, or null.
