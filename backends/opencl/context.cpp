@@ -31,6 +31,7 @@ Context::~Context() {
   const auto lock = enter();
   using Handles = std::pair<cl::Context, decltype(programs_)>;
   runs_short([&] {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `runs_short` handles it.
     auto* handles = new Handles(std::move(context_), std::move(programs_));
     close([handles] { delete handles; });
   });

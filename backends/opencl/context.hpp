@@ -85,7 +85,8 @@ class Context : public std::enable_shared_from_this<Context> {
   template <class Make>
   auto watched_on(Watchdog& errands, const char* what, Make make) const {
     const auto made = std::make_shared<decltype(make())>();
-    if (run(errands, [made, make] { *made = translating(make); }) != Watchdog::Outcome::done)
+    if (run(errands, [made, make = std::move(make)] { *made = translating(make); }) !=
+        Watchdog::Outcome::done)
       throw Failure(Fault::silent, "its driver has not come back from {}", what);
     return std::move(*made);
   }

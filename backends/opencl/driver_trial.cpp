@@ -185,7 +185,7 @@ class DriverTrial {
 std::optional<cl::Context> try_opening(const FoundDevice& found) {
   try {
     const cl::Device device(static_cast<cl_device_id>(found.handle));
-    const cl::Context context(device);
+    cl::Context context(device);
     const cl::CommandQueue queue(context, device);
     return context;
   } catch (const cl::Error&) {

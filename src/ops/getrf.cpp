@@ -187,11 +187,12 @@ void getrf(const Problem& problem, Target& target) {
   Problem tiled = problem;
   if (!has_enough_sides(problem.b, configuration)) tiled.routine = Routine::getrf;
 
-  if (!offloads || best >= a.columns()) {
-    target.on_host(whole);
-  } else if (configuration.verify || blocking.widest_panel(a.rows(), a.type) < narrowest) {
+  const bool has_updates = offloads && best < a.columns();
+  if (has_updates &&
+      (configuration.verify || blocking.widest_panel(a.rows(), a.type) < narrowest)) {
     target.by_recursion(whole, configuration.verify ? best / 2 : narrowest);
-  } else if (!target.on_tiles(whole, [&](Builder& builder) { getrf(tiled, builder); })) {
+  } else if (!has_updates ||
+             !target.on_tiles(whole, [&](Builder& builder) { getrf(tiled, builder); })) {
     target.on_host(whole);
   } else if (tiled.routine == Routine::gesv) {
     // The solve is done too, and only remains to be counted.

@@ -61,7 +61,7 @@ void Lanes::serve(Queue& queue) {
   while (true) {
     queue.wake.wait(lock, [&] { return stopping_ || (!queue.commands.empty() && !is_shut()); });
     if (queue.commands.empty()) return;
-    const Command command = std::move(queue.commands.front().first);
+    const Command command = queue.commands.front().first;
     queue.sink = queue.commands.front().second;
     queue.commands.pop_front();
     queue.completion = {};

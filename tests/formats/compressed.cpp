@@ -9,11 +9,11 @@ std::size_t bytes_inflated = 0;
 }
 
 // It stands in front of zlib's.
-int inflate(z_stream* stream, int flush) {
+int inflate(z_stream* strm, int flush) {
   static const auto next = reinterpret_cast<decltype(&inflate)>(dlsym(RTLD_NEXT, "inflate"));
-  const uInt room = stream->avail_out;
-  const int status = next(stream, flush);
-  bytes_inflated += room - stream->avail_out;
+  const uInt room = strm->avail_out;
+  const int status = next(strm, flush);
+  bytes_inflated += room - strm->avail_out;
   return status;
 }
 

@@ -28,7 +28,7 @@ static inline void guest_product(int n) {
   free(a);
 }
 
-/* Just under the 10 GFLOP after which Tessera looks for devices, so a product of 256 passes them. */
+/* Just under the 10 GFLOP after which Tessera looks for devices; a product of 256 passes them. */
 static inline void guest_nearly_start(void) {
   const int n = 1709;
   const size_t count = (size_t)n * (size_t)n;

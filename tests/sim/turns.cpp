@@ -24,7 +24,8 @@ class Solves {
     CallBuilder& builder = builders_.emplace_back(
         blocking, [this](TiledMatrix& tiled) { simulator_.scheduler().release(tiled); });
     const Product square = shape(order, order, order);
-    ops::lower({.routine = Routine::trsm, .a = triangle_of(square.a, true), .b = square.c}, builder);
+    ops::lower({.routine = Routine::trsm, .a = triangle_of(square.a, true), .b = square.c},
+               builder);
     const std::shared_ptr<Call> call = builder.finish([](const Matrix&) {});
     call->blocks = blocks;
     simulator_.scheduler().submit(call);
@@ -39,7 +40,8 @@ class Solves {
 }  // namespace
 
 TEST_CASE("a small call does not wait for a large one of another thread") {
-  for (const auto [large_blocks, small_blocks] : {std::pair{true, true}, {true, false}, {false, true}}) {
+  for (const auto& [large_blocks, small_blocks] :
+       {std::pair{true, true}, {true, false}, {false, true}}) {
     INFO("the large one blocks: ", large_blocks, ", the small one: ", small_blocks);
     Simulator simulator = simulator_of(std::array{device_of({1e12, 1e10})});
     Solves solves(simulator);
