@@ -16,6 +16,15 @@ struct TwoReadings {
   std::string without;
 };
 
+TEST_CASE("a header that NumPy has written as a comment is the one that the flag means") {
+  CHECK(with_flags("# x y z\n0.5 1.5 2.5\n3.5 4.5 5.5\n", true) == "0.5 1.5 2.5|3.5 4.5 5.5");
+  CHECK(with_flags("# made today\r\n# x,y\r\n0.5,1.5\r\n3.5,4.5\r\n", true) == "0.5 1.5|3.5 4.5");
+  CHECK(with_flags("# x\n0.5\n3.5\n", true) == "0.5|3.5");
+  CHECK(with_flags("# made today\n0.5,1.5\n3.5,4.5\n", true) == "3.5 4.5");
+  CHECK(with_flags("# made today\n0.5\n3.5\n", true) == "3.5");
+  CHECK(with_flags("# x y\na b\n3.5 4.5\n", true) == "3.5 4.5");
+}
+
 TEST_CASE("a first row that may be a header is refused, and read either way by a flag") {
   for (const TwoReadings& table : std::initializer_list<TwoReadings>{
            {"0,1,2\n1,2.5,3.5\n1,5.5,6.5\n", "1 2.5 3.5|1 5.5 6.5", "0 1 2|1 2.5 3.5|1 5.5 6.5"},

@@ -68,6 +68,18 @@ std::int64_t Cells::gap(std::int64_t width) const {
   return 0;
 }
 
+bool Cells::follows_commented_header(std::int64_t width) const {
+  std::string_view line;
+  for (std::string_view rest = passed_; !rest.empty();) line = take_line(rest);
+  if (!is_comment(line)) return false;
+  line.remove_prefix(std::min(line.size(), line.find_first_not_of('#')));
+  // Above one column, several words are a sentence.
+  Cells labels(line, width == 1 ? ' ' : separator_, 0);
+  if (!labels.next_row()) return false;
+  while (labels.next_cell()) --width;
+  return width == 0;
+}
+
 // Of a cell without quotes. Looking ahead is bounded, or passes one word.
 std::size_t Cells::plain_length() const {
   const auto end_from = [this](std::size_t at) {

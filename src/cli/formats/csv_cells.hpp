@@ -27,6 +27,9 @@ class Cells {
   // there is just one between each two of `width` cells.
   [[nodiscard]] std::int64_t gap(std::int64_t width) const;
 
+  // Whether the line above this row is a comment of `width` cells, as NumPy writes a header.
+  [[nodiscard]] bool follows_commented_header(std::int64_t width) const;
+
   // Null at the end of the row.
   std::optional<Cell> next_cell();
 

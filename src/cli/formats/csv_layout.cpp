@@ -242,6 +242,7 @@ class Finder {
       // Words right above may be the header that the flag means, however many they are.
       const RowSummary* above = &row == sample_.rows.data() ? nullptr : &row - 1;
       return options_.header == true && header_.empty() &&
+             !row.start.follows_commented_header(row.width) &&
              !(above != nullptr && above->adjoins(row) &&
                (above->width > 1 || above->cells + 1 == row.width));
     }
