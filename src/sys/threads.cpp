@@ -33,6 +33,20 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+// LLVM gives the thread on which a driver starts a signal stack of its own. Whoever had set the one
+// before, as AddressSanitizer does for every thread, frees what it finds there when the thread
+// ends.
+class SignalStackKept {
+ public:
+  SignalStackKept() { sigaltstack(nullptr, &before_); }
+  SignalStackKept(const SignalStackKept&) = delete;
+  SignalStackKept& operator=(const SignalStackKept&) = delete;
+  ~SignalStackKept() { sigaltstack(&before_, nullptr); }
+
+ private:
+  stack_t before_{};
+};
+
 // Not `thread_local`, whose first use in a thread of the program allocates, and aborts if it
 // cannot.
 const struct LibraryThreads {
@@ -53,6 +67,7 @@ std::thread own_thread(const char* name, Body body) {
     mark_as_own_thread(name);
     library_threads.add_this();
     std::fesetenv(FE_DFL_ENV);
+    const SignalStackKept kept;
     body();
   });
 }
@@ -100,6 +115,7 @@ Aside::Aside(const char* name, std::function<void()> work, Loads loads) {
     return;
   }
   const SignalsBlocked blocked;
+  const SignalStackKept kept;
   const PosingAsOwnThread posing;
   std::fenv_t callers;
   std::fegetenv(&callers);
