@@ -54,7 +54,10 @@ struct GemmArguments {
 
 tessera_status gemm(tessera_engine* engine, const GemmArguments& arguments, const void* a,
                     const void* b, void* c) {
-  return guarded([&] { execute(engine, arguments.problem(a, b, c)); });
+  return guarded([&] {
+    required(engine, "engine");
+    execute(engine, arguments.problem(a, b, c));
+  });
 }
 
 void call_batch(tessera_engine* engine, ops::Problem product, Items a, Items b, Items c) {

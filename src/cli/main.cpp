@@ -114,7 +114,8 @@ void add_calls(CLI::App& bench, Arguments& arguments) {
       bench, "--rhs", "N", "The right-hand sides of a solve (default: 1)",
       [&](const std::string& text) { options.right_hand_sides = parse_right_hand_sides(text); });
   add_words("--shapes", "square (default), odd, skinny or all, for each size", options.shapes);
-  bench.add_flag("--resident", options.resident, "Have the matrices on the devices beforehand");
+  bench.add_flag("--resident", options.resident,
+                 "For gemm, cholesky and lu: have the matrices on the devices beforehand");
 }
 
 void add_bench(CLI::App& app, Arguments& arguments) {

@@ -446,7 +446,8 @@ def multiply(
         raise TypeError("for a stack, out must be a list of resident matrices")
     outs = [None] * (len(ys) if len(xs) == 1 else len(xs)) if out is None else out
     if not {len(xs), len(ys)} <= {1, len(outs)}:
-        raise ValueError(f"matmul: stacks of {len(xs)} and {len(ys)} do not give {len(outs)}")
+        fault = "do not match" if out is None else f"do not give {len(outs)}, the length of out"
+        raise ValueError(f"matmul: stacks of {len(xs)} and {len(ys)} {fault}")
     results = _products(engine, xs, ys, outs, dtype, biases, activation) if outs else []
     return results if out is None else out
 
