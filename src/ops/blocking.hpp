@@ -54,7 +54,7 @@ class Blocking {
     const Index most =
         has_gpu_ && !tile_ ? std::min(deepest_, edge() * edge() / tile_columns) : edge();
     const Index least = (reproducible_ ? 1 : worker_count_) * (has_gpu_ && !solves ? 2 : 1);
-    if (least <= 1) return most;
+    if (least <= 1 || rows == 0) return most;
     const Index strips = round_up(ceil_div(rows, most), least);
     return std::min(most, std::max(tile_columns, round_up(ceil_div(rows, strips), 8)));
   }

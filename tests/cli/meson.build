@@ -3,8 +3,8 @@ test('commands', executable('commands_test',
   dependencies: [commands_dep, doctest_main_dep], override_options: unoptimised))
 
 # Tests name it as the host's BLAS. Its other routines are OpenBLAS's.
-shared_module('careless_blas', 'careless_blas.c', dependencies: cpp.find_library('openblas'),
-  override_options: ['b_asneeded=false'])
+shared_module('careless_blas', 'careless_blas.c',
+  link_args: ['-Wl,--push-state,--no-as-needed,-lopenblas,--pop-state'])
 
 # Tests put it in the place of NVIDIA's libraries.
 shared_module('mock_cuda', 'mock_cuda.cpp', include_directories: public_include,

@@ -19,7 +19,7 @@ SUBSTITUTION = ",".join(
         "so has a solve*",
         "a zero pivot*",
         "an Inf anywhere in B*",
-        "TRMM and TRSM take many tiles*",
+        "TRMM and TRSM take many of the triangular*",
     ]
 )
 

@@ -167,7 +167,13 @@ Action real_instruction(Statement& statement) {
   if (name == "sub") return with([](Real a, Real b, Real) { return a - b; });
   if (name == "mul") return with([](Real a, Real b, Real) { return a * b; });
   if (name == "div") return with([](Real a, Real b, Real) { return a / b; });
-  if (name == "rcp") return with([](Real a, Real, Real) { return 1 / a; });
+  if (name == "rcp" || name == "ex2") {
+    const auto flushed = [flushes = statement.take("ftz")](Real x) {
+      return flushes && std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(Real{0}, x) : x;
+    };
+    if (name == "rcp") return with([=](Real a, Real, Real) { return flushed(1 / flushed(a)); });
+    return with([=](Real a, Real, Real) { return flushed(std::exp2(a)); });
+  }
   if (name == "sqrt") return with([](Real a, Real, Real) { return std::sqrt(a); });
   if (name == "neg") return with([](Real a, Real, Real) { return -a; });
   if (name == "abs") return with([](Real a, Real, Real) { return std::abs(a); });
