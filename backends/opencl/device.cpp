@@ -30,7 +30,7 @@ OpenclDevice::OpenclDevice(std::shared_ptr<Context> context, MemoryMode mode,
       (mode == MemoryMode::svm ? make_svm_memory : make_copy_memory)(context_, open_options.pool);
   info_.memory = mode;
   info_.svm_in_use = memory_->level();
-  info_.fingerprint.values.fill(fmt::format("{:016x} ", gemm_source_checksum()));
+  info_.fingerprint.values.fill(fmt::format("{:016x} | ", gemm_source_checksum()));
   const auto tuned = [&](Family family, Type type) {
     const Parameters parameters = parameters_for(*context_, family, type, open_options);
     if (!parameters.empty())

@@ -82,6 +82,18 @@ TEST_SUITE_BEGIN("self-tests");
 
 TEST_CASE("self-test of combine") { expect_self_test(resident_sum); }
 
+// With an alpha of 0 no product comes before it.
+TEST_CASE("self-test of epilogue") {
+  expect_self_test([](const Fixture& fixture) {
+    const ResidentMatrix a(fixture, TESSERA_F32, constant(9, 9, 1)),
+        c(fixture, TESSERA_F32, constant(9, 9, -2));
+    const tessera_matrix_epilogue relu{sizeof relu, nullptr, nullptr, TESSERA_RELU};
+    start(tessera_matrix_multiply_fused, fixture, plain, plain, scalar(0), a, a, scalar(-3), c,
+          &relu);
+    expect_values(c, constant(9, 9, 6));
+  });
+}
+
 TEST_CASE("self-test of reduce") {
   expect_self_test([](const Fixture& fixture) {
     const ResidentMatrix a(fixture, TESSERA_F32, constant(9, 9, 2)),

@@ -56,8 +56,9 @@ def test_a_call_finishes_or_has_written_nothing(sweep, starving, settings):
 
 
 def test_the_drop_in_always_finishes(sweep, starving, build_dir, tmp_path):
+    """A call that is refused untouched, as LU is without memory for its pivots, needs a library."""
     stats = tmp_path / "stats.json"
-    env = starving(build_dir / "src/blas/libtessera_blas.so", STATS=stats)
+    env = starving(build_dir / "src/blas/libtessera_blas.so", "libopenblas.so.0", STATS=stats)
     assert sweep("drop-in", 4, env)[0]["routines"] == 19
     host, device = json.loads(stats.read_text())["devices"]
     assert host["failures"] > 19 and device["tasks"] > 0 and device["state"] == "working"

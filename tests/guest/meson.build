@@ -13,4 +13,4 @@ shared_module('constructor', 'constructor.c', dependencies: guest_dep)
 shared_module('plug_in', 'plug_in.c', c_args: '-DINTEGER=int32_t', build_by_default: false)
 executable('exhausted', 'exhausted.c', dependencies: guest_dep)
 shared_module('fork_shy_blas', 'fork_shy_blas.c', dependencies: guest_dep,
-  override_options: ['b_asneeded=false'])
+  link_args: ['-Wl,--push-state,--no-as-needed,-lopenblas,--pop-state'])

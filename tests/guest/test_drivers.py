@@ -211,10 +211,12 @@ def test_a_gpu_that_hangs_when_it_is_opened_or_closed(run, build_dir, posing_gpu
         cache = shutil.copytree(posing_gpu()["TESSERA_CACHE_DIR"], tmp_path / hang)
         env = posing_gpu() | {"PYTHONPATH": build_dir / "src/python", "TESSERA_CACHE_DIR": cache}
         env["TEST_LAYER_HANG"] = hang
+        verdicts = [file for file in cache.glob("drivers/*") if "verdict" in file.read_text()]
+        assert verdicts
         done = run(sys.executable, "-c", OPENS_AND_CLOSES, env=env, timeout=100)
         assert done.returncode == 0, done.stderr
         assert_one_warning(done, "device 0:0", "no answer for 15 s")
-        has_verdict = any("verdict" in file.read_text() for file in cache.glob("drivers/*"))
+        has_verdict = all("verdict" in file.read_text() for file in verdicts)
         return done.stdout.strip(), has_verdict
 
     posing_gpu()

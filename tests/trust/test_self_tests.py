@@ -10,6 +10,7 @@ from support.targets import target
 
 KERNELS = {
     "combine": "packed",
+    "epilogue": "packed",
     "reduce": "packed",
     "exponents": "packed",
     "triangular": "packed",
