@@ -6,15 +6,12 @@
 #include <clblast.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cstdlib>
 #include <limits>
 #include <mutex>
 #include <utility>
 
 #include "backends/opencl/driver_scope.hpp"
 #include "backends/opencl/forwarding.hpp"
-#include "sys/process.hpp"
 
 namespace tessera::opencl {
 namespace {
@@ -32,17 +29,6 @@ std::mutex& library_mutex() {
 // Under that mutex.
 int users = 0;
 int dead = 0;
-
-// CLBlast's cache would release its programs only after a driver's compiler has destroyed what it
-// made in its first run. A handler that is registered after that run comes first.
-void clear_cache_at_exit() {
-  static std::atomic<bool> registered{false};
-  if (registered.exchange(true)) return;
-  (void)std::atexit([] {
-    const std::unique_lock lock(library_mutex(), std::try_to_lock);
-    if (lock && !in_forked_child()) clblast::ClearCache();
-  });
-}
 
 class ClblastKernels final : public Kernels {
  public:
@@ -102,7 +88,6 @@ class ClblastKernels final : public Kernels {
       check(static_cast<cl_int>(status), "CLBlast's GEMM");
       await(event);
     }
-    clear_cache_at_exit();
   }
 
  private:

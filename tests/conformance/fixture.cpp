@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 
@@ -96,6 +97,14 @@ Fixture::Fixture(Overrides overrides)
 
 Fixture::~Fixture() {
   if (variable("CONFORMANCE_KEEP") == "1") kept->push_back(std::move(engine_));
+  if (variable("CONFORMANCE_SKIP_EXIT_HANDLERS") != "1") return;
+  // The handler that is registered last runs first.
+  on_exit(
+      [](int status, void*) {
+        (void)std::fflush(nullptr);
+        std::_Exit(status);
+      },
+      nullptr);
 }
 
 Report Fixture::report() const {

@@ -37,6 +37,8 @@ def test_host_beside_devices_with_nothing_forced(conformance):
 def test_device(conformance, on, backend, family, mode):
     env = on(backend, family, mode)
     if family == "clblast":
+        # Oclgrind's LLVM 14 corrupts the heap as it frees the debug lists of CLBlast's programs.
+        env["CONFORMANCE_SKIP_EXIT_HANDLERS"] = int(backend == "oclgrind")
         conformance(suite="gemm", env=env | {"CONFORMANCE_KEEP": 1})
     else:
         done = conformance(suite="gemm", env=env | RACES)
