@@ -56,8 +56,10 @@ void triangular_tile(Formula formula, const Matrix& t, const Matrix& x, Emit emi
   const bool solves = formula == Formula::triangular_solve;
   const Index order = t.rows();
   const Range rows{0, x.rows()};
-  // The triangular kernel is slower than GEMM, so its blocks are well below what it takes.
-  const Index width = std::min(order, largest_triangle / 2);
+  // The triangular kernel is slower than GEMM, so its blocks are well below what it takes. With few
+  // rows the launches cost more than either.
+  constexpr Index few_rows = 32;
+  const Index width = std::min(order, largest_triangle / (x.rows() <= few_rows ? 1 : 2));
   for (Index done = 0; done < order; done += width) {
     const Index count = std::min(width, order - done);
     const Range j{goes_rightwards(formula, t) ? done : order - done - count, count};
