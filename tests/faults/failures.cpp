@@ -20,6 +20,7 @@ bool strikes(const Workload& workload, const std::string& kind, int nth, layer::
   take_warnings();
   layer::fail(kind, nth, spell);
   bool struck = false;
+  bool was_freeing = false;
   {
     const Fixture fixture(tiny_tiles(devices));
     const Done done = perform(fixture, workload.with_seed(nth));
@@ -30,7 +31,8 @@ bool strikes(const Workload& workload, const std::string& kind, int nth, layer::
     const Device device = device_of(fixture, "0:0");
     // These may be tried in another way, without the device having failed.
     const bool may_pass = maps_home || kind == "allocate" || kind == "build" || kind == "create";
-    if (!struck || !may_pass) CHECK((device.failures > 0) == struck);
+    was_freeing = struck && workload.resident && kind == "unmap" && device.failures == 0;
+    if (!struck || !(may_pass || was_freeing)) CHECK((device.failures > 0) == struck);
     if (!struck) CHECK(device.tasks > 0);
     CHECK(fixture.report().total(&Device::failures) == device.failures);
     // The engine carries on.
@@ -38,6 +40,8 @@ bool strikes(const Workload& workload, const std::string& kind, int nth, layer::
     expect_warnings("0:0", device.failures > 0 ? 1 : 0, struck ? 1 : 0);
   }
   CHECK(handles_text() == before);
+  // Only the unmap of a home that is being freed may fail unnoticed. It alone has no event.
+  if (was_freeing) CHECK(!strikes(workload, "unmap-event", nth, spell, devices));
   return struck;
 }
 
